@@ -1,0 +1,1 @@
+"""Tensor programs as MLIR text: read, rewrite and run them."""

@@ -1,0 +1,1 @@
+"""The IR itself: types, attributes, ops, their records and the one rewriter."""

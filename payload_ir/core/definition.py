@@ -1,0 +1,147 @@
+"""An op's record: all that the rest of the program knows about it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from attrs import field, frozen
+
+if TYPE_CHECKING:
+    from payload_ir.core.affine import AffineMap
+    from payload_ir.core.attributes import Attribute
+    from payload_ir.core.ir import Operation, Region, Use, Value
+    from payload_ir.core.types import Type
+
+
+class Trait(enum.Enum):
+    TERMINATOR = enum.auto()
+    COMMUTATIVE = enum.auto()
+    CONSTANT = enum.auto()  # its result is its `value` attribute
+    ELEMENTWISE = enum.auto()  # on vectors and tensors, it works on each element alone
+    ISOLATED = enum.auto()  # its regions use no outside value
+    SYMBOL = enum.auto()
+    SYMBOL_TABLE = enum.auto()
+    RECURSIVE_EFFECTS = enum.auto()  # it also has the effects, and the traps, of the ops in its regions
+    SINGLE_BLOCK = enum.auto()
+    NO_TERMINATOR = enum.auto()
+    VIEW = enum.auto()  # its memref result aliases its first operand
+
+
+class EffectKind(enum.Enum):
+    READ = enum.auto()
+    WRITE = enum.auto()
+    ALLOCATE = enum.auto()
+    FREE = enum.auto()
+
+
+class Effect(NamedTuple):
+    kind: EffectKind
+    buffer: Value | None = None  # None is any memory
+
+
+class Edge(NamedTuple):
+    """Control passes from `source` to `target`; None is the op itself, on entry or on exit.
+
+    `operands[i]` flows to `inputs[i]`: block arguments of the target, or the op's results.
+    """
+
+    source: Region | None
+    target: Region | None
+    operands: Sequence[Use]
+    inputs: Sequence[Value]
+
+
+class Indexing(NamedTuple):
+    """A structured op's loops: a map per operand, and whether each loop is a reduction."""
+
+    maps: tuple[AffineMap, ...]
+    reductions: tuple[bool, ...]
+
+
+class Constraint(NamedTuple):
+    """A condition on a type or an attribute, and how to say it: "a ranked tensor"."""
+
+    description: str
+    holds: Callable[[Any], bool]
+    only: Type | None = None  # the one type that it allows, which the text then leaves out
+
+
+ANY = Constraint("anything", lambda _: True)
+
+
+class Group(NamedTuple):
+    """A named run of operands or results. `arity` is "1", "?" or "*"."""
+
+    name: str
+    constraint: Constraint = ANY
+    arity: str = "1"
+
+
+class Property(NamedTuple):
+    """An attribute that belongs to the op. One that equals its default is left out of `op.attributes`."""
+
+    name: str
+    constraint: Constraint = ANY
+    required: bool = True
+    default: Attribute | None = None
+
+
+def no_effects(op: Operation) -> Sequence[Effect]:
+    return ()
+
+
+def always(op: Operation) -> bool:
+    return True
+
+
+def never(op: Operation) -> bool:
+    return False
+
+
+@frozen(eq=False, kw_only=True)
+class OpDefinition:
+    """Groups and properties have upstream's names and order, so an op in memory is its generic form."""
+
+    name: str
+    operands: tuple[Group, ...] = ()
+    results: tuple[Group, ...] = ()
+    properties: tuple[Property, ...] = ()
+    regions: tuple[Group, ...] = ()
+    successors: tuple[Group, ...] = ()
+    traits: frozenset[Trait] = field(default=frozenset(), converter=frozenset)
+    segmented: bool = False
+    """Whether `operandSegmentSizes` says where the operand groups end."""
+    syntax: object = None
+    """The custom form, as `payload_ir.syntax` understands it."""
+    verify: Callable[[Operation], None] | None = None
+    """Raises Error for what the groups and properties cannot say."""
+    effects: Callable[[Operation], Sequence[Effect] | None] = no_effects
+    """The op's own effects on memory; None if they are unknown."""
+    may_trap: Callable[[Operation], bool] = never
+    """Whether running it where it was not going to run could fail, hang or be undefined."""
+    fold: Callable[[Operation], Sequence[Value | Attribute] | None] | None = None
+    """An existing value or a constant for each result. It changes nothing."""
+    flow: Callable[[Operation], Sequence[Edge]] | None = None
+    """Every edge that control may take between the op and its regions."""
+    successor_operands: Callable[[Operation, int], Sequence[Use]] | None = None
+    """The operands that a branch passes to its successor of that number."""
+    destinations: str | None = None
+    """The operand group whose tensors the results update, in order."""
+    indexing: Callable[[Operation], Indexing] | None = None
+    """Set on structured ops: see `views.structured`."""
+
+
+_DEFINITIONS: dict[str, OpDefinition] = {}
+DEFINITIONS: Mapping[str, OpDefinition] = _DEFINITIONS
+
+
+def register(definition: OpDefinition) -> OpDefinition:
+    assert definition.name not in _DEFINITIONS, f"{definition.name} is declared twice"
+    _DEFINITIONS[definition.name] = definition
+    return definition
+
+
+UNKNOWN_OP = OpDefinition(name="", effects=lambda op: None, may_trap=always)
+"""The record of every op that no dialect declares."""

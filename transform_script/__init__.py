@@ -1,0 +1,1 @@
+"""Schedules: short scripts that rewrite a payload."""
