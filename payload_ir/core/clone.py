@@ -22,6 +22,7 @@ def clone(
         successors = [blocks.get(block, block) for block in op.successors]
         types = [result.type for result in op.results]
         copy = Operation(op.name, (), types, dict(op.attributes), regions, successors, op.location, op.properties)
+        copy.definition = op.definition  # a schedule may have declared the effects of an unknown op
         ops[op] = copy
         _pair(op.results, copy.results, values)
         if op is not root and op.block is not None:
