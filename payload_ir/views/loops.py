@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from attrs import frozen
 
-from payload_ir.core.attributes import Attribute
+from payload_ir.core.attributes import Attribute, IntegerAttr
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import INDEX
+from payload_ir.core.types import I1, INDEX
 from payload_ir.views.constants import integer_of
 from payload_ir.views.indices import Index, as_value, linear, merge_mixed, split_mixed
 
 _FORALL_PARTS = ("LowerBound", "UpperBound", "Step")
+_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge")
 
 
 def is_loop(op: Operation) -> bool:
@@ -114,3 +115,23 @@ def build_forall(rewriter: Rewriter, spans: Sequence[Range], inits: Sequence[Val
     with rewriter.at_end(rewriter.add_block(op.regions[0], [*[INDEX] * len(spans), *types])):
         rewriter.add_block(rewriter.create("scf.forall.in_parallel", regions=1).regions[0])
     return Loop(op)
+
+
+def build_if(
+    rewriter: Rewriter,
+    condition: Value,
+    then: Callable[[], Sequence[Value]],
+    otherwise: Callable[[], Sequence[Value]],
+) -> tuple[Value, ...]:
+    """An `scf.if`. Each function builds its branch and returns what that yields."""
+    op = rewriter.create("scf.if", [condition], regions=2)
+    for region, build in zip(op.regions, (then, otherwise), strict=True):
+        with rewriter.at_end(rewriter.add_block(region)):
+            yielded = rewriter.create("scf.yield", build()).operands
+    return tuple(rewriter.add_result(op, value.type) for value in yielded)
+
+
+def compare(rewriter: Rewriter, predicate: str, left: Linear | Index, right: Linear | Index) -> Value:
+    """`arith.cmpi`, for `eq`, `ne` and the signed orders."""
+    operands = [as_value(rewriter, left), as_value(rewriter, right)]
+    return rewriter.value("arith.cmpi", operands, I1, predicate=IntegerAttr(_PREDICATES.index(predicate)))
