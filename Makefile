@@ -1,0 +1,41 @@
+# Each target sets up what it needs in .venv. Only Python 3.11+ and make are assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS := payload text yaml upstream
+# These make OpenBLAS pick an older, slower kernel.
+FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+
+.PHONY: demo test lint properties fuzz bench bench-models
+
+demo: .venv/has-demo
+	$(FAIR) $(BIN)/python benchmarks/demo.py
+
+test: .venv/has-test
+	$(BIN)/python -m pytest -n auto -q
+
+lint: .venv/has-lint .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+properties: .venv/has-test
+	PROPERTY_CASES=10000 $(BIN)/python -m pytest -n auto -q tests/properties
+
+fuzz: .venv/has-fuzz
+	for target in $(FUZZ_TARGETS); do $(BIN)/python fuzz/run.py $$target --seconds $(FUZZ_SECONDS) || exit 1; done
+
+bench: .venv/has-bench
+	$(FAIR) $(BIN)/python benchmarks/speed.py --threads 1 2
+
+bench-models: .venv/has-bench
+	$(FAIR) $(BIN)/python benchmarks/models.py --threads 1 2
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One stamp for each extra in pyproject.toml.
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
