@@ -11,7 +11,7 @@ from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, Attribute, DialectAttr, IntegerAttr
 from payload_ir.core.definition import Indexing
 from payload_ir.core.errors import Refusal
-from payload_ir.core.ir import Operation, Value
+from payload_ir.core.ir import SEGMENT_SIZES, Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, TensorType, element_of
 from payload_ir.views.indices import Index
@@ -155,3 +155,11 @@ def clone_body(
 def loop_of(index_op: Operation) -> int:
     """The loop that a `linalg.index` reads."""
     return index_op.attribute("dim", IntegerAttr).value
+
+
+def copy_labels(rewriter: Rewriter, source: Operation, target: Operation) -> None:
+    """Carry over the attributes that users and schedules added, when an op is rebuilt as another kind."""
+    own = {property.name for property in source.definition.properties} | {SEGMENT_SIZES}
+    for name, attribute in source.attributes.items():
+        if name not in own and not name.startswith("linalg."):
+            rewriter.set_attribute(target, name, attribute)
