@@ -1,0 +1,66 @@
+"""The NumPy form of each type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from payload_ir.core.types import (
+    F32,
+    F64,
+    I1,
+    ComplexType,
+    FloatType,
+    IndexType,
+    IntegerType,
+    Shape,
+    ShapedType,
+    Type,
+    UnrankedMemRefType,
+    UnrankedTensorType,
+    byte_size,
+    element_of,
+)
+
+Array = NDArray[Any]
+
+_FLOAT_DTYPES = {"f16": "float16", "bf16": "float32", "f32": "float32", "f64": "float64"}
+
+
+def scalar_of(type: Type) -> Type:
+    """The innermost element: `f32` for a `memref<8xvector<4xf32>>`."""
+    return element_of(element_of(type))
+
+
+def dtype_of(type: Type) -> np.dtype[Any] | None:
+    """The dtype that holds a scalar or the elements of a shaped type; None if NumPy has none."""
+    scalar = scalar_of(type)
+    if scalar == I1:
+        return np.dtype(bool)
+    if isinstance(scalar, IntegerType | IndexType) and 0 < scalar.width <= 64:
+        unsigned = isinstance(scalar, IntegerType) and scalar.sign == "u"
+        return np.dtype(f"{'u' if unsigned else 'i'}{byte_size(scalar)}")
+    if isinstance(scalar, FloatType) and scalar.name in _FLOAT_DTYPES:
+        return np.dtype(_FLOAT_DTYPES[scalar.name])
+    if isinstance(scalar, ComplexType) and scalar.element in (F32, F64):
+        return np.dtype(f"c{byte_size(scalar)}")
+    return None
+
+
+def array_shape(type: Type) -> Shape | None:
+    """`()` for a scalar, None if unranked. The dimensions of vector elements come last."""
+    if isinstance(type, UnrankedTensorType | UnrankedMemRefType):
+        return None
+    if not isinstance(type, ShapedType):
+        return ()
+    return type.shape + (type.element.shape if isinstance(type.element, ShapedType) else ())
+
+
+def round_to_bf16(values: Array) -> Array:
+    """float32 values, rounded to the nearest bf16 with ties to even."""
+    bits = np.asarray(values).view(np.uint32)
+    with np.errstate(over="ignore"):  # only a NaN's bits can wrap
+        rounded = np.where(np.isnan(values), bits | 0x400000, bits + 0x7FFF + ((bits >> 16) & 1))
+    return np.asarray(rounded & np.uint32(0xFFFF0000)).view(np.float32)

@@ -1,0 +1,19 @@
+"""The mark on a function's argument that its caller must not see changed."""
+
+from __future__ import annotations
+
+from payload_ir.core.attributes import ArrayAttr, DictionaryAttr
+from payload_ir.core.ir import Operation
+
+COPY_ON_ENTRY = "payload.copy_on_entry"
+"""A unit attribute, on a buffer argument that was a tensor and that the function writes."""
+
+
+def copied_on_entry(function: Operation) -> set[int]:
+    """The positions of the arguments that have the mark."""
+    listed = function.find("arg_attrs", ArrayAttr)
+    return {
+        position
+        for position, attributes in enumerate(listed.items if listed else ())
+        if isinstance(attributes, DictionaryAttr) and COPY_ON_ENTRY in dict(attributes.entries)
+    }
