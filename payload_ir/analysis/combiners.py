@@ -1,0 +1,63 @@
+"""Recognises the reductions whose terms may be regrouped: those with an associative, commutative combiner."""
+
+from __future__ import annotations
+
+import math
+
+from attrs import frozen
+
+from payload_ir.core.attributes import FloatAttr, IntegerAttr, scalar
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import FloatType, IndexType, IntegerType, Type, element_of
+from payload_ir.views.structured import Structured
+
+KINDS = {
+    "arith.addf": "add", "arith.addi": "add", "arith.mulf": "mul", "arith.muli": "mul",
+    "arith.andi": "and", "arith.ori": "or", "arith.xori": "xor",
+    "arith.minsi": "minsi", "arith.maxsi": "maxsi", "arith.minui": "minui", "arith.maxui": "maxui",
+    "arith.minimumf": "minimumf", "arith.maximumf": "maximumf", "arith.minnumf": "minnumf", "arith.maxnumf": "maxnumf",
+}  # fmt: skip
+"""Each combining op's `vector.kind`."""
+
+_FLOAT_NEUTRALS = {
+    "add": 0.0, "mul": 1.0, "minimumf": math.inf, "maximumf": -math.inf, "minnumf": math.nan, "maxnumf": math.nan,
+}  # fmt: skip
+
+
+@frozen
+class Combiner:
+    """`op` combines the running value with `operand`, and nothing else sees either running value."""
+
+    op: Operation
+    kind: str
+    operand: Value
+
+    @property
+    def neutral(self) -> IntegerAttr | FloatAttr:
+        return neutral(self.kind, self.op.result.type)
+
+    def combine(self, rewriter: Rewriter, left: Value, right: Value) -> Value:
+        """The same operation without its flags, which need not hold of regrouped terms."""
+        return rewriter.value(self.op.name, [left, right], left.type)
+
+
+def neutral(kind: str, type: Type) -> IntegerAttr | FloatAttr:
+    """The element that changes nothing it is combined with, except that 0.0 turns a sum of -0.0 into 0.0."""
+    type = element_of(type)
+    if isinstance(type, FloatType):
+        return scalar(_FLOAT_NEUTRALS[kind], type)
+    assert isinstance(type, IntegerType | IndexType), type
+    sign_bit = (1 << type.width) // 2
+    return scalar({"mul": 1, "and": -1, "minui": -1, "minsi": sign_bit - 1, "maxsi": sign_bit}.get(kind, 0), type)
+
+
+def combiner_of(structured: Structured, init: int) -> Combiner | None:
+    """How the op accumulates into its init of that number; None if that is not a known combiner."""
+    running = structured.argument(len(structured.inputs) + init)
+    updated = structured.yielded[init]
+    op = updated.op
+    if running is None or op is None or op.name not in KINDS or len(running.uses) != 1 or len(updated.uses) != 1:
+        return None
+    (use,) = running.uses
+    return Combiner(op, KINDS[op.name], op.operands[1 - use.position]) if use.op is op else None
