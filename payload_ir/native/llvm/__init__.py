@@ -1,0 +1,1 @@
+"""Writing LLVM IR as text. Nothing here knows of payload ops."""
