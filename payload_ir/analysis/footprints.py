@@ -1,0 +1,224 @@
+"""What the trips of a loop touch together, given the box that one trip touches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from payload_ir.analysis.bounds import is_nonnegative, known_multiple, upper_bound
+from payload_ir.analysis.effects import is_speculatable
+from payload_ir.core.attributes import AffineMapAttr
+from payload_ir.core.dominance import dominates
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear, Nonlinear
+from payload_ir.views.boxes import ONE, ZERO, Box, Span, form_of, values_in
+from payload_ir.views.loops import Loop, Range
+
+_STEPS = 64  # sums that one bound looks at
+_UNKNOWN_SIZE = 1024  # stands for a size without a bound when volumes are compared
+
+
+def needed_before(
+    values: Iterable[Value], anchor: Operation, can_move: Callable[[Operation], bool] = is_speculatable
+) -> list[Operation] | None:
+    """The ops to move before `anchor`, in order, for these later values to exist there. None if that cannot be."""
+    moved: dict[Operation, None] = {}
+    pending: list[Value | Operation] = list(values)
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Operation):
+            moved[item] = None
+        elif item.op not in moved and not dominates(item, anchor):
+            op = item.op
+            if op is None or op is anchor or not can_move(op):
+                return None
+            pending += [op, *op.operands, *(op.captured() if op.regions else ())]
+    return list(moved)
+
+
+def is_fixed_before(forms: Iterable[Linear | Span], anchor: Operation) -> bool:
+    """Whether these sums or spans could be computed just before `anchor`."""
+    return needed_before(values_in(forms), anchor) is not None
+
+
+def _choices(atom: Hashable, *names: str) -> list[Linear]:
+    """What an `affine.min` or `affine.max` of these names chooses from; nothing for another atom."""
+    op = atom.defined_by(*names) if isinstance(atom, Value) else None
+    return op.attribute("map", AffineMapAttr).value.apply(list(map(form_of, op.operands))) if op else []
+
+
+def divides(divisor: Linear, form: Linear) -> bool:
+    number = divisor.as_constant
+    return divisor == form or (number is not None and number != 0 and known_multiple(form) % number == 0)
+
+
+def _length(span: Range) -> Linear:
+    return form_of(span.upper) - form_of(span.lower)
+
+
+def trips_of(span: Range) -> Linear:
+    return _length(span).ceildiv(form_of(span.step))
+
+
+def _reach(span: Range) -> Linear:
+    """The step times the number of trips."""
+    step = form_of(span.step)
+    return _length(span) if divides(step, _length(span)) else trips_of(span) * step
+
+
+def always_runs(loop: Loop) -> bool:
+    return all(is_nonnegative(_length(span) - 1) for span in loop.ranges)
+
+
+def _weight_of(counter: Value, form: Linear) -> Linear | None:
+    """The factor of `counter` in `form`; None if the form is not linear in it."""
+    total, alone = ZERO, Linear.atom(counter)
+    for atom, weight in form.terms.items():
+        if atom is counter:
+            total += weight
+        elif isinstance(atom, Nonlinear) and counter in Linear.atom(atom).leaves():
+            factor = atom.right if atom.left == alone else atom.left
+            if atom.kind != "*" or alone not in (atom.left, atom.right) or counter in factor.leaves():
+                return None
+            total += factor * weight
+    return total
+
+
+def _at(form: Linear, counter: Value, value: Linear) -> Linear:
+    return form.substitute(lambda leaf: value if leaf is counter else Linear.atom(leaf))
+
+
+def _greatest(form: Linear, loop: Loop) -> Linear | None:
+    """A sum, fixed before the loop, that `form` exceeds on no trip."""
+    found: list[tuple[Linear, int]] = []  # a bound, and how many counters it took to their last trip
+    pending = [form]
+    for _ in range(_STEPS):
+        if not pending:
+            break
+        form = pending.pop()
+        for atom, weight in form.terms.items():
+            choices = _choices(atom, "affine.min" if weight > 0 else "affine.max")
+            if choices and not is_fixed_before([Linear.atom(atom)], loop.op):
+                pending += [form + (choice - Linear.atom(atom)) * weight for choice in choices]
+                break
+        else:
+            bound = _at_extreme_trip(form, loop)
+            if bound is not None and is_fixed_before([bound], loop.op):
+                found.append((bound, sum(counter in form.leaves() for counter in loop.counters)))
+    tightest = [
+        (bound, counters)
+        for bound, counters in found
+        if not any(((bound - other).as_constant or 0) > 0 for other, _ in found)
+    ]
+    return min(tightest, key=lambda entry: entry[1])[0] if tightest else None
+
+
+def _at_extreme_trip(form: Linear, loop: Loop) -> Linear | None:
+    for counter, span in zip(loop.counters, loop.ranges, strict=True):
+        weight, first = _weight_of(counter, form), form_of(span.lower)
+        if weight is None:
+            return None
+        if is_nonnegative(-weight):
+            form = _at(form, counter, first)
+        elif is_nonnegative(weight):
+            form = _at(form, counter, first + _reach(span) - form_of(span.step))
+        else:
+            return None
+    return form
+
+
+def densified(span: Span, whole: Span) -> Span:
+    """The dense span around a strided one."""
+    if span.stride == 1 or span.size == 1:
+        return Span(span.offset, span.size)
+    return (
+        Span.between(span.offset, span.end) if is_nonnegative(span.stride) and is_nonnegative(span.size - 1) else whole
+    )
+
+
+def swept(box: Box, loops: Iterable[Loop], whole: Box) -> Box:
+    """A box around all that `box` is during these loops, innermost first. It may stick out of `whole`."""
+    spans = list(box)
+    for loop in loops:
+        for position, span in enumerate(spans):
+            if not is_fixed_before([span], loop.op):
+                span = densified(span, whole[position])
+                start, end = _greatest(-span.offset, loop), _greatest(span.end, loop)
+                spans[position] = whole[position] if start is None or end is None else Span.between(-start, end)
+    return tuple(spans)
+
+
+def revisits(loop: Loop, box: Box) -> bool:
+    """Whether several trips may touch the very same box."""
+    leaves = values_in(box)
+    return any(
+        counter not in leaves and trips_of(span) != 1 for counter, span in zip(loop.counters, loop.ranges, strict=True)
+    )
+
+
+def tiled_by(loop: Loop, box: Box) -> Box | None:
+    """The box that the trips' boxes fill with neither gap nor overlap, if there provably is one."""
+    spans = list(box)
+    for counter, counted in reversed(list(zip(loop.counters, loop.ranges, strict=True))):
+        moving = [position for position, span in enumerate(spans) if counter in span.offset.leaves()]
+        if len(moving) == 1 and (row := _row_of_tiles(spans[moving[0]], counter, counted, loop)):
+            spans[moving[0]] = row
+        elif trips_of(counted) == 1:
+            spans = [Span(*(_at(form, counter, form_of(counted.lower)) for form in span.forms)) for span in spans]
+        else:
+            return None
+    return tuple(spans) if is_fixed_before(spans, loop.op) else None
+
+
+def _row_of_tiles(tile: Span, counter: Value, counted: Range, loop: Loop) -> Span | None:
+    weight = _weight_of(counter, tile.offset)
+    if weight is None or (tile.stride != 1 and tile.size != 1) or not is_fixed_before([weight], loop.op):
+        return None
+    pitch, first = weight * form_of(counted.step), _at(tile.offset, counter, form_of(counted.lower))
+    if tile.size == pitch:
+        return Span(first, weight * _reach(counted))
+    if tile.size == -pitch:
+        return Span.between(first - pitch + weight * _reach(counted), first - pitch)
+    choices = _choices(tile.size.as_atom, "affine.min")
+    if len(choices) != 2 or pitch not in choices:
+        return None
+    length = choices[1 - choices.index(pitch)] + tile.offset - first  # the last tile stops here
+    reaches_end = (
+        weight * _length(counted) == length
+        or trips_of(counted) == length.ceildiv(pitch)
+        or is_nonnegative(weight * _reach(counted) - length)
+    )
+    return Span(first, length) if reaches_end and counter not in length.leaves() else None
+
+
+def contains(outer: Span, inner: Span, whole: Span) -> bool:
+    """Whether `inner`, which lies in `whole`, is certain to lie in `outer`."""
+    if outer in (inner, whole):
+        return True
+    inner = densified(inner, whole)
+    return outer.stride == 1 and is_nonnegative(inner.offset - outer.offset) and is_nonnegative(outer.end - inner.end)
+
+
+def hull(a: Box, b: Box, whole: Box) -> Box | None:
+    """The least box around two whose bounds differ by constants, or of which one spans the whole dimension."""
+    spans = []
+    for first, second, full in zip(a, b, whole, strict=True):
+        shift, growth = (second.offset - first.offset).as_constant, (second.end - first.end).as_constant
+        if first == second or full in (first, second):
+            spans.append(first if first == second else full)
+        elif shift is None or growth is None or first.stride != 1 or second.stride != 1:
+            return None
+        else:
+            spans.append(Span.between(first.offset + min(shift, 0), first.end + max(growth, 0)))
+    return tuple(spans)
+
+
+def volume(box: Sequence[Span]) -> int:
+    """An estimate of the most elements that the box holds."""
+    bounds = (upper_bound(span.size) for span in box)
+    return math.prod(_UNKNOWN_SIZE if bound is None else bound for bound in bounds)
+
+
+def is_inside(span: Span, whole: Span) -> bool:
+    """Whether the span provably has no position outside `whole`, and a size that is not negative."""
+    return span == whole or all(map(is_nonnegative, (span.offset, span.size, span.stride - ONE, whole.size - span.end)))

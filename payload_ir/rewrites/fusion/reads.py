@@ -1,0 +1,138 @@
+"""Following a producer's results to where a loop reads them, through slices and loop-carried values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from attrs import frozen
+
+from payload_ir.core.errors import Refusal
+from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites.fusion.carried import carried_position, partition
+from payload_ir.rewrites.fusion.motion import answer_size
+from payload_ir.rewrites.tiling import Tiler, is_overwritten, tiler_of
+from payload_ir.views.boxes import BoxBuilder, Window, is_window, whole_box
+from payload_ir.views.loops import Loop
+from payload_ir.views.shapes import cast
+from payload_ir.views.slices import dropped_dims, extract_slice
+
+
+class View(NamedTuple):
+    """A value that is a window on a result of the producer."""
+
+    value: Value
+    window: Window
+    is_tile: bool = False
+    """Whether it was sliced inside the nest, which is where the search ends."""
+    slot: Window | None = None
+    """The part of a carried tensor that it stands for, which now holds the producer's destination."""
+
+
+@frozen(eq=False)
+class Read:
+    """Uses inside the nest of one view. Its box is known to be in bounds just before `place`."""
+
+    view: View
+    uses: Sequence[Use]
+    place: Operation
+
+
+class Search:
+    """Finds the reads of a producer in a nest, given outermost loop first.
+
+    Where a loop's initial value is the producer's and each trip owns one tile of it, that tile is a slice of
+    the producer. The search rewrites it so, starts the loop from the producer's destination, and goes on.
+    """
+
+    def __init__(self, rewriter: Rewriter, tiler: Tiler, nest: Sequence[Operation]) -> None:
+        self.rewriter, self.tiler, self.top = rewriter, tiler, nest[0]
+        self.reads: list[Read] = []
+        self.stale: list[Operation | None] = []
+        """Ops that may be dead once the reads are served."""
+        self.obstacles: list[tuple[Operation, Refusal]] = []
+        """Loops whose carried value could not be followed."""
+        self.freed_destinations = False
+        """Whether some op that only overwrote the producer's result now has another destination."""
+        self._entered = {*nest, *self.top.ancestors()}
+        self._pending = [View(result, Window.whole(result)) for result in reversed(tiler.op.results)]
+        while self._pending:
+            self._visit(self._pending.pop())
+
+    def _visit(self, view: View) -> None:
+        self.stale.append(view.value.op)
+        uses = [use for use in list(view.value.uses) if not self._follow(view, use) and self.top.contains(use.op)]
+        if view.is_tile and uses:
+            assert view.value.op is not None
+            self.reads.append(Read(view, uses, view.value.op))
+        else:
+            places = ((use, use.op.ancestor_in(self.top.regions[0].blocks[0]) or use.op) for use in uses)
+            self.reads += [Read(view, [use], place) for use, place in places]
+
+    def _follow(self, view: View, use: Use) -> bool:
+        """Deal with a use that is no read of elements. False if it is one."""
+        user, position = use.op, carried_position(use)
+        if user.name == "tensor.dim":
+            self.stale.append(user)
+            return answer_size(self.rewriter, user)
+        if position is not None and user in self._entered:
+            return self._enter(view, Loop(user), position, use)
+        if is_window(user) and user.name == "tensor.cast":
+            self._pending.append(view._replace(value=user.result))
+        elif is_window(user) and not view.is_tile:
+            self._pending.append(View(user.result, view.window.through(user), self.top.contains(user)))
+        elif is_overwritten(use) and self.top.contains(user):
+            with self.rewriter.before(user):
+                self.rewriter.set_operand(user, use.position, self._destination(view, fresh=True))
+            self.freed_destinations = True
+        else:
+            return False
+        return True
+
+    def _enter(self, view: View, loop: Loop, position: int, use: Use) -> bool:
+        rewriter = self.rewriter
+        try:
+            update = partition(rewriter, loop, position)
+        except Refusal as refusal:
+            self.obstacles.append((loop.op, refusal))
+            return False
+        with rewriter.before(loop.op):
+            rewriter.set_operand(loop.op, use.position, self._destination(view))
+        self.freed_destinations |= not update.reads
+        for read in update.reads:
+            window = view.window.through(read)
+            with rewriter.before(read):
+                part = extract_slice(rewriter, window.root, BoxBuilder(rewriter).slice(window.box), window.dropped)
+                same = cast(rewriter, part, read.result.type)
+            slot = Window(loop.carried[position], update.box, frozenset(dropped_dims(read)))
+            rewriter.replace(read, [same])
+            self._pending.append(View(part, window, loop.op is self.top or self.top.contains(loop.op), slot))
+        return True
+
+    def _destination(self, view: View, fresh: bool = False) -> Value:
+        """What the producer's destination holds where `view` looks or, if `fresh`, any tensor of that size."""
+        builder, window = BoxBuilder(self.rewriter), view.window
+        if view.slot:
+            part = builder.extract(view.slot.root, view.slot.box, view.slot.dropped)
+        elif fresh or (start := starting_value(self.tiler, window.root.position)) is None:
+            part = builder.empty(window.root, window.box, window.dropped)
+        elif not window.dropped and window.box == whole_box(start):
+            part = start
+        else:
+            part = builder.destination(start, window.box, window.dropped)
+        return cast(self.rewriter, part, view.value.type)
+
+
+def starting_value(tiler: Tiler, result: int) -> Value | None:
+    """The tensor that a loop should start from to build up this result; None if a new one will do.
+
+    A destination that is only overwritten is not worth waiting for, if another op computes it.
+    """
+    position = tiler.destination_position(result)
+    if position is None:
+        return None
+    destination = tiler.op.operands[position]
+    source = Window.behind(destination).root.op
+    is_computed = source is not None and source.name != "tensor.empty" and tiler_of(source) is not None
+    return None if is_computed and tiler.overwrites(result) else destination

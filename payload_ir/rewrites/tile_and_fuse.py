@@ -1,0 +1,58 @@
+"""Tile an op, and pull its producers into the new loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from payload_ir.core.errors import Refusal
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites.fuse_producer import Target, fuse, position_of
+from payload_ir.rewrites.fusion.placement import Level
+from payload_ir.rewrites.tile import Tiled, tile
+from payload_ir.rewrites.tiling import RESHAPES, tiler_of
+from payload_ir.views.boxes import is_window
+from payload_ir.views.indices import Index
+
+
+def tile_and_fuse(
+    rewriter: Rewriter,
+    op: Operation,
+    sizes: Sequence[Index],
+    order: Sequence[int] | None = None,
+    parallel: bool = False,
+    *,
+    wanted: Callable[[Operation], bool] = lambda producer: True,
+    at_slices: bool = False,
+) -> Tiled:
+    """Fuse every `wanted` producer that legally can be, each as far out as its tile stays the same.
+
+    One whose tile is the same on every trip stays outside. With `at_slices`, tiles go where their slices are.
+    """
+    pending = _producers_of(op)
+    tiled = tile(rewriter, op, sizes, order, parallel)
+    target = Target(tiled.loops, Level.SLICE if at_slices else Level.FIXED, only_if_tiled=True)
+    while tiled.loops and pending:
+        producer = max(pending, key=position_of)  # after all its consumers, so that they share its tiles
+        del pending[producer]
+        if producer.block is not None and wanted(producer):
+            further = _producers_of(producer)
+            try:
+                with rewriter.transaction():
+                    fuse(rewriter, producer, target)
+            except Refusal:
+                continue
+            pending |= further
+    return tiled
+
+
+def _producers_of(op: Operation) -> dict[Operation, None]:
+    """The ops that compute the operands and have tiles, seen through slices and reshapes."""
+    found: dict[Operation, None] = {}
+    for operand in op.operands:
+        source = operand.op
+        while source is not None and (is_window(source) or source.name in RESHAPES):
+            source = source.operands[0].op
+        if source is not None and source.name != "tensor.empty" and tiler_of(source) is not None:
+            found[source] = None
+    return found
