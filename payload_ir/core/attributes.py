@@ -132,6 +132,14 @@ class DialectAttr(Attribute):
     type: Type | None = None
 
 
+@frozen(cache_hash=True)
+class VerbatimAttr(Attribute):
+    """A builtin attribute that nothing here looks into, such as an integer set or a location."""
+
+    text: str
+    type: Type | None = None
+
+
 UNIT = UnitAttr()
 TRUE, FALSE = IntegerAttr(1, I1), IntegerAttr(0, I1)
 

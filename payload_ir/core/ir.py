@@ -254,13 +254,14 @@ def group_sizes(groups: Sequence[Group], total: int) -> list[int]:
 class Block:
     """Arguments and a linked list of ops."""
 
-    __slots__ = ("arguments", "first", "last", "region")
+    __slots__ = ("arguments", "first", "last", "region", "symbols")
 
     def __init__(self, argument_types: Iterable[Type] = ()) -> None:
         self.arguments = tuple([Value(type, self, i) for i, type in enumerate(argument_types)])
         self.first: Operation | None = None
         self.last: Operation | None = None
         self.region: Region | None = None
+        self.symbols: dict[str, Operation] | None = None  # a cache, for `core.symbols`
 
     @property
     def op(self) -> Operation | None:

@@ -1,0 +1,241 @@
+"""Ops, regions and whole files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, cast
+
+from payload_ir.core.attributes import Attribute, DenseArrayAttr, DictionaryAttr
+from payload_ir.core.definition import DEFINITIONS, OpDefinition, Trait
+from payload_ir.core.errors import Error, Location, Source
+from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value
+from payload_ir.core.types import I32, Type
+from payload_ir.syntax.read_builtin import BuiltinReader
+
+_VALUE = re.compile(r"%([\w$.\-]+)(?:#(\d{1,9}))?")
+_RESULT = re.compile(r"%([\w$.\-]+)(?:\s*:\s*(\d{1,9}))?")
+_LABEL = re.compile(r"\^([\w$.\-]+)")
+
+
+class Ref(NamedTuple):
+    """A value's name, before its type is known."""
+
+    name: str
+    number: int
+    position: int
+
+
+class State:
+    """What a custom form has said so far, by group name."""
+
+    def __init__(self, definition: OpDefinition, position: int) -> None:
+        self.definition, self.position = definition, position
+        self.operands: dict[str, list[Ref]] = {}
+        self.types: dict[str, list[Type]] = {}
+        self.attributes: dict[str, Attribute] = {}
+        self.regions: dict[str, list[Region]] = {}
+        self.successors: dict[str, list[Block]] = {}
+
+
+class CustomForm(Protocol):
+    """What the parser needs of an op's `syntax`."""
+
+    read: Callable[[Parser, State], None]
+    finish: Callable[[Operation], None] | None
+
+    def infer_types(self, state: State) -> None: ...
+
+
+Argument = tuple[Ref, Type]
+
+
+class Parser(BuiltinReader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._values: dict[str, Sequence[Value]] = {}
+        self._defined: list[str] = []
+        self._early: dict[str, dict[int, tuple[Value, Ref]]] = {}  # used before their definition
+        self._blocks: dict[str, tuple[Block, int]] = {}
+        self._dialect = "builtin"
+
+    def ref(self) -> Ref:
+        if found := self.match(_VALUE):
+            return Ref(found[1], int(found[2] or 0), found.start())
+        raise self.expected("a value such as `%x`")
+
+    def refs(self) -> list[Ref]:
+        """None or more. A comma that no value follows is left."""
+        refs = [self.ref()] if self.at("%") else []
+        while refs and self.at(","):
+            comma = self.position
+            self.expect(",")
+            if not self.at("%"):
+                self.position = comma
+                break
+            refs.append(self.ref())
+        return refs
+
+    def argument(self) -> Argument:
+        ref = self.ref()
+        self.expect(":")
+        type = self.type()
+        self.skip_location()
+        return ref, type
+
+    def attr_dict(self, state: State, keyword: bool = False) -> None:
+        if self.accept("attributes") if keyword else self.at("{"):
+            state.attributes.update(self.dictionary())
+
+    def skip_location(self) -> None:
+        if self.at("loc(") or self.at("loc ("):
+            self.word()
+            self.bracketed()
+
+    def successor(self) -> Block:
+        found = self.match(_LABEL)
+        if found is None:
+            raise self.expected("a block such as `^next`")
+        return self._blocks.setdefault(found[1], (Block(), found.start()))[0]
+
+    def _resolve(self, ref: Ref, type: Type) -> Value:
+        values = self._values.get(ref.name)
+        if values is None:
+            value = self._early.setdefault(ref.name, {}).setdefault(ref.number, (Value(type, Block(), 0), ref))[0]
+        elif ref.number < len(values):
+            value = values[ref.number]
+        else:
+            raise self.error(f"`%{ref.name}` has no result {ref.number}", ref.position)
+        if value.type is not type and value.type != type:
+            raise self.error(f"`%{ref.name}` is used as `{type}`, but it is `{value.type}`", ref.position)
+        return value
+
+    def _define(self, name: str, values: Sequence[Value], position: int) -> None:
+        if name in self._values:
+            raise self.error(f"`%{name}` is defined twice", position, "give one of them another name")
+        self._values[name] = values
+        self._defined.append(name)
+        for value in values:
+            value.name = None if name[0].isdigit() else name
+        for stand_in, ref in self._early.pop(name, {}).values():
+            value = self._resolve(ref, stand_in.type)
+            for use in list(stand_in.uses):
+                use.op.assign_operand(use.position, value)
+
+    def check_all_defined(self) -> None:
+        for uses in self._early.values():
+            for _, ref in uses.values():
+                raise self.error(f"`%{ref.name}` is not defined here", ref.position, "check its spelling and its scope")
+
+    def region(self, arguments: Sequence[Argument] = (), state: State | None = None) -> Region:
+        """`state` is the op that holds it, which decides what names are in scope."""
+        self.expect("{")
+        self.descend()
+        saved = self._values, self._early, self._blocks, self._dialect, len(self._defined)
+        isolated = state is not None and Trait.ISOLATED in state.definition.traits
+        if state is not None and isolated:
+            self._values, self._early, self._dialect = {}, {}, state.definition.name.partition(".")[0]
+        self._blocks, region = {}, Region()
+        if arguments or not (self.at("^") or self.at("}")):
+            region.append(self._block_with(Block(), arguments))
+        while self.at("^"):
+            start, block = self.position, self.successor()
+            if block.region is not None:
+                raise self.error("this block is defined twice", start)
+            declared = self.listed("(", self.argument, ")") if self.at("(") else []
+            self.expect(":")
+            region.append(block)
+            self._block_with(block, declared)
+        self.expect("}")
+        for name, (block, position) in self._blocks.items():
+            if block.region is None:
+                raise self.error(f"the block `^{name}` is not defined", position)
+        if isolated:
+            self.check_all_defined()
+        while len(self._defined) > saved[4]:
+            del self._values[self._defined.pop()]
+        self._values, self._early, self._blocks, self._dialect, _ = saved
+        self.depth -= 1
+        return region
+
+    def _block_with(self, block: Block, arguments: Sequence[Argument]) -> Block:
+        block.arguments = tuple(Value(type, block, i) for i, (_, type) in enumerate(arguments))
+        for (ref, _), value in zip(arguments, block.arguments, strict=True):
+            self._define(ref.name, [value], ref.position)
+        while not self.text.startswith(("}", "^"), self.position):
+            block.link(self.operation())
+        return block
+
+    def operation(self) -> Operation:
+        names = []
+        if self.at("%"):
+            names = self.separated(lambda: self.match(_RESULT) or self._fail("a result's name"))
+            self.expect("=")
+        op = self._generic() if self.at('"') else self._custom()
+        self.skip_location()
+        for property in op.definition.properties:
+            if property.default is not None and op.attributes.get(property.name) == property.default:
+                del op.attributes[property.name]
+        counts = [int(name[2] or 1) for name in names]
+        if names and sum(counts) != len(op.results):
+            raise Error(f"`{op.name}` has {len(op.results)} results, but {sum(counts)} are named", op.location)
+        start = 0
+        for name, count in zip(names, counts, strict=True):
+            self._define(name[1], op.results[start : start + count], name.start())
+            start += count
+        return op
+
+    def _fail(self, what: str) -> re.Match[str]:
+        raise self.expected(what)
+
+    def _generic(self) -> Operation:
+        location, name = self.location, self.string()
+        refs = self.listed("(", self.ref, ")")
+        successors = self.listed("[", self.successor, "]") if self.at("[") else []
+        properties = None
+        if self.accept("<"):
+            properties = self.attribute()
+            self.expect(">")
+        state = State(DEFINITIONS[name], location.offset) if name in DEFINITIONS else None
+        regions = self.listed("(", lambda: self.region((), state), ")") if self.at("(") else []
+        attributes = self.dictionary() if self.at("{") else {}
+        self.expect(":")
+        type = self.function_type()
+        if len(refs) != len(type.inputs):
+            raise Error(f"`{name}` has {len(refs)} operands, but {len(type.inputs)} operand types", location)
+        if state is not None and isinstance(properties, DictionaryAttr):
+            attributes, properties = dict(properties.entries) | attributes, None
+        operands = map(self._resolve, refs, type.inputs)
+        return Operation(name, operands, type.results, attributes, regions, successors, location, properties)
+
+    def _custom(self) -> Operation:
+        start, word = self.position, self.word("an op")
+        names = (word, f"{self._dialect}.{word}", f"builtin.{word}", f"func.{word}")
+        definition = next((DEFINITIONS[name] for name in names if name in DEFINITIONS), None)
+        if definition is None or definition.syntax is None:
+            remedy = "check its spelling, or export the payload with `--mlir-print-op-generic`"
+            raise self.error(f"the custom form of `{word}` is unknown", start, remedy)
+        form, state = cast(CustomForm, definition.syntax), State(definition, start)
+        form.read(self, state)
+        form.infer_types(state)
+        operands = []
+        for group in definition.operands:
+            refs, types = state.operands.get(group.name, ()), state.types.get(group.name, ())
+            if refs and len(refs) != len(types):
+                raise self.error(f"`{word}` has {len(refs)} `{group.name}`, but {len(types)} types for them", start)
+            operands += map(self._resolve, refs, types)
+        if definition.segmented:
+            sizes = tuple(len(state.operands.get(group.name, ())) for group in definition.operands)
+            state.attributes[SEGMENT_SIZES] = DenseArrayAttr(sizes, I32)
+        op = Operation(
+            definition.name,
+            operands,
+            [type for group in definition.results for type in state.types.get(group.name, ())],
+            state.attributes,
+            [r for g in definition.regions for r in state.regions.get(g.name, [Region()] if g.arity == "1" else ())],
+            [block for group in definition.successors for block in state.successors.get(group.name, ())],
+            Location(self.source, start),
+        )
+        if form.finish is not None:
+            form.finish(op)
+        return op

@@ -1,0 +1,229 @@
+"""Types and attributes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from payload_ir.core import attributes as a
+from payload_ir.core import types as t
+from payload_ir.core.errors import Source
+from payload_ir.syntax.read_affine import read_map
+from payload_ir.syntax.read_elements import Number, elements_from, number_as, read_nested, read_number
+from payload_ir.syntax.scanner import Scanner
+
+_PLAIN_TYPE = re.compile(r"(?:tensor|vector|memref)<[\w?]+>|(?:index|[if]\d+)(?![\w$.])")
+_INTEGER_TYPE = re.compile(r"([su]?)i(\d{1,8})")
+_SIZE = re.compile(r"(\d{1,19}|\?|\[\s*\d{1,19}\s*\])\s*x")
+_UNRANKED = re.compile(r"\*\s*x")
+_NAME = re.compile(r"[#!]([A-Za-z_$.\d][\w$.\-]*)")
+_SYMBOL = re.compile(r"@([\w$.]+)")
+_SCALARS = (t.IntegerType, t.IndexType, t.FloatType)
+_KEPT_AS_WRITTEN = ("affine_set", "sparse", "loc", "distinct")
+
+
+class BuiltinReader(Scanner):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.type_aliases: dict[str, t.Type] = {}
+        self.attribute_aliases: dict[str, a.Attribute] = {}
+        self.blobs: dict[str, a.Blob] = {}
+        self._known_types: dict[str, t.Type] = {}
+
+    def type(self) -> t.Type:
+        plain = _PLAIN_TYPE.match(self.text, self.position)
+        if plain and (known := self._known_types.get(plain[0])):
+            self.advance(plain.end())
+            return known
+        self.descend()
+        type = self._new_type()
+        self.depth -= 1
+        if plain:
+            self._known_types[plain[0]] = type
+        return type
+
+    def types(self) -> list[t.Type]:
+        return self.separated(self.type)
+
+    def result_types(self) -> list[t.Type]:
+        """One type, or any number in parentheses."""
+        return self.listed("(", self.type, ")") if self.at("(") else [self.type()]
+
+    def function_type(self) -> t.FunctionType:
+        inputs = self.listed("(", self.type, ")")
+        self.expect("->")
+        return t.FunctionType(tuple(inputs), tuple(self.result_types()))
+
+    def _new_type(self) -> t.Type:
+        if self.at("("):
+            return self.function_type()
+        if self.at("!"):
+            name, body = self._dialect_name(self.type_aliases, "type")
+            return self.type_aliases[name] if body is None and "." not in name else t.DialectType(name, body)
+        start, word = self.position, self.word("a type")
+        if word in t.FLOAT_WIDTHS:
+            return t.FloatType(word)
+        if integer := _INTEGER_TYPE.fullmatch(word):
+            return t.IntegerType(int(integer[2]), integer[1])
+        if word in ("index", "none"):
+            return t.INDEX if word == "index" else t.NoneType()
+        if word == "tuple":
+            return t.TupleType(tuple(self.listed("<", self.type, ">")))
+        if word not in ("tensor", "memref", "vector", "complex"):
+            raise self.error(f"`{word}` is not a type", start)
+        self.expect("<")
+        type = t.ComplexType(self.type()) if word == "complex" else self._shaped(word, start)
+        self.expect(">")
+        return type
+
+    def _shaped(self, kind: str, start: int) -> t.Type:
+        unranked = kind != "vector" and self.match(_UNRANKED) is not None
+        sizes = []
+        while not unranked and (size := self.match(_SIZE)):
+            sizes.append(size[1])
+        shape = tuple(None if size == "?" else int(size.strip("[] ")) for size in sizes)
+        scalable = tuple(i for i, size in enumerate(sizes) if size[0] == "[")
+        element, extras = self.type(), []
+        while self.accept(","):
+            extras.append(self.attribute())
+        if any((size or 0) >= 1 << 63 for size in shape) or (scalable and kind != "vector"):
+            raise self.error(f"a {kind} cannot have these sizes", start)
+        if t.is_tensor(element) or isinstance(element, t.FunctionType | t.TupleType | t.NoneType):
+            raise self.error(f"a {kind} cannot hold `{element}`", start)
+        if kind == "vector":
+            if extras or not all(shape) or not isinstance(element, (*_SCALARS, t.DialectType)):
+                raise self.error("a vector has positive constant sizes and holds numbers", start)
+            return t.VectorType(shape, element, scalable)
+        layout = extras.pop(0) if kind == "memref" and extras and _layout_rank(extras[0]) is not None else None
+        if len(extras) > 1 or (layout is not None and (unranked or _layout_rank(layout) != len(shape))):
+            raise self.error(f"this {kind} has a layout or attributes that do not fit its shape", start)
+        extra = extras[0] if extras else None
+        if kind == "tensor":
+            return t.UnrankedTensorType(element) if unranked else t.TensorType(shape, element, extra)
+        space = None if isinstance(extra, a.IntegerAttr) and extra.value == 0 else extra
+        if isinstance(layout, a.AffineMapAttr) and layout.value.is_identity:
+            layout = None
+        return t.UnrankedMemRefType(element, space) if unranked else t.MemRefType(shape, element, layout, space)
+
+    def _dialect_name(self, aliases: dict[str, t.Type] | dict[str, a.Attribute], what: str) -> tuple[str, str | None]:
+        start, found = self.position, self.match(_NAME)
+        if found is None:
+            raise self.expected(f"the name of a {what}")
+        body = self.bracketed() if self.position == found.end() and self.at("<") else None
+        if body is None and "." not in found[1] and found[1] not in aliases:
+            raise self.error(f"the {what} alias `{found[0]}` is not defined", start, "define it above its first use")
+        return found[1], body and self.without_aliases(body)
+
+    def without_aliases(self, text: str) -> str:
+        """Text that is kept as written cannot name an alias, since aliases are not printed back."""
+
+        def spelled(found: re.Match[str]) -> str:
+            table = self.type_aliases if found[0][0] == "!" else self.attribute_aliases
+            return str(table.get(found[0][1:], found[0])) if found[0][0] != '"' else found[0]
+
+        return re.sub(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_NAME.pattern}', spelled, text)
+
+    def symbol(self) -> str:
+        if found := self.match(_SYMBOL):
+            return found[1]
+        self.expect("@")
+        return self.string()
+
+    def dictionary(self) -> dict[str, a.Attribute]:
+        entries: dict[str, a.Attribute] = {}
+
+        def entry() -> None:
+            start, name = self.position, self.string() if self.at('"') else self.word("an attribute's name")
+            if name in entries:
+                raise self.error(f"the attribute `{name}` is given twice", start)
+            entries[name] = self.attribute() if self.accept("=") else a.UNIT
+
+        self.listed("{", entry, "}")
+        return entries
+
+    def attribute(self, type: t.Type | None = None) -> a.Attribute:
+        """If `type` is given, the text leaves it out."""
+        self.descend()
+        attribute = self._attribute(lambda: type or (self.type() if self.accept(":") else None))
+        self.depth -= 1
+        return attribute
+
+    def _attribute(self, typed: Callable[[], t.Type | None]) -> a.Attribute:
+        start = self.position
+        if self.at("#"):
+            name, body = self._dialect_name(self.attribute_aliases, "attribute")
+            if body is None and "." not in name:
+                return self.attribute_aliases[name]
+            if body and "." not in name and (short := re.fullmatch(r"(\w+)\s*<(.*)>", body, re.S)):
+                name, body = f"{name}.{short[1]}", short[2]
+            return a.DialectAttr(name, body, typed())
+        if self.at('"'):
+            return a.StringAttr(self.string(), typed())
+        if self.at("["):
+            return a.ArrayAttr(tuple(self.listed("[", self.attribute, "]")))
+        if self.at("{"):
+            return a.DictionaryAttr(tuple(sorted(self.dictionary().items())))
+        if self.at("@"):
+            names = [self.symbol()]
+            while self.accept("::"):
+                names.append(self.symbol())
+            return a.SymbolRefAttr(names[0], tuple(names[1:]))
+        word = self.peek_word()
+        if word is None and not self.at("(") and not self.at("!"):
+            number = read_number(self)
+            return number_as(self, number, typed() or (t.F64 if number.is_decimal else t.I64))
+        if word in ("true", "false", "unit"):
+            return {"true": a.TRUE, "false": a.FALSE, "unit": a.UNIT}[self.word()]
+        if word in _KEPT_AS_WRITTEN:
+            self.word()
+            if word == "distinct":
+                self.bracketed()
+            opening = self.position
+            self.bracketed()
+            text = self.without_aliases(self.text[start : self.position].rstrip()) if opening else ""
+            return a.VerbatimAttr(text, typed() if word == "sparse" else None)
+        if word not in ("dense", "dense_resource", "array", "affine_map", "strided"):
+            return a.TypeAttr(self.type())
+        self.word()
+        self.expect("<")
+        if word in ("dense", "dense_resource"):
+            return self._elements(word, typed, start)
+        attribute = self._array() if word == "array" else self._strided() if word == "strided" else None
+        attribute = attribute or a.AffineMapAttr(read_map(self))
+        self.expect(">")
+        return attribute
+
+    def _elements(self, kind: str, typed: Callable[[], t.Type | None], start: int) -> a.Attribute:
+        name = (self.string() if self.at('"') else self.word()) if kind == "dense_resource" else None
+        literal = read_nested(self) if name is None else None
+        self.expect(">")
+        end, type = self.position, typed()
+        if not isinstance(type, t.ShapedType) or not type.is_static:
+            raise self.error("a list of elements needs a type with a static shape", start)
+        if literal is None:
+            return a.DenseResourceAttr(type, self.blobs.setdefault(name or "", a.Blob(name or "")))
+        if not isinstance(type.element, (*_SCALARS, t.ComplexType)):
+            return a.VerbatimAttr(self.text[start:end].rstrip(), type)
+        return elements_from(self, literal, type, start)
+
+    def _array(self) -> a.Attribute:
+        element = self.type()
+        numbers: list[Number] = self.separated(lambda: read_number(self)) if self.accept(":") else []
+        items = [number_as(self, number, element) for number in numbers]
+        return a.DenseArrayAttr(tuple(i.bits if isinstance(i, a.FloatAttr) else i.value for i in items), element)
+
+    def _strided(self) -> a.Attribute:
+        def size() -> int | None:
+            return None if self.accept("?") else self.integer()
+
+        strides, offset = self.listed("[", size, "]"), 0
+        if self.accept(","):
+            self.expect("offset", ":")
+            return a.StridedLayoutAttr(tuple(strides), size())
+        return a.StridedLayoutAttr(tuple(strides), offset)
+
+
+def _layout_rank(attribute: a.Attribute) -> int | None:
+    if isinstance(attribute, a.StridedLayoutAttr):
+        return len(attribute.strides)
+    return attribute.value.dims if isinstance(attribute, a.AffineMapAttr) else None

@@ -1,0 +1,90 @@
+"""Numbers, and the literals of `dense<...>`."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+from payload_ir.core import attributes as a
+from payload_ir.core import types as t
+from payload_ir.syntax.scanner import Scanner
+
+_NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,1000}|[0-9]{1,1000}(\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true|false")
+
+
+class Number(NamedTuple):
+    text: str
+    position: int
+
+    @property
+    def is_decimal(self) -> bool:
+        return "." in self.text
+
+
+class Literal(NamedTuple):
+    """Numbers in row-major order, or a hex string. A splat has no shape."""
+
+    numbers: list[Number]
+    shape: tuple[int, ...] | None = None
+    hex: str | None = None
+
+
+def read_number(scanner: Scanner) -> Number:
+    if found := scanner.match(_NUMBER):
+        return Number(found[0], found.start())
+    raise scanner.expected("a value")
+
+
+def number_as(scanner: Scanner, number: Number, type: t.Type) -> a.IntegerAttr | a.FloatAttr:
+    text = {"true": "1", "false": "0"}.get(number.text, number.text)
+    if isinstance(type, t.FloatType):
+        if number.is_decimal:
+            return a.scalar(float(text), type)
+        if text.startswith("0x") and int(text, 16) >> type.width == 0:
+            return a.FloatAttr(int(text, 16), type)
+        raise scanner.error(f"`{number.text}` is not an `{type}`", number.position, "give it a decimal point")
+    if isinstance(type, t.IntegerType | t.IndexType) and not number.is_decimal:
+        value = int(text, 16 if "x" in text else 10)
+        if value.bit_length() <= type.width and value >= -(1 << type.width) // 2:
+            return a.IntegerAttr(a.wrap(value, type), type)
+    raise scanner.error(f"`{number.text}` does not fit `{type}`", number.position)
+
+
+def read_nested(scanner: Scanner) -> Literal:
+    if scanner.at('"'):
+        return Literal([], hex=scanner.raw_string())
+    numbers: list[Number] = []
+
+    def item() -> tuple[int, ...]:
+        if not scanner.at("["):
+            pair = scanner.at("(")
+            numbers.extend(scanner.listed("(", lambda: read_number(scanner), ")") if pair else [read_number(scanner)])
+            return ()
+        start, shapes = scanner.position, scanner.listed("[", item, "]")
+        if len(set(shapes)) > 1:
+            raise scanner.error("the rows of this list differ in length", start)
+        return len(shapes), *(shapes[0] if shapes else ())
+
+    return Literal(numbers, None if scanner.at(">") else item() or None)
+
+
+def elements_from(scanner: Scanner, literal: Literal, type: t.ShapedType, start: int) -> a.DenseElementsAttr:
+    size, count = t.byte_size(type.element), math.prod(type.static_shape)
+    if literal.hex is None:
+        part = type.element.element if isinstance(type.element, t.ComplexType) else type.element
+        items = [number_as(scanner, number, part) for number in literal.numbers]
+        data = b"".join(a.dense(type.with_element(part), [item]).data for item in items)
+        fits = literal.shape == type.shape if literal.shape else len(data) == size or not (count or data)
+    else:
+        try:
+            data = bytes.fromhex(literal.hex.removeprefix("0x"))
+        except ValueError:
+            raise scanner.error("this string is not hexadecimal", start) from None
+        if type.element == t.I1 and len(data) == -(-count // 8):
+            data = bytes(data[i // 8] >> i % 8 & 1 for i in range(count))
+        fits = True
+    if not fits or len(data) not in (size, size * count):
+        raise scanner.error(f"these elements do not have the shape of `{type}`", start)
+    is_splat = count > 1 and data[:size] == data[size : 2 * size] and data == data[:size] * count
+    return a.DenseElementsAttr(type, data[:size] if is_splat else data)
