@@ -1,0 +1,118 @@
+"""Which part of which buffer a value occupies."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
+
+from attrs import define, field, frozen
+
+from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.types import ShapedType
+from payload_ir.views.boxes import Box, Span, whole_box
+
+_LOOK_BACK = 32  # views per question, and terms per offset: this keeps long chains of views linear in time
+
+
+def _goes_forward(span: Span) -> bool:
+    return is_nonnegative(span.stride)
+
+
+def _ends_before(span: Span, other: Span) -> bool:
+    return _goes_forward(span) and _goes_forward(other) and is_nonnegative(other.offset - span.end)
+
+
+def _contains(span: Span, other: Span) -> bool:
+    if span == other or span.stride != 1 or not _goes_forward(other):
+        return span == other
+    return is_nonnegative(other.offset - span.offset) and is_nonnegative(span.end - other.end)
+
+
+@define(eq=False)
+class Frame:
+    """Coordinates: those of a whole buffer, or of a reshaped view of the place `outer`."""
+
+    outer: Place | None = None
+    inner: dict[Hashable, Frame] = field(factory=dict)
+
+
+@frozen(eq=False)
+class Place:
+    frame: Frame
+    box: Box | None = None  # None is the whole frame
+    axes: tuple[int, ...] = ()  # the dimensions of the box that the value keeps
+    source: Place | None = None  # what it is a view of
+
+    @property
+    def elements(self) -> Place:
+        """The same elements in the same order, with any last reshape undone."""
+        return self.frame.outer or self if self.box is None else self
+
+    @property
+    def is_whole(self) -> bool:
+        return self.elements.box is None
+
+    def reshaped(self, how: Hashable) -> Place:
+        elements = self.elements
+        frame = elements.frame.inner.setdefault((elements.box, how), Frame(elements))
+        return Place(frame, source=self)
+
+    def reshaped_by(self, op: Operation) -> Place:
+        type = op.result.type
+        return self.reshaped(type.shape if isinstance(type, ShapedType) and type.is_static else op)
+
+    def sliced(self, whole: Value, spans: Box, dropped: Sequence[int]) -> Place:
+        """A slice of `whole`, which lies here."""
+        kept = [dimension for dimension in range(len(spans)) if dimension not in dropped]
+        if all(span.offset == 0 for span in spans) and spans == whole_box(whole):
+            return self.reshaped(tuple(spans[dimension].size for dimension in kept)) if dropped else self
+        if self.box is None:
+            return Place(self.frame, spans, tuple(kept), self)
+        if any(span.stride.terms or len(span.offset.terms) > _LOOK_BACK for span in self.box):
+            return Place(self.reshaped(("axes", self.axes)).frame, spans, tuple(kept), self)
+        box = list(self.box)
+        for axis, span in zip(self.axes, spans, strict=True):
+            box[axis] = box[axis].part(span)
+        return Place(self.frame, tuple(box), tuple(self.axes[dimension] for dimension in kept), self)
+
+    def is_same(self, other: Place) -> bool:
+        """Whether both are the same elements in the same order."""
+        ours, theirs = self.elements, other.elements
+        return ours.frame is theirs.frame and ours.box == theirs.box
+
+    def is_identical(self, other: Place) -> bool:
+        """Whether both are the same elements, indexed in the same way."""
+        return self.frame is other.frame and self.box == other.box and self.axes == other.axes
+
+    def contains(self, other: Place) -> bool:
+        ours = self.elements
+        for wider in islice(other._sources(), _LOOK_BACK):
+            if ours.is_same(wider):
+                return True
+            if wider.frame is ours.frame and ours.box and wider.box and all(map(_contains, ours.box, wider.box)):
+                return True
+        return False
+
+    def is_apart(self, other: Place) -> bool:
+        """Whether they provably share no element."""
+        boxes = {place.frame: place.box for place in self._framings()}
+        return any(
+            _ends_before(a, b) or _ends_before(b, a)
+            for place in other._framings()
+            for a, b in zip(boxes.get(place.frame) or (), place.box or (), strict=False)
+        )
+
+    def _sources(self) -> Iterator[Place]:
+        place: Place | None = self
+        while place is not None:
+            yield place
+            place = place.source
+
+    def _framings(self) -> Iterator[Place]:
+        """The tightest box around this place in each frame that it lies in."""
+        place: Place | None = self
+        for _ in range(_LOOK_BACK):
+            if place is not None:
+                yield place
+                place = place.frame.outer

@@ -1,0 +1,53 @@
+"""Rewrites on tensors that leave bufferization fewer ops to know, and fewer conflicts."""
+
+from __future__ import annotations
+
+from payload_ir.core.dominance import reverse_post_order
+from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import is_tensor
+from payload_ir.rewrites.bufferize.empty_tensors import eliminate_empty_tensors
+from payload_ir.rewrites.bufferize.timeline import anchor
+from payload_ir.rewrites.decompose import can_decompose, decompose
+from payload_ir.views.loops import is_loop
+
+
+def prepare(rewriter: Rewriter, root: Operation) -> set[Value]:
+    """Returns the views whose contents do not matter."""
+    for op in root.walk_post_order():
+        for region in op.regions:
+            if len(region.blocks) > 1:
+                reached = set(reverse_post_order(region))
+                rewriter.erase_blocks([block for block in region.blocks if block not in reached])
+    while composite := [op for op in root.walk_post_order() if _is_composite(op)]:
+        for op in composite:
+            decompose(rewriter, op)
+    for op in list(root.walk()):
+        if op.name == "linalg.fill" and op.operands[1].defined_by("tensor.empty"):
+            _fill_for_each_writer(rewriter, op)
+    return eliminate_empty_tensors(rewriter, root)
+
+
+def _is_composite(op: Operation) -> bool:
+    if op.name == "arith.select":
+        return is_tensor(op.operands[0].type)
+    return can_decompose(op) and bool(op.results)
+
+
+def _is_destination(use: Use) -> bool:
+    op = use.op
+    if op.definition.destinations is not None:
+        return use.position in op.group_range(op.definition.destinations)
+    return is_loop(op)
+
+
+def _fill_for_each_writer(rewriter: Rewriter, fill: Operation) -> None:
+    """A filled tensor that several ops update is filled anew for each, just when it is needed."""
+    uses = list(fill.result.uses)
+    for use in filter(_is_destination, uses):
+        if len(uses) > 1 or use.op.block is not fill.block:
+            with rewriter.before(anchor(use.op)):
+                if len(fill.result.uses) == 1:
+                    rewriter.move(fill)
+                else:
+                    rewriter.set_operand(*use, rewriter.clone(fill).result)
