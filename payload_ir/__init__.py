@@ -1,1 +1,47 @@
-"""Tensor programs as MLIR text: read, rewrite and run them."""
+"""Tensor programs as MLIR text: read them, look into them and run them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from payload_ir import analysis, dialects, syntax  # noqa: F401 (importing the dialects declares their ops)
+from payload_ir.core.errors import Error, Source
+from payload_ir.core.files import read_source
+from payload_ir.core.ir import Operation
+from payload_ir.core.verify import verify
+
+if TYPE_CHECKING:
+    from payload_ir.native.kernel import Kernel
+
+__all__ = ["Error", "analysis", "compile", "from_torch", "load", "parse"]
+
+
+def parse(text: str, name: str = "<payload>") -> Operation:
+    """The verified module that MLIR text describes. Errors call the text `name`."""
+    module = syntax.read_module(Source(name, text.removeprefix("\ufeff")))
+    verify(module)
+    return module
+
+
+def load(path: str | os.PathLike[str]) -> Operation:
+    """`parse` the text of a file; `-` is standard input."""
+    source = read_source(path, syntax.MAX_PAYLOAD_BYTES)
+    return parse(source.text, source.name)
+
+
+def compile(
+    module: Operation, threads: int | None = None, *, entry: str | None = None, cpu: str | None = None
+) -> Kernel:
+    """Native code for a function, called with NumPy arrays. By default: `@main`, on all cores of this processor."""
+    from payload_ir.native.kernel import compile_module
+
+    return compile_module(module, entry, threads, cpu)
+
+
+def from_torch(model: Callable[..., Any], *example_args: Any, dynamic_shapes: Any = None) -> Operation:
+    """A PyTorch module or function as a payload. It needs the extra `[torch]`."""
+    from payload_ir.torch_export import export_text
+
+    return parse(export_text(model, example_args, dynamic_shapes), "<torch>")

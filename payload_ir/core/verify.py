@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.core.attributes import DenseArrayAttr
-from payload_ir.core.definition import UNKNOWN_OP, Group, Trait
+from payload_ir.core.definition import UNKNOWN_OP, Edge, Group, Trait
 from payload_ir.core.dominance import dominates
 from payload_ir.core.errors import Error, Note
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value, group_sizes
@@ -24,8 +24,6 @@ def verify(root: Operation) -> None:
     for op in ops:  # only now, so that a verifier may trust the shape of the ops around its own
         if op.definition.verify is not None:
             op.definition.verify(op)
-        if op.definition.flow is not None:
-            _check_edges(op)
         if op.successors:
             _check_branches(op)
 
@@ -104,9 +102,9 @@ def _check_passed(op: Operation, passed: Sequence[Value], inputs: Sequence[Value
         raise _invalid(op, "passes ({}) where ({}) is expected".format(*texts))
 
 
-def _check_edges(op: Operation) -> None:
-    assert op.definition.flow is not None
-    for edge in op.definition.flow(op):
+def check_edges(op: Operation, edges: Sequence[Edge]) -> None:
+    """The values on each edge between an op and its regions have the types of the inputs that they flow to."""
+    for edge in edges:
         _check_passed(edge.operands[0].op if edge.operands else op, [use.value for use in edge.operands], edge.inputs)
 
 

@@ -16,6 +16,7 @@ from payload_ir.syntax.printer import op_text
 from payload_ir.syntax.scanner import MAX_NESTING
 from payload_ir.syntax.write_builtin import attribute_text, map_text, type_text
 
+MAX_PAYLOAD_BYTES = 4 << 30
 _ALIAS = re.compile(r"([#!])([\w$\-]+)\s*=")
 
 to_text.register(Operation, op_text)

@@ -31,7 +31,7 @@ class Spelling(NamedTuple):
 class Directive(NamedTuple):
     """`custom<Name>(...)`. Each function also gets the names in the parentheses."""
 
-    read: Callable[..., None]
+    read: Callable[..., object]
     write: Callable[..., None]
 
 
@@ -49,7 +49,9 @@ def values_of(op: Operation, name: str) -> Sequence[Value]:
         if group.name == name:
             return op.results[start : start + size]
         start += size
-    return op.operands if name == "operands" else op.results if name == "results" else op.group(name)
+    if any(group.name == name for group in op.definition.operands):
+        return op.group(name)
+    return op.operands if name == "operands" else op.results
 
 
 def _in_turn(elements: Sequence[Element]) -> tuple[Reader, Writer]:

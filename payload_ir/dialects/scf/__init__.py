@@ -1,0 +1,251 @@
+"""Structured control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from payload_ir.core.attributes import DYNAMIC
+from payload_ir.core.definition import ANY, Edge, Trait, always
+from payload_ir.core.ir import Block, Operation, Region, Value
+from payload_ir.core.types import INDEX, Type
+from payload_ir.core.verify import check_edges
+from payload_ir.dialects.cf import verify_weights
+from payload_ir.dialects.declare import (
+    ATTRIBUTE,
+    BOOL,
+    FLAG,
+    INDEX_TYPE,
+    INTEGERS,
+    RANKED_TENSOR,
+    SIGNLESS,
+    op,
+    require,
+    terminate,
+)
+from payload_ir.dialects.scf import flow, forms
+from payload_ir.views.constants import integer_of
+from payload_ir.views.loops import Loop
+
+_YIELDING = ("scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while")
+
+
+def _types(values: Sequence[Value]) -> list[Type]:
+    return [value.type for value in values]
+
+
+def _ends_with(op: Operation, region: Region, name: str, arguments: Sequence[Type] | None = ()) -> None:
+    require(op, region.blocks and region.blocks[0].terminator.name == name, f"needs a region that ends with `{name}`")
+    given = _types(region.blocks[0].arguments)
+    require(op, arguments is None or given == list(arguments), "has block arguments of the wrong number or type")
+
+
+def _inside(*parents: str) -> Callable[[Operation], None]:
+    return lambda op: require(
+        op, op.parent and op.parent.name in parents, f"must be directly inside `{'` or `'.join(parents)}`"
+    )
+
+
+def _verify_for(op: Operation) -> None:
+    require(op, len(set(_types(op.operands[:3]))) == 1, "needs bounds and a step of one type")
+    _ends_with(op, op.regions[0], "scf.yield", _types(op.operands[2:]))
+
+
+def _verify_if(op: Operation) -> None:
+    for region in op.regions if op.results or op.regions[1].blocks else op.regions[:1]:
+        _ends_with(op, region, "scf.yield")
+
+
+def _verify_while(op: Operation) -> None:
+    _ends_with(op, op.regions[0], "scf.condition", None)
+    _ends_with(op, op.regions[1], "scf.yield", None)
+
+
+def _verify_index_switch(op: Operation) -> None:
+    cases = op.integers("cases")
+    require(op, len(set(cases)) == len(cases) == len(op.regions) - 1, "needs one region for each of its distinct cases")
+    for region in op.regions:
+        _ends_with(op, region, "scf.yield")
+
+
+def _verify_execute_region(op: Operation) -> None:
+    require(op, op.regions[0].blocks and not op.body.arguments, "needs a region with no arguments")
+
+
+def _verify_forall(op: Operation) -> None:
+    rank, outputs = len(op.integers("staticUpperBound")), _types(op.group("outputs"))
+    for part in ("LowerBound", "UpperBound", "Step"):
+        static = op.integers(f"static{part}")
+        require(
+            op, len(static) == rank and static.count(DYNAMIC) == len(op.group(f"dynamic{part}")), "miscounts its bounds"
+        )
+    require(op, outputs == _types(op.results), "needs a result of the same type for each shared output")
+    _ends_with(op, op.regions[0], "scf.forall.in_parallel", [*[INDEX] * rank, *outputs])
+
+
+def _verify_in_parallel(op: Operation) -> None:
+    _inside("scf.forall")(op)
+    require(op, op.regions[0].blocks, "needs a block")
+    assert op.parent is not None
+    for inner in op.body:
+        is_insert = inner.name == "tensor.parallel_insert_slice" and inner.operands[1].owner is op.block
+        require(inner, is_insert, "cannot be in `scf.forall.in_parallel`, which only inserts into the shared outputs")
+
+
+def _verify_parallel(op: Operation) -> None:
+    rank, inits = len(op.group("step")), _types(op.group("initVals"))
+    require(op, 0 < rank == len(op.group("lowerBound")) == len(op.group("upperBound")), "miscounts its bounds")
+    _ends_with(op, op.regions[0], "scf.reduce", [INDEX] * rank)
+    require(
+        op, inits == _types(op.results) == _types(op.body.terminator.operands), "needs one reduction for each result"
+    )
+
+
+def _verify_reduce(op: Operation) -> None:
+    _inside("scf.parallel")(op)
+    require(op, len(op.regions) == len(op.operands), "needs one region for each operand")
+    for region, value in zip(op.regions, op.operands, strict=True):
+        _ends_with(op, region, "scf.reduce.return", [value.type] * 2)
+        require(op, region.blocks[0].terminator.operands[0].type == value.type, "must reduce to its operand's type")
+
+
+def _may_hang(op: Operation) -> bool:
+    return any((integer_of(span.step) or 0) <= 0 for span in Loop(op).ranges)
+
+
+def _give_block(op: Operation) -> None:
+    if not op.regions[0].blocks:
+        op.regions[0].append(Block())
+
+
+def _ending(name: str) -> Callable[[Operation], None]:
+    def finish(op: Operation) -> None:
+        for region in op.regions:
+            if region.blocks or region is op.regions[0]:
+                terminate(region, name, op)
+
+    return finish
+
+
+def _finish_forall(op: Operation) -> None:
+    _give_block(op)
+    if op.body.last is None or op.body.last.name != "scf.forall.in_parallel":
+        op.body.link(Operation("scf.forall.in_parallel", regions=[Region([Block()])], location=op.location))
+
+
+def _region_op(name: str, edges: Callable[..., list[Edge]], verify: Callable[[Operation], None], **record: Any) -> None:
+    def check(op: Operation) -> None:
+        verify(op)
+        verify_weights(op, "region_weights", len(op.regions), "regions")
+        check_edges(op, edges(op, prune=False))
+
+    record.setdefault("traits", {Trait.RECURSIVE_EFFECTS, Trait.SINGLE_BLOCK})
+    form = getattr(forms, f"read_{name}"), getattr(forms, f"write_{name}")
+    op(f"scf.{name}", form, results={"results*": ANY}, flow=edges, verify=check, **record)
+
+
+_region_op(
+    "for",
+    flow.of_for,
+    _verify_for,
+    operands={"lowerBound": SIGNLESS, "upperBound": SIGNLESS, "step": SIGNLESS, "initArgs*": ANY},
+    properties={"unsignedCmp?": FLAG},
+    regions=["region"],
+    finish=_ending("scf.yield"),
+    may_trap=_may_hang,
+)
+_region_op(
+    "if",
+    flow.of_if,
+    _verify_if,
+    operands={"condition": BOOL},
+    regions=["thenRegion", "elseRegion"],
+    finish=_ending("scf.yield"),
+)
+_region_op(
+    "while", flow.of_while, _verify_while, operands={"inits*": ANY}, regions=["before", "after"], may_trap=always
+)
+_region_op(
+    "index_switch",
+    flow.of_index_switch,
+    _verify_index_switch,
+    operands={"arg": INDEX_TYPE},
+    properties={"cases": INTEGERS},
+    regions=["defaultRegion", "caseRegions*"],
+    finish=_ending("scf.yield"),
+)
+_region_op(
+    "execute_region",
+    flow.of_execute_region,
+    _verify_execute_region,
+    properties={"no_inline?": FLAG},
+    regions=["region"],
+    traits={Trait.RECURSIVE_EFFECTS},
+    may_trap=lambda op: len(op.regions[0].blocks) > 1,
+)
+_region_op(
+    "forall",
+    flow.of_parallel_loop,
+    _verify_forall,
+    operands={
+        "dynamicLowerBound*": INDEX_TYPE,
+        "dynamicUpperBound*": INDEX_TYPE,
+        "dynamicStep*": INDEX_TYPE,
+        "outputs*": RANKED_TENSOR,
+    },
+    properties={
+        "staticLowerBound": INTEGERS,
+        "staticUpperBound": INTEGERS,
+        "staticStep": INTEGERS,
+        "mapping?": ATTRIBUTE,
+    },
+    regions=["region"],
+    finish=_finish_forall,
+    may_trap=_may_hang,
+)
+_region_op(
+    "parallel",
+    flow.of_parallel_loop,
+    _verify_parallel,
+    operands={"lowerBound*": INDEX_TYPE, "upperBound*": INDEX_TYPE, "step*": INDEX_TYPE, "initVals*": ANY},
+    regions=["region"],
+    finish=_ending("scf.reduce"),
+    may_trap=always,
+)
+op(
+    "scf.yield",
+    "attr-dict ($results^ `:` type($results))?",
+    operands={"results*": ANY},
+    traits={Trait.TERMINATOR},
+    verify=_inside(*_YIELDING),
+)
+op(
+    "scf.condition",
+    "`(` $condition `)` attr-dict ($args^ `:` type($args))?",
+    operands={"condition": BOOL, "args*": ANY},
+    traits={Trait.TERMINATOR},
+    verify=_inside("scf.while"),
+)
+op(
+    "scf.forall.in_parallel",
+    "$region attr-dict",
+    regions=["region"],
+    traits={Trait.TERMINATOR, Trait.SINGLE_BLOCK, Trait.NO_TERMINATOR},
+    finish=_give_block,
+    verify=_verify_in_parallel,
+)
+op(
+    "scf.reduce",
+    (forms.read_reduce, forms.write_reduce),
+    operands={"operands*": ANY},
+    regions=["reductions*"],
+    traits={Trait.TERMINATOR, Trait.SINGLE_BLOCK, Trait.RECURSIVE_EFFECTS},
+    verify=_verify_reduce,
+)
+op(
+    "scf.reduce.return",
+    "$result attr-dict `:` type($result)",
+    operands={"result": ANY},
+    traits={Trait.TERMINATOR},
+    verify=_inside("scf.reduce"),
+)
