@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from payload_ir.core.attributes import DYNAMIC, ArrayAttr, IntegerAttr
 from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import Shape, ShapedType, Type
+from payload_ir.core.types import Shape, ShapedType, Type, is_tensor
 from payload_ir.views.constants import integer_of
 from payload_ir.views.reshapes import collapsed_shape, reassociation_of
 from payload_ir.views.slices import Slice
@@ -112,3 +112,9 @@ def verify_expansion(op: Operation) -> None:
     for dimension, (size, given) in enumerate(zip(result.shape, op.integers("static_output_shape"), strict=True)):
         if size is not None and size != given:
             raise invalid(op, f"needs {size} in `output_shape` for dimension {dimension} of {result}")
+
+
+def sizes_may_disagree(op: Operation) -> bool:
+    """For an op that needs its operands' and results' sizes to fit together: unless the verifier has seen them all."""
+    types = [value.type for value in (*op.operands, *op.results)]
+    return any(not type.is_static if isinstance(type, ShapedType) else is_tensor(type) for type in types)

@@ -1,0 +1,159 @@
+"""Tensor ops whose result is an existing value or a constant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, IntegerAttr, dense
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.types import INDEX, FloatType, IndexType, IntegerType, ShapedType
+from payload_ir.views.constants import constant_of, integer_of, splat_of
+from payload_ir.views.indices import same_index
+from payload_ir.views.padding import Pad
+from payload_ir.views.reshapes import output_sizes, reassociation_of
+from payload_ir.views.slices import Slice, dropped_dims
+
+Folded = Sequence[Value | Attribute] | None
+
+
+def same_type_source(op: Operation) -> Folded:
+    """For ops that do nothing if they keep their only input's type."""
+    return op.operands if len(op.operands) == 1 and op.operands[0].type == op.result.type else None
+
+
+def rank(op: Operation) -> Folded:
+    type = op.operands[0].type
+    return [IntegerAttr(type.rank, INDEX)] if isinstance(type, ShapedType) else None
+
+
+def dim(op: Operation) -> Folded:
+    """Looks no further than the tensor's own op, so that a long chain stays linear in time."""
+    tensor, dimension = op.operands[0], integer_of(op.operands[1])
+    type = tensor.type
+    if dimension is None or not isinstance(type, ShapedType) or not 0 <= dimension < type.rank:
+        return None
+    size: int | Value | None = type.shape[dimension]
+    if size is None and (source := tensor.defined_by("tensor.empty", "tensor.generate", "tensor.splat")):
+        size = source.operands[-type.shape[dimension:].count(None)]
+    elif size is None and (source := tensor.defined_by("tensor.extract_slice")):
+        dropped = dropped_dims(source)
+        size = [each for d, each in enumerate(Slice.of(source).sizes) if d not in dropped][dimension]
+    elif size is None and (source := tensor.defined_by("tensor.expand_shape")):
+        size = output_sizes(source)[dimension]
+    return None if size is None else [IntegerAttr(size, INDEX) if isinstance(size, int) else size]
+
+
+def flat_position(type: ShapedType, indices: Sequence[Value]) -> int | None:
+    """The row-major position, if constants show that there is such an element."""
+    position = 0
+    for size, index in zip(type.shape, map(integer_of, indices), strict=True):
+        if size is None or index is None or not 0 <= index < size:
+            return None
+        position = position * size + index
+    return position
+
+
+def extract(op: Operation) -> Folded:
+    tensor, *indices = op.operands
+    if (element := splat_of(tensor)) is not None:
+        return [element]
+    if source := tensor.defined_by("tensor.splat"):
+        return source.operands[:1]
+    if (source := tensor.defined_by("tensor.insert")) and all(map(same_index, source.operands[2:], indices)):
+        return source.operands[:1]
+    position = flat_position(tensor.shaped, indices)
+    if position is None:
+        return None
+    if source := tensor.defined_by("tensor.from_elements"):
+        return [source.operands[position]]
+    elements = constant_of(tensor)
+    holds_numbers = isinstance(tensor.shaped.element, IntegerType | IndexType | FloatType)
+    return [elements.element(position)] if isinstance(elements, DenseElementsAttr) and holds_numbers else None
+
+
+def insert(op: Operation) -> Folded:
+    scalar, dest = op.operands[:2]
+    element = splat_of(dest)
+    return [dest] if element is not None and element == constant_of(scalar) else None
+
+
+def from_elements(op: Operation) -> Folded:
+    """Also folds `tensor.splat`, whose one element stands for all."""
+    type = op.result.shaped
+    numbers = [found for found in map(constant_of, op.operands) if isinstance(found, IntegerAttr | FloatAttr)]
+    return [dense(type, numbers)] if numbers and len(numbers) == len(op.operands) and type.is_static else None
+
+
+def _splat_like(source: Value, result: Value) -> Folded:
+    element, type = splat_of(source), result.type
+    is_static = isinstance(type, ShapedType) and type.is_static and type.count > 0
+    return [dense(result.shaped, [element])] if element is not None and is_static else None
+
+
+def _is_whole(part: Slice, whole: Value, small: Value) -> bool:
+    type = whole.shaped
+    if type != small.type or not type.is_static:
+        return False
+    return part.same_as(Slice.dense([0] * type.rank, type.static_shape))
+
+
+def extract_slice(op: Operation) -> Folded:
+    source, part = op.operands[0], Slice.of(op)
+    if _is_whole(part, source, op.result):
+        return [source]
+    inserted = source.defined_by("tensor.insert_slice")
+    if inserted and inserted.operands[0].type == op.result.type and Slice.of(inserted).same_as(part):
+        return inserted.operands[:1]
+    return _splat_like(source, op.result)
+
+
+def insert_slice(op: Operation) -> Folded:
+    (source, dest), part = op.operands[:2], Slice.of(op)
+    if _is_whole(part, dest, source):
+        return [source]
+    extracted = source.defined_by("tensor.extract_slice")
+    if extracted and extracted.operands[0] is dest and Slice.of(extracted).same_as(part):
+        return [dest]
+    return [dest] if any(integer_of(size) == 0 for size in part.sizes) else None
+
+
+def reshaped(op: Operation) -> Folded:
+    """For `expand_shape` and `collapse_shape`."""
+    source, type = op.operands[0], op.result.shaped
+    if source.type == type:
+        return [source]
+    elements = constant_of(source)
+    if isinstance(elements, DenseElementsAttr) and type.is_static:
+        return [DenseElementsAttr(type, elements.data)]
+    inverse = source.defined_by("tensor.expand_shape", "tensor.collapse_shape")
+    if inverse is None or inverse.operands[0].type != type:
+        return None
+    if type.shape.count(None) < 2:  # the count of elements settles one size
+        return inverse.operands[:1]
+    groups = reassociation_of(op)
+    if inverse.name == op.name or groups != reassociation_of(inverse):
+        return None
+    is_settled = op.name == "tensor.collapse_shape" or all([type.shape[d] for d in g].count(None) < 2 for g in groups)
+    return inverse.operands[:1] if is_settled else None
+
+
+def reshape(op: Operation) -> Folded:
+    source, type = op.operands[0], op.result.type
+    if source.type == type and isinstance(type, ShapedType) and (type.is_static or type.rank == 1):
+        return [source]
+    elements = constant_of(source)
+    if isinstance(elements, DenseElementsAttr) and isinstance(type, ShapedType) and type.is_static:
+        return [DenseElementsAttr(type, elements.data)]
+    return None
+
+
+def gather(op: Operation) -> Folded:
+    return _splat_like(op.operands[0], op.result)
+
+
+def pad(op: Operation) -> Folded:
+    view = Pad(op)
+    adds_nothing = all(integer_of(amount) == 0 for amount in (*view.low, *view.high))
+    return (
+        [view.source] if adds_nothing and view.source.type == op.result.type and "nofold" not in op.attributes else None
+    )

@@ -1,0 +1,65 @@
+"""When a tensor op could be undefined if it ran where it was not going to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from payload_ir.core.ir import Operation
+from payload_ir.core.types import ShapedType
+from payload_ir.dialects.shape_checks import slice_may_overrun
+from payload_ir.dialects.tensor.folds import flat_position
+from payload_ir.views.constants import integer_of
+from payload_ir.views.indices import Index
+from payload_ir.views.padding import Pad, padded_shape
+
+
+def _may_be_negative(sizes: Iterable[Index]) -> bool:
+    def is_size(size: Index) -> bool:
+        number = integer_of(size)
+        if number is not None:
+            return number >= 0
+        return not isinstance(size, int) and size.defined_by("tensor.dim", "memref.dim") is not None
+
+    return not all(map(is_size, sizes))
+
+
+def dynamic_sizes(op: Operation) -> bool:
+    """For ops whose last operands are the dynamic sizes of their result."""
+    return _may_be_negative(op.operands[len(op.operands) - op.result.shaped.shape.count(None) :])
+
+
+def cast(op: Operation) -> bool:
+    """If it claims a rank or a size that its source does not show."""
+    source, result = op.operands[0].type, op.result.type
+    if not isinstance(result, ShapedType):
+        return False
+    if not isinstance(source, ShapedType):
+        return True
+    return any(known is None and claimed is not None for known, claimed in zip(source.shape, result.shape, strict=True))
+
+
+def dim(op: Operation) -> bool:
+    type, dimension = op.operands[0].type, integer_of(op.operands[1])
+    return dimension is None or not isinstance(type, ShapedType) or not 0 <= dimension < type.rank
+
+
+def extract(op: Operation) -> bool:
+    return flat_position(op.operands[0].shaped, op.operands[1:]) is None
+
+
+def insert(op: Operation) -> bool:
+    return flat_position(op.operands[1].shaped, op.operands[2:]) is None
+
+
+def extract_slice(op: Operation) -> bool:
+    return slice_may_overrun(op, op.operands[0].shaped)
+
+
+def insert_slice(op: Operation) -> bool:
+    return slice_may_overrun(op, op.operands[1].shaped) or not op.operands[0].shaped.is_static
+
+
+def pad(op: Operation) -> bool:
+    view = Pad(op)
+    claims_more = padded_shape(view.source.shaped.shape, view.low, view.high) != op.result.shaped.shape
+    return claims_more or _may_be_negative([*view.low, *view.high])
