@@ -10,13 +10,14 @@ import math
 from collections.abc import Callable, Sequence
 
 from payload_ir.analysis.combiners import KINDS, neutral
-from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, DialectAttr
+from payload_ir.core.attributes import DialectAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, FloatType, MemRefType, Type, VectorType, element_of
 from payload_ir.dialects.linalg.scalars import convert
+from payload_ir.dialects.vector.reductions import contraction_loops
 from payload_ir.rewrites.to_loops import build_nest
 from payload_ir.views.constants import constant, splat_of
 from payload_ir.views.indices import linear
@@ -44,13 +45,6 @@ def spill_large_vectors(rewriter: Rewriter, module: Operation, lanes: int) -> No
 
 def _shape(value: Value) -> tuple[int, ...]:
     return value.type.static_shape if isinstance(value.type, VectorType) else ()
-
-
-def contraction_loops(op: Operation) -> tuple[list[list[int]], dict[int, int]]:
-    """The loops that index each operand, and each loop's extent."""
-    maps = [item.value for item in op.attribute("indexing_maps", ArrayAttr).items if isinstance(item, AffineMapAttr)]
-    loops = [[position or 0 for position in map.positions] for map in maps]
-    return loops, dict(zip([*loops[0], *loops[1]], [*_shape(op.operands[0]), *_shape(op.operands[1])], strict=True))
 
 
 class _Spiller:

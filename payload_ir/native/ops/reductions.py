@@ -12,8 +12,8 @@ from payload_ir.analysis.combiners import neutral
 from payload_ir.core.attributes import DialectAttr, IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1, FloatType, Type, element_of
+from payload_ir.dialects.vector.reductions import contraction_loops
 from payload_ir.native.emitter import Emitter, emits
-from payload_ir.native.large_vectors import contraction_loops
 from payload_ir.native.llvm.lanes import Lanes
 from payload_ir.native.llvm.shuffles import Mover, Positions, broadcast, exchange, from_scalars, rearranged, resized
 from payload_ir.native.llvm.values import Vec, filled, fixed_shape, lanes_for

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from payload_ir.calling.arrays import scalar_of
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import I1, I64, VectorType, byte_size
 from payload_ir.native.emitter import Emitter, emits
+from payload_ir.native.llvm.code import Unsupported
 from payload_ir.native.llvm.lanes import Lanes
 from payload_ir.native.llvm.shuffles import from_scalars, rearranged, scalars_of
 from payload_ir.native.llvm.values import Buffer, Vec, dense_strides, fixed_shape
@@ -78,6 +80,8 @@ def _prefetch_rows(e: Emitter, window: Window, distance: int) -> None:
 
 def _transfer_window(e: Emitter, op: Operation) -> Window:
     transfer = Transfer(op)
+    if scalar_of(transfer.base.type) != transfer.vector.shaped.element:
+        raise Unsupported("a transfer that changes the element type")
     in_bounds = transfer.in_bounds or [False] * len(transfer.dims)
     return _window(e, op, fixed_shape(transfer.vector.type), transfer.dims, in_bounds)
 
