@@ -77,7 +77,7 @@ op(
 op("memref.dealloc", "$memref attr-dict `:` type($memref)", operands={"memref": MEMREF}, effects=on_operands(FREE))
 
 
-def _scope_flow(op: Operation) -> list[Edge]:
+def _scope_flow(op: Operation, prune: bool = True) -> list[Edge]:
     leaving = op.body.terminator
     returned = [Use(leaving, position) for position in range(len(leaving.operands))]
     return [Edge(None, op.regions[0], (), ()), Edge(op.regions[0], None, returned, op.results)]

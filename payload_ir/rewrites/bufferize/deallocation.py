@@ -11,14 +11,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from payload_ir.analysis.call_graph import CallGraph
-from payload_ir.analysis.control_flow import edges_of
 from payload_ir.core.ir import Block, Operation, Region, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, is_memref
 from payload_ir.rewrites.bufferize.families import Families, Family, Interface, Outcome, distinct_globals, rivals
 from payload_ir.rewrites.bufferize.flags import Flag, as_condition, both, either, negated, same_allocation
 from payload_ir.rewrites.bufferize.summaries import is_external, signature
-from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, is_branching
+from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, all_edges, is_branching
 
 Owned = dict[Value, Flag]
 """Buffers that a block must free or hand on, if their flags hold. Those whose flags hold are distinct."""
@@ -123,7 +122,7 @@ class _Deallocator:
 
     def _flag_regions(self, op: Operation) -> None:
         """Add a flag for each buffer that may cross an edge with its ownership. What enters the op is only lent."""
-        edges, rewriter = edges_of(op), self.rewriter
+        edges, rewriter = all_edges(op), self.rewriter
         flagged: set[Region] = set()
         lent = 0
         if is_branching(op):

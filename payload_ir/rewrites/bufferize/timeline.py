@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
-from payload_ir.analysis.control_flow import edges_of, is_repetitive
-from payload_ir.core.definition import Trait
+from payload_ir.analysis.control_flow import is_repetitive
+from payload_ir.core.definition import Edge, Trait
 from payload_ir.core.dominance import reverse_post_order
 from payload_ir.core.ir import Block, Operation, Use, Value
 
@@ -81,9 +82,15 @@ def anchor(op: Operation) -> Operation:
     return parent if parent is not None and parent.name in _WRAPPERS else op
 
 
+def all_edges(op: Operation) -> Sequence[Edge]:
+    """With those that constants rule out, since types must agree along them too."""
+    flow = op.definition.flow
+    return cast(Callable[..., Sequence[Edge]], flow)(op, prune=False) if flow else ()
+
+
 def is_branching(op: Operation) -> bool:
     """Whether the op runs one of its regions once, and gives what that yields."""
-    edges = edges_of(op)
+    edges = all_edges(op)
     once = all(edge.target is None or (edge.source is None and not edge.operands) for edge in edges)
     return op.name == "vector.mask" or (bool(edges) and once)
 
@@ -96,5 +103,5 @@ def handovers(op: Operation) -> list[tuple[Use, Value]]:
     if passed is not None:
         edges = [(passed(op, number), block.arguments) for number, block in enumerate(op.successors)]
     else:
-        edges = [(edge.operands, tuple(edge.inputs)) for edge in edges_of(op)]
+        edges = [(edge.operands, tuple(edge.inputs)) for edge in all_edges(op)]
     return [pair for operands, inputs in edges for pair in zip(operands, inputs, strict=True)]
