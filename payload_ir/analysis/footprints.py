@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from payload_ir.analysis.bounds import is_nonnegative, known_multiple, upper_bound
+from payload_ir.analysis.bounds import choices_of, is_nonnegative, known_multiple, upper_bound
 from payload_ir.analysis.effects import is_speculatable
-from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.dominance import dominates
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
@@ -44,7 +43,7 @@ def is_fixed_before(forms: Iterable[Linear | Span], anchor: Operation) -> bool:
 def _choices(atom: Hashable, *names: str) -> list[Linear]:
     """What an `affine.min` or `affine.max` of these names chooses from; nothing for another atom."""
     op = atom.defined_by(*names) if isinstance(atom, Value) else None
-    return op.attribute("map", AffineMapAttr).value.apply(list(map(form_of, op.operands))) if op else []
+    return list(map(form_of, choices_of(op))) if op else []
 
 
 def divides(divisor: Linear, form: Linear) -> bool:

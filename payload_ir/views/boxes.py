@@ -59,7 +59,7 @@ class Span:
 Box = tuple[Span, ...]
 
 
-def form_of(index: Index, depth: int = _NESTED_SIZES) -> Linear:
+def form_of(index: Index | Linear, depth: int = _NESTED_SIZES) -> Linear:
     """Like `linear`, but two `dim` ops that ask for the same size give the same sum."""
 
     def resolve(leaf: Hashable) -> Linear:

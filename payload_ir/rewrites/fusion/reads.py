@@ -59,6 +59,8 @@ class Search:
         self._pending = [View(result, Window.whole(result)) for result in reversed(tiler.op.results)]
         while self._pending:
             self._visit(self._pending.pop())
+        # Entering a loop may have erased a slice op that an earlier read was for.
+        self.reads = [read for read in self.reads if all(use in read.view.value.uses for use in read.uses)]
 
     def _visit(self, view: View) -> None:
         self.stale.append(view.value.op)
