@@ -43,9 +43,9 @@ def read_module(source: Source) -> Operation:
             block.link(parser.operation())
     parser.check_all_defined()
     only = block.first
-    if only is None:
+    if not source.text.strip():
         raise parser.error("the payload is empty", 0, "give a file of MLIR text")
-    if only is block.last and only.name == "builtin.module":
+    if only is not None and only is block.last and only.name == "builtin.module":
         block.unlink(only)
         return only
     return Operation("builtin.module", regions=[Region([block])], location=Location(source))

@@ -1,0 +1,197 @@
+"""Keeping a part of a tensor or buffer in a loop-carried value, when each trip reads and writes that same part."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from payload_ir.analysis.aliasing import may_alias
+from payload_ir.analysis.bounds import lower_bound
+from payload_ir.analysis.effects import effects_of
+from payload_ir.core.definition import EffectKind
+from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import is_memref, is_tensor
+from payload_ir.rewrites.licm import licm
+from payload_ir.views.indices import linear
+from payload_ir.views.loops import Loop, build_if, compare, predicate_of
+from payload_ir.views.slices import Slice
+from payload_ir.views.transfers import READ, WRITE, Transfer, are_disjoint, with_padding
+
+_READS = ("tensor.extract_slice", READ)
+_WRITES = ("tensor.insert_slice", WRITE)
+
+
+@frozen
+class _Part:
+    """Equal parts hold the same elements in the same arrangement."""
+
+    box: tuple[tuple[Linear, Linear], ...]
+    arrangement: object
+
+
+def _base_position(op: Operation) -> int:
+    return 0 if op.name in _READS else 1
+
+
+def _part(op: Operation) -> _Part | None:
+    if op.name in (READ, WRITE):
+        transfer = Transfer(op)
+        if not transfer.is_plain:
+            return None
+        box = zip(transfer.offsets, map(Linear, transfer.sizes), strict=True)
+        return _Part(tuple(box), (transfer.dims, transfer.vector.type))
+    part = Slice.of(op)
+    strides = tuple(map(linear, part.strides))
+    reach = ((linear(size) - 1) * stride + 1 for size, stride in zip(part.sizes, strides, strict=True))
+    small = op.result if op.name in _READS else op.operands[0]
+    return _Part(tuple(zip(map(linear, part.offsets), reach, strict=True)), (strides, small.type))
+
+
+def hoist_subsets(rewriter: Rewriter, root: Operation) -> None:
+    """Hoist from each `scf.for` in `root`, inner loops first."""
+    for op in root.walk_post_order():
+        if op.name == "scf.for":
+            hoist_from(rewriter, Loop(op))
+
+
+def hoist_from(rewriter: Rewriter, loop: Loop) -> None:
+    if any(op.name in _READS for op in loop.body):
+        licm(rewriter, loop.op)
+    position = 0
+    while position < len(loop.carried):  # a hoisted slice is carried too, and may have parts of its own
+        if is_tensor(loop.carried[position].type) and (accesses := _chain(loop, position)):
+            for group in _hoistable(loop, accesses):
+                _hoist(rewriter, loop, group, position)
+                licm(rewriter, loop.op)
+        position += 1
+    for buffer in dict.fromkeys(op.operands[0] for op in loop.body if op.name == READ):
+        if is_memref(buffer.type) and not loop.op.contains(buffer) and (accesses := _buffer_accesses(loop, buffer)):
+            for group in _hoistable(loop, accesses):
+                _hoist(rewriter, loop, group, None)
+
+
+def _chain(loop: Loop, position: int) -> list[Operation]:
+    """The reads and writes that lead from a carried tensor to its next value; none if anything else uses it."""
+    accesses: list[Operation] = []
+    value, last = loop.carried[position], Use(loop.body.terminator, position)
+    while True:
+        uses = [use for use in value.uses if use != last]
+        if not all(
+            use.op.name in _READS + _WRITES and use.position == _base_position(use.op) and use.op.block is loop.body
+            for use in uses
+        ):
+            return []
+        writes = [use.op for use in uses if use.op.name in _WRITES]
+        accesses += [use.op for use in uses if use.op.name in _READS] + writes
+        if len(writes) != (last not in value.uses):
+            return []
+        if not writes:
+            return accesses
+        value = writes[0].result
+
+
+def _buffer_accesses(loop: Loop, buffer: Value) -> list[Operation]:
+    """The body's transfers on a buffer; none if anything else in the loop could disturb them."""
+    accesses = [op for op in loop.body if op.name in (READ, WRITE) and Transfer(op).base is buffer]
+    written, own = any(op.name == WRITE for op in accesses), set(accesses)
+    for op in loop.body:
+        effects = () if op in own else effects_of(op)
+        if effects is None:
+            if _may_reach(op, buffer):
+                return []
+        elif any(
+            (written or effect.kind is not EffectKind.READ) and (not effect.buffer or may_alias(effect.buffer, buffer))
+            for effect in effects
+            if effect.kind is not EffectKind.ALLOCATE
+        ):
+            return []
+    return accesses
+
+
+def _may_reach(op: Operation, buffer: Value) -> bool:
+    """Whether an op of unknown effects could touch the buffer. Like upstream, take an unknown op to use only its own."""
+    if any(inner.name.startswith("func.call") or inner.name == "memref.get_global" for inner in op.walk()):
+        return True
+    return any(is_memref(v.type) and may_alias(v, buffer) for inner in op.walk() for v in inner.operands)
+
+
+def _hoistable(loop: Loop, accesses: Sequence[Operation]) -> list[list[Operation]]:
+    groups: dict[_Part, list[Operation]] = {}
+    for op in accesses:
+        if (part := _part(op)) is None:
+            return []
+        groups.setdefault(part, []).append(op)
+
+    def writes(part: _Part) -> bool:
+        return any(op.name in _WRITES for op in groups[part])
+
+    return [
+        group
+        for part, group in groups.items()
+        if any(op.name in _READS for op in group)
+        and not any(loop.op.contains(value) for op in group for value in op.operands[_base_position(op) + 1 :])
+        and all(
+            other is part or not (writes(part) or writes(other)) or are_disjoint(part.box, other.box)
+            for other in groups
+        )
+    ]
+
+
+def _hoist(rewriter: Rewriter, loop: Loop, group: Sequence[Operation], position: int | None) -> None:
+    """Carry the part. `position` is its tensor's among the carried values; None for a buffer."""
+    _guard_against_no_trips(rewriter, loop)
+    read = next(op for op in group if op.name in _READS)
+    write = next((op for op in group if op.name in _WRITES), None)
+    whole = read.operands[0] if position is None else loop.inits[position]
+    with rewriter.before(loop.op):
+        first = rewriter.clone(read, {read.operands[0]: whole})
+    rewriter.succeed(read, [first])
+    current = first.result
+    if write is not None:
+        current, final = loop.carry(rewriter, current)
+        base = whole if position is None else loop.op.results[position]
+        with rewriter.after(loop.op):
+            last = rewriter.clone(write, {write.operands[0]: final, write.operands[1]: base})
+        rewriter.succeed(write, [last])
+        if last.results:
+            rewriter.replace_uses(base, last.result, lambda use: use.op is not last)
+    for op in group:
+        if op.name in _WRITES:
+            current = op.operands[0]
+            rewriter.replace(op, op.operands[1 : 1 + len(op.results)])
+        else:
+            with rewriter.before(op):
+                seen = with_padding(rewriter, Transfer(op), current, whole) if op.name == READ else current
+            rewriter.replace(op, [seen])
+    if write is not None:
+        rewriter.set_operand(loop.body.terminator, len(loop.carried) - 1, current)
+
+
+def _guard_against_no_trips(rewriter: Rewriter, loop: Loop) -> None:
+    """The hoisted accesses may be out of bounds for a loop that never runs, so put it under `if lower < upper`."""
+    op, (span,) = loop.op, loop.ranges
+    if (lower_bound(linear(span.upper) - linear(span.lower)) or 0) >= 1 or _is_guarded(op):
+        return
+    uses = [list(result.uses) for result in op.results]
+
+    def run() -> Sequence[Value]:
+        rewriter.move(op)
+        return op.results
+
+    with rewriter.after(op):
+        runs = compare(rewriter, "ult" if "unsignedCmp" in op.attributes else "slt", *op.operands[:2])
+        results = build_if(rewriter, runs, run, lambda: loop.inits)
+    for result, old in zip(results, uses, strict=True):
+        for use in old:
+            rewriter.set_operand(use.op, use.position, result)
+
+
+def _is_guarded(op: Operation) -> bool:
+    parent = op.parent
+    if parent is None or parent.name != "scf.if" or op.block is not parent.body:
+        return False
+    test = parent.operands[0].defined_by("arith.cmpi")
+    return test is not None and test.operands == op.operands[:2] and predicate_of(test) in ("slt", "ult")

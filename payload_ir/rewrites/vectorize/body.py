@@ -1,0 +1,102 @@
+"""A structured op's scalar body, widened to a block. What all lanes share stays scalar."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Sequence
+
+from payload_ir.core.attributes import IntegerAttr, dense
+from payload_ir.core.definition import Trait
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import INDEX, VectorType
+from payload_ir.rewrites.vectorize.block import Block
+from payload_ir.views.constants import constant
+from payload_ir.views.indices import as_value
+from payload_ir.views.structured import Structured, loop_of
+from payload_ir.views.transfers import build_read
+from payload_ir.views.vectors import broadcast, extract_lane, select
+
+
+def _is_vector(value: Value) -> bool:
+    return isinstance(value.type, VectorType)
+
+
+def widen_body(
+    rewriter: Rewriter,
+    structured: Structured,
+    block: Block,
+    elements: dict[Value, Value],
+    reordered: Collection[Operation] = (),
+) -> list[Value]:
+    """Compute the body from its arguments' `elements`, and return what it yields, in the block's shape.
+
+    `reordered` are combiners whose sums are being split, and so lose their overflow flags.
+    """
+    values = dict(elements)
+    for op in structured.op.body.without_terminator():
+        inputs = [value for value in (*op.operands, *op.captured()) if value in values]
+        results: Sequence[Value]
+        if op.name == "linalg.index":
+            results = [_counter(rewriter, block, loop_of(op))]
+        elif not any(_is_vector(values[value]) for value in inputs):
+            results = rewriter.clone(op, {value: values[value] for value in inputs}).results
+        elif op.has(Trait.ELEMENTWISE):
+            results = _elementwise(rewriter, op, values, block, op in reordered)
+        else:
+            results = _row_lookup(rewriter, op, values, block) or _each_lane(rewriter, op, inputs, values, block)
+        values.update(zip(op.results, results, strict=True))
+    return [broadcast(rewriter, values.get(value, value), block.shape) for value in structured.yielded]
+
+
+def _counter(rewriter: Rewriter, block: Block, loop: int) -> Value:
+    start = as_value(rewriter, block.spans[loop].start)
+    if loop not in block.axes:
+        return start
+    type = VectorType(block.shape, INDEX)
+    lanes = itertools.product(*map(range, block.shape))
+    steps = dense(type, (IntegerAttr(lane[block.axes.index(loop)], INDEX) for lane in lanes))
+    addends = [broadcast(rewriter, start, block.shape), rewriter.value("arith.constant", (), type, value=steps)]
+    return rewriter.value("arith.addi", addends, type)
+
+
+def _elementwise(
+    rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block, reordered: bool
+) -> Sequence[Value]:
+    operands = [broadcast(rewriter, values.get(value, value), block.shape) for value in op.operands]
+    if op.definition.may_trap(op) and not block.is_full:  # lanes that do not exist divide 1 by 1
+        mask = block.mask(rewriter)
+        operands = [select(rewriter, mask, operand, constant(rewriter, 1, operand.type)) for operand in operands]
+    attributes = {name: item for name, item in op.attributes.items() if not (reordered and name == "overflowFlags")}
+    types = [VectorType(block.shape, result.type) for result in op.results]
+    return rewriter.create(op.name, operands, types, attributes).results
+
+
+def _row_lookup(rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block) -> list[Value] | None:
+    """`table[row, j]`, where `j` is a loop counter, is a transfer: this is how embeddings are exported."""
+    if op.name != "tensor.extract" or op.operands[0] in values:
+        return None
+    offsets: list[Value] = []
+    dims: dict[int, int] = {}
+    for dimension, index in enumerate(op.operands[1:]):
+        counter = index.defined_by("linalg.index")
+        if not _is_vector(values.get(index, index)):
+            offsets.append(values.get(index, index))
+        elif counter is None or loop_of(counter) in dims:
+            return None
+        else:
+            dims[loop_of(counter)] = dimension
+            offsets.append(as_value(rewriter, block.spans[loop_of(counter)].start))
+    in_bounds = [inside or axis not in dims for axis, inside in zip(block.axes, block.in_bounds, strict=True)]
+    return [build_read(rewriter, op.operands[0], offsets, block.shape, [dims.get(a) for a in block.axes], in_bounds)]
+
+
+def _each_lane(
+    rewriter: Rewriter, op: Operation, inputs: Sequence[Value], values: dict[Value, Value], block: Block
+) -> list[Value]:
+    def one(lane: Sequence[int]) -> Sequence[Value]:
+        wide = {value: values[value] for value in inputs}
+        scalars = {value: extract_lane(rewriter, v, lane) if _is_vector(v) else v for value, v in wide.items()}
+        return rewriter.clone(op, scalars).results
+
+    return block.lane_by_lane(rewriter, [result.type for result in op.results], one)

@@ -1,0 +1,150 @@
+"""The loops that walk a structured op block by block, with its sums carried in vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from payload_ir.core.attributes import DenseArrayAttr, DialectAttr
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import VectorType, element_of, is_memref
+from payload_ir.rewrites.vectorize.access import read_block, write_block
+from payload_ir.rewrites.vectorize.block import Block, Span
+from payload_ir.rewrites.vectorize.body import widen_body
+from payload_ir.rewrites.vectorize.hints import pass_on_hints
+from payload_ir.rewrites.vectorize.kernel import Kernel
+from payload_ir.rewrites.vectorize.plan import Plan
+from payload_ir.views.constants import constant
+from payload_ir.views.indices import emit, linear
+from payload_ir.views.loops import Range, build_for
+from payload_ir.views.vectors import broadcast, select
+
+Spans = Mapping[int, Span]
+Leaf = Callable[[Spans, list[Value]], list[Value]]
+
+
+class Nest:
+    """Parallel loops run outside and reductions inside, in their order, so that sums stay in registers."""
+
+    def __init__(self, rewriter: Rewriter, kernel: Kernel, plan: Plan) -> None:
+        self.rewriter, self.kernel, self.plan = rewriter, kernel, plan
+        self.structured = kernel.structured
+        self.kept_axes = tuple(axis for axis in plan.axes if axis not in kernel.reductions)
+        self.splits_sums = self.kept_axes != plan.axes
+        self.first_init = len(self.structured.inputs)
+
+    def build(self) -> list[Value]:
+        """Emit it all, and return the op's new destinations."""
+        parallel = [loop for loop in range(self.structured.rank) if loop not in self.kernel.reductions]
+        return self._over(self._lanes_last(parallel), {}, list(self.structured.inits), self._results_block)
+
+    def _lanes_last(self, loops: Sequence[int]) -> list[int]:
+        return sorted(loops, key=lambda loop: (loop,) == self.plan.axes[-1:])
+
+    def _segments(self, loop: int) -> Iterator[tuple[Linear, Linear | None, int, bool]]:
+        """Runs of equal blocks: the start, the end if it takes a loop, the size, and whether the block is cut short."""
+        extent, size, bound = self.kernel.extents[loop], self.plan.sizes[loop], self.kernel.bounds[loop]
+        whole = extent // size * size
+        if not extent.terms:
+            if whole.constant:
+                yield Linear(), whole if whole.constant > size else None, size, False
+            if rest := extent.constant - whole.constant:
+                # Partial sums keep their shape. Elsewhere the last block is simply smaller.
+                yield (whole, None, size, True) if loop in self.kernel.reductions else (whole, None, rest, False)
+        elif size == 1:
+            yield Linear(), extent, 1, False
+        elif bound is not None and bound <= size:
+            yield Linear(), None, size, True
+        else:
+            yield Linear(), whole, size, False
+            yield whole, extent, size, True
+
+    def _over(self, loops: Sequence[int], spans: Spans, state: list[Value], leaf: Leaf) -> list[Value]:
+        if not loops:
+            return leaf(spans, state)
+        rewriter, loop = self.rewriter, loops[0]
+
+        def inner(start: Linear, size: int, cut: bool, values: list[Value]) -> list[Value]:
+            span = Span(start, size, self.kernel.extents[loop] - start if cut else None)
+            return self._over(loops[1:], {**spans, loop: span}, values, leaf)
+
+        for start, end, size, cut in self._segments(loop):
+            if end is None:
+                state = inner(start, size, cut, state)
+                continue
+            span = Range(emit(rewriter, start), emit(rewriter, end), size)
+            new = build_for(rewriter, span, _without_buffers(state))
+            with rewriter.before(new.body.terminator):
+                yielded = inner(linear(new.counters[0]), size, cut, _updated(state, new.carried))
+            rewriter.set_operands(new.body.terminator, _without_buffers(yielded))
+            state = _updated(state, new.op.results)
+        return state
+
+    def _results_block(self, spans: Spans, destinations: list[Value]) -> list[Value]:
+        """One block of the parallel loops: load its sums, run the reductions, store them."""
+        rewriter, kernel = self.rewriter, self.kernel
+        block = Block(spans, self.kept_axes)
+        state = list(destinations)
+        initial = {i: self._read(self.first_init + i, destinations[i], block) for i in kernel.accumulators}
+        for i in kernel.accumulators:
+            state[i] = initial[i] = broadcast(rewriter, initial[i], block.shape)
+            if self.splits_sums:
+                shape = tuple(spans[axis].size if axis in spans else self.plan.sizes[axis] for axis in self.plan.axes)
+                type = VectorType(shape, element_of(destinations[i].type))
+                state[i] = constant(rewriter, kernel.combiners[i].neutral, type)
+        reductions = self._lanes_last(kernel.reductions) if self.splits_sums else kernel.reductions
+        state = self._over(reductions, spans, state, self._step)
+        for i in kernel.accumulators:
+            total = self._sum_lanes(i, state[i], initial[i]) if self.splits_sums else state[i]
+            state[i] = self._write(i, total, destinations[i], block)
+        return state
+
+    def _sum_lanes(self, init: int, partial: Value, initial: Value) -> Value:
+        dims = tuple(i for i, axis in enumerate(self.plan.axes) if axis not in self.kept_axes)
+        kind = DialectAttr("vector.kind", self.kernel.combiners[init].kind)
+        return self.rewriter.value(
+            "vector.multi_reduction", [partial, initial], initial.type, kind=kind, reduction_dims=DenseArrayAttr(dims)
+        )
+
+    def _step(self, spans: Spans, state: list[Value]) -> list[Value]:
+        """The body, once. `state` has the running sum of each accumulator and the destination of each other result."""
+        rewriter, structured, accumulators = self.rewriter, self.structured, self.kernel.accumulators
+        block = Block(spans, self.plan.axes)
+        elements: dict[Value, Value] = {}
+        for position, operand in enumerate([*structured.inputs, *state]):
+            if (argument := structured.argument(position)) is not None and argument.uses:
+                is_sum = position - self.first_init in accumulators
+                elements[argument] = operand if is_sum else self._read(position, operand, block)
+        reordered = [combiner.op for combiner in self.kernel.combiners.values()] if self.splits_sums else []
+        yielded = widen_body(rewriter, structured, block, elements, reordered)
+        for i, value in enumerate(yielded):
+            if i not in accumulators:
+                yielded[i] = self._write(i, value, state[i], block)
+            elif any(spans[loop].count is not None for loop in self.kernel.reductions):
+                yielded[i] = select(rewriter, block.mask(rewriter), value, state[i])
+        return yielded
+
+    def _read(self, position: int, operand: Value, block: Block) -> Value:
+        value = read_block(self.rewriter, operand, self.structured.maps[position], block)
+        if value is not operand:
+            self._hint(position, value.op)
+        return value
+
+    def _write(self, init: int, value: Value, destination: Value, block: Block) -> Value:
+        op = write_block(self.rewriter, value, destination, self.structured.init_maps[init], block)
+        self._hint(self.first_init + init, op)
+        return op.results[0] if op.results else destination
+
+    def _hint(self, position: int, transfer: Operation | None) -> None:
+        if transfer is not None:
+            pass_on_hints(self.rewriter, self.structured.op, position, transfer)
+
+
+def _without_buffers(state: Sequence[Value]) -> list[Value]:
+    return [value for value in state if not is_memref(value.type)]
+
+
+def _updated(state: Sequence[Value], carried: Sequence[Value]) -> list[Value]:
+    new = iter(carried)
+    return [value if is_memref(value.type) else next(new) for value in state]

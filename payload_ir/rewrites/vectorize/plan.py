@@ -1,0 +1,164 @@
+"""Choosing the block: which loop runs along the lanes, and how much of each loop fits in registers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from payload_ir.core.definition import Trait
+from payload_ir.core.errors import Refusal
+from payload_ir.core.ir import Value
+from payload_ir.core.target import Target
+from payload_ir.core.types import F32, FloatType, ShapedType, element_of
+from payload_ir.rewrites.vectorize.access import walks
+from payload_ir.rewrites.vectorize.kernel import Kernel
+from payload_ir.views.shapes import same_shape_source
+
+_TYPICAL_EXTENT = 1024  # stands in for one that has no known bound
+_INDEPENDENT_CHAINS = 4  # vectors in flight that hide most of an operation's latency
+_SLICE_DEPTH = 16
+
+
+@frozen
+class Plan:
+    """A block's size along each loop. `axes` are the vector's dimensions; the last runs along the lanes."""
+
+    sizes: tuple[int, ...]
+    axes: tuple[int, ...]
+
+
+def plan_blocks(kernel: Kernel, target: Target, sizes: Sequence[int] | None = None, along: int | None = None) -> Plan:
+    """The best block for the target, within what the schedule has fixed."""
+    planner = _Planner(kernel, target)
+    wide = [loop for loop, size in enumerate(sizes or planner.extents) if size > 1]
+    for loop in [*(wide if sizes else ()), *(() if along is None else [along])]:
+        if loop in kernel.reductions and not kernel.combiners:
+            raise Refusal(
+                f"loop {loop} is a reduction whose order matters, so its iterations cannot share a vector",
+                kernel.structured.op.location,
+                help="give that loop size 1; only sums, products, minima, maxima and bitwise reductions can be split",
+            )
+    choices = [loop for loop in wide if kernel.combiners or loop not in kernel.reductions]
+    if not choices:
+        return Plan((1,) * kernel.structured.rank, ())
+    lane = along if along is not None and along in choices else min(reversed(choices), key=planner.cost)
+    chosen = dict(enumerate(sizes)) if sizes else planner.block(lane)
+    final = tuple(chosen.get(loop, 1) for loop in range(kernel.structured.rank))
+    others = [loop for loop, size in enumerate(final) if size > 1 and loop != lane]
+    return Plan(final, (*sorted(others, key=lambda loop: loop not in kernel.reductions), lane))
+
+
+def is_regular(kernel: Kernel, loops: Sequence[int]) -> bool:
+    """Whether a block of these loops needs no work lane by lane."""
+    structured = kernel.structured
+    simple = all(op.has(Trait.ELEMENTWISE) or not op.operands for op in structured.op.body.without_terminator())
+    return simple and all(walks(map, loops) is not None for i, map in enumerate(structured.maps) if structured.reads(i))
+
+
+def _innermost_dimension(value: Value) -> int:
+    """The dimension whose neighbours are adjacent in memory: the last, but for trailing 1s that are no slice's."""
+    shape, whole = value.shaped.shape, value
+    for _ in range(_SLICE_DEPTH):
+        part = whole.defined_by("tensor.extract_slice", "memref.subview")
+        source = part.operands[0] if part else same_shape_source(whole)
+        if source is None or source.shaped.rank != len(shape):
+            break
+        whole = source
+    return max((i for i, size in enumerate(whole.shaped.shape) if size != 1), default=len(shape) - 1)
+
+
+class _Planner:
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        self.kernel = kernel
+        self.registers = target.vector_registers
+        structured = kernel.structured
+        self.maps = structured.maps
+        self.extents = [_TYPICAL_EXTENT if bound is None else bound for bound in kernel.bounds]
+        self.parallel = [loop for loop, n in enumerate(self.extents) if n > 1 and loop not in kernel.reductions]
+        self.body = structured.op.body.without_terminator()
+        shaped = [i for i, operand in enumerate(structured.op.operands) if isinstance(operand.type, ShapedType)]
+        self.inputs = [i for i in shaped if i < len(structured.inputs) and structured.reads(i)]
+        self.outputs = [i for i in shaped if i >= len(structured.inputs)]
+        self.innermost = {i: _innermost_dimension(structured.op.operands[i]) for i in self.inputs + self.outputs}
+        floats = [r.type for op in self.body for r in op.results if isinstance(r.type, FloatType)]
+        stored = [element_of(init.type) for init in structured.inits]
+        self.lanes = min(map(target.lanes, [F32, *floats, *stored]))
+
+    def stride(self, operand: int, loop: int) -> float:
+        """Elements between one iteration's and the next: 0, a small number, or infinity if they are far apart."""
+        walked = walks(self.maps[operand], [loop])
+        if walked == {}:
+            return 0
+        return walked[loop][1] if walked and walked[loop][0] == self.innermost[operand] else math.inf
+
+    def crosswise(self, operand: int, lane: int) -> int | None:
+        """The loop along which an operand is adjacent though the lanes are not: a square of both is transposed."""
+        if self.stride(operand, lane) != math.inf:
+            return None
+        return next((loop for loop in self.parallel if self.stride(operand, loop) == 1), None)
+
+    def sharing(self, lane: int) -> list[int]:
+        """Parallel loops whose iterations can share a vector of some input, longest first."""
+        vectors = [self.maps[i].used_dims for i in self.inputs if lane in self.maps[i].used_dims]
+        loops = [loop for loop in self.parallel if loop != lane and any(loop not in used for used in vectors)]
+        return sorted(
+            (loop for loop in loops if is_regular(self.kernel, [loop, lane])), key=lambda loop: -self.extents[loop]
+        )
+
+    def cost(self, lane: int) -> float:
+        """Roughly, instructions per iteration if this loop runs along the lanes."""
+        reductions = self.kernel.reductions
+        summed = math.prod(self.extents[loop] for loop in reductions)
+
+        def access(operand: int, may_transpose: bool) -> float:
+            stride = self.stride(operand, lane)
+            if stride <= 2:
+                return max(stride**2, 0.5)
+            return 3 if may_transpose and self.crosswise(operand, lane) is not None else self.lanes
+
+        per_vector = len(self.body) / 2 + sum(access(i, not reductions) for i in self.inputs)
+        if lane in reductions:
+            per_vector += self.lanes * 8 / summed  # the lanes are summed once for each result
+        else:
+            per_vector += sum(1.25 * access(i, True) for i in self.outputs) / summed
+        return per_vector * math.ceil(self.extents[lane] / self.lanes) / self.extents[lane]
+
+    def block(self, lane: int) -> dict[int, int]:
+        if lane in self.kernel.reductions:
+            sizes = self._partial_sums(lane)
+        elif self._whole_tile_fits(lane):
+            return {loop: self.extents[loop] for loop in self.parallel}
+        elif self.kernel.reductions:
+            sizes = self._accumulators(lane)
+        else:
+            sizes = self._stream(lane)
+        return {loop: min(size, self.extents[loop]) for loop, size in sizes.items()}
+
+    def _whole_tile_fits(self, lane: int) -> bool:
+        rows = math.prod(self.extents[loop] for loop in self.parallel if loop != lane)
+        vectors = rows * math.ceil(self.extents[lane] / self.lanes)
+        # Accumulators need registers of their own. Other values pass through, so that an epilogue stays whole.
+        room = self.registers - 2 if self.kernel.reductions else 2 * self.registers
+        bounded = all(self.kernel.bounds[loop] is not None for loop in self.parallel)
+        return bounded and vectors <= room and is_regular(self.kernel, self.parallel)
+
+    def _partial_sums(self, lane: int) -> dict[int, int]:
+        shared = dict(zip(self.sharing(lane), (4, self.registers // 8 + 1), strict=False))
+        return {**shared, lane: self.lanes * max(1, _INDEPENDENT_CHAINS >> len(shared))}
+
+    def _accumulators(self, lane: int) -> dict[int, int]:
+        shared = self.sharing(lane)
+        if not shared:
+            return {lane: self.lanes * (2 * _INDEPENDENT_CHAINS if is_regular(self.kernel, [lane]) else 1)}
+        room, rows = self.registers - 4, self.extents[shared[0]]
+        width = min(math.ceil(self.extents[lane] / self.lanes), max(self.registers // 8, min(room // rows, 8)))
+        return {lane: self.lanes * width, shared[0]: min(room // width, 8 if width < 4 else 6)}
+
+    def _stream(self, lane: int) -> dict[int, int]:
+        for operand in self.inputs + self.outputs:
+            across = self.crosswise(operand, lane)
+            if across is not None and is_regular(self.kernel, [across, lane]):
+                return {lane: self.lanes, across: self.lanes}
+        return {lane: self.lanes * (_INDEPENDENT_CHAINS if is_regular(self.kernel, [lane]) else 1)}

@@ -1,0 +1,71 @@
+"""Vectorizing many ops, and then joining their vectors up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from payload_ir.core.errors import Refusal
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.target import Target
+from payload_ir.rewrites.canonicalize.transfers import FORWARDING
+from payload_ir.rewrites.decompose import can_decompose, decompose
+from payload_ir.rewrites.driver import apply_patterns
+from payload_ir.rewrites.hoist_subsets import hoist_from
+from payload_ir.rewrites.vectorize import vectorize
+from payload_ir.views.loops import Loop, is_loop
+from payload_ir.views.structured import Structured, is_structured
+
+
+def vectorize_all(
+    rewriter: Rewriter,
+    roots: Sequence[Operation],
+    target: Target,
+    sizes: Sequence[int] | None = None,
+    along: int | None = None,
+    whole: bool = False,
+) -> None:
+    """An op that is named must be vectorized. One that is merely inside a root is left if it cannot be."""
+    nests: dict[Operation, None] = {}
+    loops: dict[Operation, None] = {}
+
+    def one(op: Operation) -> None:
+        around = [outer for outer in op.ancestors() if is_loop(outer)]
+        for part in [op] if is_structured(op) else decompose(rewriter, op):
+            vectorize(rewriter, part, target, _whole_sizes(part) if whole else sizes, along)
+        nests.update(dict.fromkeys(around[-1:]))
+        loops.update(dict.fromkeys(around))
+
+    for root in roots:
+        if is_structured(root) or can_decompose(root):
+            one(root)
+            continue
+        if not root.regions:
+            raise Refusal(
+                f"`{root.name}` cannot be vectorized", root.location, help="name a linalg op, or a loop around one"
+            )
+        for op in [op for op in root.walk_post_order() if is_structured(op) or (can_decompose(op) and not whole)]:
+            with suppress(Refusal), rewriter.transaction():
+                one(op)
+    if not whole:
+        for loop in sorted(loops, key=lambda loop: -len(list(loop.ancestors()))):
+            if loop.name == "scf.for":
+                hoist_from(rewriter, Loop(loop))
+    for nest in nests:
+        apply_patterns(rewriter, nest, FORWARDING, fold=False)
+
+
+def _whole_sizes(op: Operation) -> list[int]:
+    structured = Structured(op)
+    sizes = [max(1, extent) for extent in structured.static_extents if extent is not None]
+    sliding = {
+        len([p for p in map.positions if p is None])
+        for map in structured.maps
+        if not map.is_projected_permutation(True)
+    }
+    if len(sizes) != structured.rank or not sliding <= {1} or (sliding and op.name == "linalg.generic"):
+        raise Refusal(
+            f"`{op.name}` cannot be one vector: it has dynamic sizes or windows", op.location, help="drop `whole`"
+        )
+    return sizes

@@ -1,0 +1,38 @@
+"""A whole schedule on a copy of a payload."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from payload_ir.core.clone import clone
+from payload_ir.core.errors import Error
+from payload_ir.core.ir import Operation
+from payload_ir.core.verify import verify
+from transform_script.interpreter.machine import Applied, Machine
+from transform_script.language import tree as t
+from transform_script.steps.navigation import near
+
+
+def check_params(schedule: t.Schedule, module: Operation, params: Mapping[str, Any]) -> None:
+    declared = [statement.name for statement in t.walk(schedule.body) if isinstance(statement, t.Param)]
+    for name in params.keys() - set(declared):
+        remedy = near(name, declared) or f"its params are: {', '.join(declared) or 'none'}"
+        raise Error(
+            f"the schedule has no param `{name}`", (schedule.body[0] if schedule.body else module).location, help=remedy
+        )
+
+
+def apply_schedule(
+    module: Operation,
+    schedule: t.Schedule | None,
+    params: Mapping[str, Any] | None = None,
+    cpu: str | None = None,
+    observer: Callable[[Machine, Applied], None] | None = None,
+) -> Operation:
+    result = clone(module)
+    schedule = schedule or t.Schedule(())
+    check_params(schedule, module, params or {})
+    Machine(result, params, cpu, observer).run(schedule.body)
+    verify(result)
+    return result

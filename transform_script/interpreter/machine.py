@@ -1,0 +1,252 @@
+"""Statements and expressions."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+from payload_ir.core.errors import UNKNOWN, Error, Location, Note
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.target import Target
+from payload_ir.native.targets import named
+from transform_script.interpreter.handles import Handle, Tracker
+from transform_script.interpreter.operators import bounded, describe, items_of, operate, truth
+from transform_script.interpreter.steps import StepCaller
+from transform_script.language import tree as t
+from transform_script.language.calls import bind
+from transform_script.language.text_writer import expression_text
+from transform_script.steps import all_steps
+from transform_script.steps.declaration import Log
+from transform_script.steps.navigation import near
+from transform_script.steps.values import ELEMENT_TYPES
+
+MAX_STATEMENTS = 100_000
+MAX_CALL_DEPTH = 16
+
+
+class Applied(NamedTuple):
+    """A step that may change the payload has just run."""
+
+    call: t.Call
+    changed: bool
+    seconds: float
+
+
+class LimitError(Error):
+    """A schedule asks for too much. `first_of` does not go on to its next branch."""
+
+
+class _Returned(Exception):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _to_stderr(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+@contextmanager
+def _located(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if error.location is UNKNOWN:
+            error.location = location
+        raise
+
+
+class Machine:
+    """Applies statements to a module in place. `observer` hears of each step, and may raise to stop the run."""
+
+    def __init__(
+        self,
+        module: Operation,
+        params: Mapping[str, Any] | None = None,
+        cpu: str | None = None,
+        observer: Callable[[Machine, Applied], None] | None = None,
+        log: Callable[[str], None] = _to_stderr,
+    ) -> None:
+        self.module, self.params, self.observer = module, params or {}, observer
+        self.rewriter = Rewriter()
+        self.tracker = Tracker(self.rewriter)
+        self.rewriter.listeners.append(self.tracker)
+        self.scope: ChainMap[str, Any] = ChainMap()
+        self.definitions: dict[str, t.Def] = {}
+        self.statements = 0
+        supply: dict[type, Callable[[], object]] = {
+            Rewriter: lambda: self.rewriter,
+            Target: cache(lambda: named(cpu)),
+            Log: lambda: Log(log),
+        }
+        self._caller = StepCaller(module, self.tracker, supply)
+        self._depth = 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """If an exception leaves, the payload, the handles and the names are as they were."""
+        names, definitions = dict(self.scope.maps[0]), dict(self.definitions)
+        try:
+            with self.rewriter.transaction():
+                yield
+        except BaseException:
+            self.scope.maps[0].clear()
+            self.scope.update(names)
+            self.definitions = definitions
+            raise
+
+    def handles(self) -> dict[str, list[Operation]]:
+        """The ops that each name in scope holds now."""
+        return {name: self.tracker.alive(value) for name, value in self.scope.items() if isinstance(value, Handle)}
+
+    def run(self, block: t.Block) -> None:
+        self._count(block[0].location if block else UNKNOWN)
+        for statement in block:
+            with _located(statement.location):
+                self._execute(statement)
+
+    def _count(self, location: Location, amount: int = 1) -> None:
+        self.statements += amount
+        if self.statements > MAX_STATEMENTS:
+            raise LimitError(f"the schedule runs more than the limit of {MAX_STATEMENTS:,} statements", location)
+
+    def _execute(self, statement: t.Statement) -> None:
+        self._count(statement.location)
+        match statement:
+            case t.Run(value, names):
+                self._assign(names, self.evaluate(value), statement)
+            case t.Param(name, default):
+                self.scope[name] = self.params[name] if name in self.params else self.evaluate(default)
+            case t.Require(condition):
+                if not truth(self.evaluate(condition)):
+                    raise Error(
+                        f"the requirement `{expression_text(condition)}` does not hold", help="change the params"
+                    )
+            case t.Return(value):
+                if not self._depth:
+                    raise Error("`return` is outside any `def`")
+                raise _Returned(self.evaluate(value))
+            case t.Def(name):
+                self.definitions[name] = statement
+            case t.For(name, items, body):
+                for item in items_of(self.tracker, self.evaluate(items)):
+                    self.scope[name] = item
+                    self.run(body)
+            case t.Repeat(count, body):
+                self._repeat(self.evaluate(count), body, statement.location)
+            case t.FirstOf(branches):
+                self._first_of(branches)
+            case t.Choose(branches):
+                self.run(branches[0])
+            case t.Optional(body) | t.AnyOrder(body):
+                self.run(body)
+            case t.Include(_, body):
+                with _within(statement.location, "included from here"):
+                    self.run(body)
+
+    def _assign(self, names: tuple[str, ...], value: Any, statement: t.Statement) -> None:
+        if names and value is None:
+            raise Error(f"this gives nothing to call `{names[0]}`", help="drop the name: handles follow their ops")
+        values = items_of(self.tracker, value) if len(names) > 1 else [value] * len(names)
+        if len(values) != len(names):
+            raise Error(f"there are {len(names)} names for {len(values)} items", help="give one name, and index it")
+        for name, item in zip(names, values, strict=True):
+            self.scope[name] = Handle(item.ops, item.time, statement.location) if isinstance(item, Handle) else item
+
+    def _repeat(self, count: Any, body: t.Block, location: Location) -> None:
+        if type(count) is not int or count < 0:
+            raise Error(f"`repeat` needs an integer, 0 or more, not {describe(count)}")
+        self._count(location, count)
+        for _ in range(count):
+            self.run(body)
+
+    def _first_of(self, branches: tuple[t.Block, ...]) -> None:
+        reasons = []
+        for branch in branches:
+            returned = None
+            try:
+                with self.transaction():
+                    try:
+                        self.run(branch)
+                    except _Returned as leaving:
+                        returned = leaving
+            except LimitError:
+                raise
+            except Error as error:
+                reasons += [Note(error.location, error.message), *error.notes]
+                continue
+            if returned is not None:
+                raise returned
+            return
+        raise Error(
+            "every branch of this `first_of` is refused", notes=reasons, help="end it with `or {}` to go on anyway"
+        )
+
+    def evaluate(self, expression: t.Expression) -> Any:
+        with _located(expression.location):
+            match expression:
+                case t.Literal(value):
+                    return value
+                case t.Variable(name):
+                    if name not in self.scope and name not in ELEMENT_TYPES:
+                        raise Error(f"`{name}` is not defined", help=near(name, self.scope))
+                    return self.scope.get(name, name)
+                case t.ListOf(items):
+                    return bounded([self.evaluate(item) for item in items])
+                case t.Operator("if", (chosen, condition, otherwise)):
+                    return self.evaluate(chosen if truth(self.evaluate(condition)) else otherwise)
+                case t.Operator("and" | "or" as symbol, operands):
+                    return (all if symbol == "and" else any)(truth(self.evaluate(operand)) for operand in operands)
+                case t.Operator(symbol, operands):
+                    return operate(self.tracker, symbol, [self.evaluate(operand) for operand in operands])
+            assert isinstance(expression, t.Call)
+            definition = self.definitions.get(expression.name)
+            return self._call_step(expression) if definition is None else self._call_definition(definition, expression)
+
+    def _call_step(self, call: t.Call) -> Any:
+        step = all_steps().get(call.name)
+        if step is None:
+            remedy = near(call.name, [*all_steps(), *self.definitions]) or "`transform-script steps` lists them"
+            raise Error(f"there is no step `{call.name}`", help=remedy)
+        bound = bind(call, [p.name for p in step.parameters], [p.name for p in step.parameters if p.is_required])
+        given = {name: (expression, self.evaluate(expression)) for name, expression in bound.items()}
+        edits, started = self.rewriter.edits, time.perf_counter()
+        result = self._caller.call(step, call, given)
+        if self.observer is not None and not step.is_pure:
+            self.observer(self, Applied(call, self.rewriter.edits != edits, time.perf_counter() - started))
+        return result
+
+    def _call_definition(self, definition: t.Def, call: t.Call) -> Any:
+        defaults = dict(definition.parameters)
+        bound = bind(call, list(defaults), [name for name, default in defaults.items() if default is None])
+        if self._depth == MAX_CALL_DEPTH:
+            raise LimitError(f"calls nest more than {MAX_CALL_DEPTH} deep", help="a `def` cannot call itself for ever")
+        outer = self.scope
+        self.scope = ChainMap({name: self.evaluate(expression) for name, expression in bound.items()}, outer.maps[-1])
+        self._depth += 1
+        try:
+            with _within(call.location, f"in this call of `{call.name}`"):
+                for name, default in definition.parameters:
+                    if name not in bound and default is not None:
+                        self.scope[name] = self.evaluate(default)
+                self.run(definition.body)
+        except _Returned as returned:
+            return returned.value
+        finally:
+            self.scope, self._depth = outer, self._depth - 1
+        return None
+
+
+@contextmanager
+def _within(location: Location, message: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if Note(location, message) not in error.notes:
+            error.notes.append(Note(location, message))
+        raise

@@ -1,0 +1,95 @@
+"""Arithmetic, comparison, indexing and joining, on a schedule's values."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from payload_ir.core.errors import Error
+from transform_script.interpreter.handles import Handle, Tracker
+from transform_script.steps.values import MAX_LIST_LENGTH
+
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv, "%": operator.mod,
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+_KINDS = {
+    Handle: "a handle",
+    list: "a list",
+    str: "a string",
+    bool: "true or false",
+    int: "an integer",
+    float: "a fraction",
+}
+
+
+def describe(value: object) -> str:
+    if type(value) in (int, float, str):
+        return f"{value!r}"[:60]
+    return str(value).lower() if isinstance(value, bool) else _KINDS.get(type(value), "nothing")
+
+
+def truth(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise Error(f"expected true or false, not {describe(value)}", help="compare it, as in `n > 0`")
+    return value
+
+
+def items_of(tracker: Tracker, value: object) -> list[Any]:
+    """A list's items, or a handle of each of a handle's ops."""
+    if isinstance(value, Handle):
+        return [tracker.handle([op], value.definition) for op in tracker.held(value)]
+    if not isinstance(value, list):
+        raise Error(f"expected a handle or a list, not {describe(value)}")
+    return value
+
+
+def _weight(value: object) -> int:
+    """How many values a list holds at any depth. Counting stops at the limit."""
+    count, pending = 0, [value]
+    while pending and count <= MAX_LIST_LENGTH:
+        if isinstance(item := pending.pop(), list):
+            count += len(item)
+            pending += item
+    return count
+
+
+def bounded(items: list[Any]) -> list[Any]:
+    if _weight(items) > MAX_LIST_LENGTH:
+        raise Error(f"this list would pass the limit of {MAX_LIST_LENGTH:,} items")
+    return items
+
+
+def operate(tracker: Tracker, symbol: str, values: Sequence[Any]) -> Any:
+    first, rest = values[0], values[1:]
+    if symbol == "not":
+        return not truth(first)
+    if symbol in ("==", "!="):
+        return (first == rest[0]) == (symbol == "==")
+    if symbol == "+" and all(isinstance(value, Handle) for value in values):
+        return tracker.handle((op for value in values for op in tracker.held(value)), first.definition)
+    if symbol == "+" and all(isinstance(value, list) for value in values):
+        return reduce(lambda a, b: bounded(a + b), values)
+    for value in rest if symbol[0] == "[" else values:
+        if type(value) is not int:
+            raise Error(f"`{symbol}` needs integers, not {describe(value)}")
+    if symbol[0] == "[":
+        return _part(tracker, first, rest[0] if symbol == "[]" else slice(rest[0], rest[1] if rest[1:] else None))
+    if symbol in ("/", "%") and rest[0] == 0:
+        raise Error("this divides by zero")
+    result = reduce(_ARITHMETIC[symbol], values) if rest else -first
+    if result.bit_length() > 63:
+        raise Error("this number does not fit in 64 bits")
+    return result
+
+
+def _part(tracker: Tracker, whole: object, which: int | slice) -> Any:
+    items = tracker.held(whole) if isinstance(whole, Handle) else items_of(tracker, whole)
+    if isinstance(which, int) and not -len(items) <= which < len(items):
+        remedy = f"use 0 to {len(items) - 1}, or -1 for the last" if items else None
+        raise Error(f"there is no item {which}: {describe(whole)} of {len(items)} is indexed", help=remedy)
+    if isinstance(whole, Handle):
+        return tracker.handle([items[which]] if isinstance(which, int) else items[which], whole.definition)
+    return items[which]

@@ -1,0 +1,101 @@
+"""Calling one step: its arguments checked, its edits all or nothing, its refusal put in the schedule's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from attrs import define
+
+from payload_ir.core.errors import UNKNOWN, Error, Note
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from transform_script.interpreter.handles import Cause, Handle, Tracker
+from transform_script.interpreter.operators import describe
+from transform_script.language import tree as t
+from transform_script.language.text_writer import expression_text
+from transform_script.steps.declaration import Parameter, Step
+
+
+@define
+class StepCaller:
+    module: Operation
+    tracker: Tracker
+    supply: Mapping[type, Callable[[], object]]
+
+    @property
+    def rewriter(self) -> Rewriter:
+        return self.tracker.rewriter
+
+    def call(self, step: Step, call: t.Call, given: Mapping[str, tuple[t.Expression, Any]]) -> Any:
+        arguments = {name: self.supply[kind]() for name, kind in step.supplied.items()}
+        for parameter in step.parameters:
+            if parameter.name in given:
+                arguments[parameter.name] = self._argument(step, parameter, *given[parameter.name])
+            elif parameter.kind.ops == "scope":
+                arguments[parameter.name] = [self.module]
+        self.tracker.cause = Cause(step.name, call.location)
+        try:
+            with self.rewriter.transaction():
+                return self._value(step.function(**arguments), call)
+        except Error as error:
+            if error.location is not UNKNOWN:
+                error.notes.insert(0, Note(error.location, error.message))
+                error.message = _headline(step, given)
+            error.location = call.location
+            raise
+
+    def _value(self, result: Any, call: t.Call) -> Any:
+        if isinstance(result, tuple):
+            return [self._value(item, call) for item in result]
+        if isinstance(result, Operation):
+            result = [result]
+        is_handle = isinstance(result, list) and all(isinstance(item, Operation) for item in result)
+        return self.tracker.handle(result, call.location) if is_handle else result
+
+    def _argument(self, step: Step, parameter: Parameter, expression: t.Expression, value: Any) -> Any:
+        kind, text = parameter.kind, expression_text(expression)
+
+        def mismatch(found: str, remedy: str | None = None) -> Error:
+            wanted = kind.description.partition(" (")[0]
+            return Error(
+                f"`{parameter.name}` of `{step.name}` must be {wanted}, but {found}", expression.location, help=remedy
+            )
+
+        handles = value if kind.ops and isinstance(value, list) else [value]
+        if not kind.ops or not all(isinstance(handle, Handle) for handle in handles):
+            plain = self._alive(value, expression) if isinstance(value, Handle) else value
+            if kind.ops or not kind.holds(plain):
+                raise mismatch(f"`{text}` is {describe(value)}" if text != describe(value) else f"it is {text}")
+            return plain
+        ops = list(dict.fromkeys(op for handle in handles for op in self._alive(handle, expression)))
+        if wrong := next((op for op in ops if not kind.holds(op)), None):
+            raise mismatch(
+                f"`{text}` holds `{wrong.name}`", "`tile` returns loops, and `parent` finds those around an op"
+            )
+        if kind.ops == "one" and len(ops) != 1:
+            raise mismatch(f"`{text}` holds {len(ops)}", f"pick one, as in `{text}[-1]`, or use `for`" if ops else None)
+        return ops[0] if kind.ops == "one" else ops
+
+    def _alive(self, handle: Handle, use: t.Expression) -> list[Operation]:
+        held = self.tracker.held(handle)
+        alive = [op for op in held if op not in self.tracker.erased]
+        if held and not alive:
+            cause = self.tracker.erased[held[0]]
+            notes = [
+                Note(handle.definition, "it was defined here"),
+                Note(cause.location, f"`{cause.name}` erased it here"),
+            ]
+            message = f"`{expression_text(use)}` is used after its `{held[0].name}` is gone"
+            raise Error(message, use.location, notes, f"use it before `{cause.name}`, or `match` what took its place")
+        return alive
+
+
+def _headline(step: Step, given: Mapping[str, tuple[t.Expression, Any]]) -> str:
+    """As in "cannot fuse `fill` into `loops[-1]`"."""
+    handles = [(name, expression_text(e)) for name, (e, value) in given.items() if isinstance(value, Handle)]
+    target = next((f" to `{text}`" for _, text in handles[:1]), "")
+    place = "".join(f" {name} `{text}`" for name, text in handles[1:] if name in ("into", "at"))
+    if step.name.startswith("fuse_") and place:
+        return f"cannot fuse `{handles[0][1]}`{place}"
+    return f"cannot apply `{step.name}`{target}{place}"

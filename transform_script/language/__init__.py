@@ -1,0 +1,1 @@
+"""The schedule's syntax tree, and its three spellings."""

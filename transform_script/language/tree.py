@@ -1,0 +1,194 @@
+"""One syntax tree for all spellings. Locations and comments are not part of a node's identity."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from attrs import evolve, field, frozen
+
+from payload_ir.core.errors import UNKNOWN, Error, Location
+from payload_ir.core.text import Printable
+
+MAX_NESTING = 100
+MAX_SCHEDULE_BYTES = 2 << 20
+
+
+@frozen
+class Node:
+    location: Location = field(default=UNKNOWN, eq=False, kw_only=True, repr=False)
+
+
+class Expression(Node):
+    __slots__ = ()
+
+
+@frozen
+class Literal(Expression):
+    value: int | float | bool | str
+
+
+@frozen
+class Variable(Expression):
+    name: str
+
+
+@frozen
+class ListOf(Expression):
+    items: tuple[Expression, ...]
+
+
+@frozen
+class Operator(Expression):
+    """`symbol` is infix or prefix, `[]` (indexing), `[:]` (slicing) or `if` (chosen, condition, otherwise)."""
+
+    symbol: str
+    operands: tuple[Expression, ...]
+
+
+@frozen
+class Call(Expression):
+    """Of a step or a `def`."""
+
+    name: str
+    positional: tuple[Expression, ...] = ()
+    named: tuple[tuple[str, Expression], ...] = ()
+
+
+@frozen
+class Statement(Node):
+    comment: str = field(default="", eq=False, kw_only=True, repr=False)
+    """The lines above it, without their `#`. An empty line stands for a blank one."""
+
+
+Block = tuple[Statement, ...]
+
+
+@frozen
+class Run(Statement):
+    """An expression, and the names that its value is bound to or unpacked into."""
+
+    value: Expression
+    names: tuple[str, ...] = ()
+
+
+@frozen
+class Param(Statement):
+    name: str
+    default: Expression
+    choices: Expression | None = None
+
+
+@frozen
+class Require(Statement):
+    condition: Expression
+
+
+@frozen
+class Return(Statement):
+    value: Expression
+
+
+@frozen
+class Include(Statement):
+    """`body` is the included file, once it has been read."""
+
+    path: str
+    body: Block = field(default=(), eq=False, repr=False)
+
+
+@frozen
+class For(Statement):
+    name: str
+    items: Expression
+    body: Block
+
+
+@frozen
+class Repeat(Statement):
+    count: Expression
+    body: Block
+
+
+@frozen
+class Def(Statement):
+    name: str
+    parameters: tuple[tuple[str, Expression | None], ...]
+    body: Block
+
+
+@frozen
+class FirstOf(Statement):
+    branches: tuple[Block, ...]
+
+
+@frozen
+class Choose(Statement):
+    branches: tuple[Block, ...]
+
+
+@frozen
+class Optional(Statement):
+    body: Block
+
+
+@frozen
+class AnyOrder(Statement):
+    body: Block
+
+
+@frozen
+class Schedule(Printable):
+    """`spelling` is "text", "yaml" or "mlir". `str()` gives the text spelling."""
+
+    body: Block
+    spelling: str = field(default="text", eq=False)
+
+
+def blocks_of(statement: Statement) -> Sequence[Block]:
+    if isinstance(statement, FirstOf | Choose):
+        return statement.branches
+    return [statement.body] if isinstance(statement, Include | For | Repeat | Def | Optional | AnyOrder) else []
+
+
+def with_blocks(statement: Statement, blocks: Sequence[Block]) -> Statement:
+    """The statement with others in place of its `blocks_of`."""
+    if isinstance(statement, FirstOf | Choose):
+        return evolve(statement, branches=tuple(blocks))
+    if isinstance(statement, Include | For | Repeat | Def | Optional | AnyOrder):
+        return evolve(statement, body=blocks[0])
+    return statement
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement, those of included files too, in the order written."""
+    for statement in block:
+        yield statement
+        for inner in blocks_of(statement):
+            yield from walk(inner)
+
+
+def parts_of(node: Node) -> Sequence[Expression]:
+    """The expressions directly in a statement or an expression."""
+    match node:
+        case ListOf(parts) | Operator(_, parts):
+            return parts
+        case Call(_, positional, named):
+            return [*positional, *(value for _, value in named)]
+        case Run(part) | Require(part) | Return(part) | For(_, part) | Repeat(part):
+            return [part]
+        case Param(_, default, choices):
+            return [default, *([choices] if choices else [])]
+        case Def(_, parameters):
+            return [default for _, default in parameters if default]
+    return []
+
+
+def check_nesting(block: Block) -> None:
+    """Everything after the front ends may then recurse."""
+    pending: list[tuple[Node, int]] = [(statement, 1) for statement in block]
+    while pending:
+        node, depth = pending.pop()
+        if depth > MAX_NESTING:
+            raise Error(f"the schedule nests more than {MAX_NESTING} levels deep", node.location)
+        inner = [statement for body in blocks_of(node) for statement in body] if isinstance(node, Statement) else []
+        pending += [(part, depth + 1) for part in (*inner, *parts_of(node))]

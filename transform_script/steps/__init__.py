@@ -1,0 +1,27 @@
+"""The steps: one declaration each, in the files of this folder and in installed plugins."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
+
+from payload_ir.core.errors import Error, Location
+from transform_script.steps.declaration import STEPS, Step
+
+PLUGIN_GROUP = "transform_script.steps"
+
+
+@cache
+def all_steps() -> Mapping[str, Step]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    for plugin in importlib.metadata.entry_points(group=PLUGIN_GROUP):
+        try:
+            plugin.load()
+        except Exception as failure:
+            message = f"the installed step plugin `{plugin.name}` does not load: {failure}"
+            raise Error(message, Location.of_file(plugin.module), help="repair it, or uninstall it") from failure
+    return STEPS

@@ -1,0 +1,70 @@
+"""Steps that restructure loops."""
+
+from __future__ import annotations
+
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites import forall_to_for as serial
+from payload_ir.rewrites import hoist_subsets as hoisting
+from payload_ir.rewrites import peel as peeling
+from payload_ir.rewrites import unroll as unrolling
+from payload_ir.views.loops import Loop
+from transform_script.steps.declaration import Flag, Loops, Positive, Scope, step
+
+
+@step(example="rest = peel(loops[0])")
+def peel(rewriter: Rewriter, target: Loops, front: Flag = False) -> list[Operation]:
+    """Move a loop's short last trip into a loop of its own, and return that; with `front`, its first trip.
+
+    The handle keeps the main loop. If the step divides the range there is nothing to peel, and the result is empty.
+
+        for i in 0..10 step 4: f(i, min(4, 10 - i))   ->   for i in 0..8 step 4: f(i, 4)
+                                                           for i in 8..10 step 4: f(i, 10 - i)
+    """
+    return [rest for loop in target if (rest := peeling.peel(rewriter, loop, front))]
+
+
+@step(example="unroll(loops[-1], 4)")
+def unroll(rewriter: Rewriter, target: Loops, factor: Positive) -> None:
+    """Repeat a loop's body `factor` times per trip; a remainder loop runs what is left.
+
+    A loop of at most `factor` trips goes altogether.
+
+        for i in 0..7: f(i)   ->   for i in 0..6 step 2: f(i); f(i + 1)
+                                   f(6)
+    """
+    for loop in sorted(target, key=lambda loop: -len(list(loop.ancestors()))):
+        unrolling.unroll(rewriter, loop, factor)
+
+
+@step(example="loops = forall_to_for(blocks)")
+def forall_to_for(rewriter: Rewriter, target: Loops) -> list[Operation]:
+    """Turn a parallel loop into serial loops, and return them, outermost first.
+
+    forall (i, j) in (4, 8): f(i, j)   ->   for i in 0..4: for j in 0..8: f(i, j)
+    """
+    return [loop for forall in target for loop in serial.forall_to_for(rewriter, forall)]
+
+
+@step(example="promote_if_one_iteration(loops)")
+def promote_if_one_iteration(rewriter: Rewriter, target: Loops) -> None:
+    """Replace each loop that is known to run exactly once by its body. Others stay.
+
+    for i in 3..4: f(i)   ->   f(3)
+    """
+    for op in target:
+        if all(span.trips == 1 for span in Loop(op).ranges):
+            for loop in serial.forall_to_for(rewriter, op) if Loop(op).is_parallel else [op]:
+                unrolling.inline_single_trip(rewriter, loop)
+
+
+@step(example="hoist_subsets()")
+def hoist_subsets(rewriter: Rewriter, target: Scope) -> None:
+    """Carry a slice or a vector through a loop, where every trip reads and writes that same part of a tensor or buffer.
+
+    for k: c[0:8] = c[0:8] + f(k)   ->   v = c[0:8]
+                                         for k: v = v + f(k)
+                                         c[0:8] = v
+    """
+    for root in target:
+        hoisting.hoist_subsets(rewriter, root)

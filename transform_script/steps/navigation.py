@@ -1,0 +1,125 @@
+"""Steps that find ops, and that show or label them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+from payload_ir.core.attributes import UNIT, Attribute, IntegerAttr, StringAttr
+from payload_ir.core.errors import Error, Refusal
+from payload_ir.core.ir import SEGMENT_SIZES, Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import I1
+from payload_ir.views.loops import Loop, is_loop
+from payload_ir.views.structured import is_structured
+from transform_script.steps.declaration import Anything, Count, Flag, Log, Name, Names, Ops, Positive, Scope, step
+
+
+def near(word: str, known: Iterable[str]) -> str | None:
+    """A remedy that names the closest of the known words, if any is close."""
+    spellings = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), spellings, n=3)
+    close = close or [name for name in spellings if name.endswith(f".{word.lower()}")]
+    return f"did you mean {' or '.join(f'`{spellings[name]}`' for name in close)}?" if close else None
+
+
+def _as_attribute(value: object) -> Attribute:
+    if isinstance(value, int):
+        return IntegerAttr(int(value), I1) if isinstance(value, bool) else IntegerAttr(value)
+    if value is not None and not isinstance(value, str):
+        raise Error("an attribute's value must be an integer, a string, true or false")
+    return UNIT if value is None else StringAttr(value)
+
+
+def _has(op: Operation, name: str, value: object) -> bool:
+    found = op.attributes.get(name)
+    return found is not None and (value is None or getattr(found, "value", None) == value)
+
+
+@step(example='matmul = match("linalg.matmul")')
+def match(
+    name: Names | None = None,
+    *,
+    attribute: Name | None = None,
+    value: Anything = None,
+    within: Scope,
+    allow_empty: Flag = False,
+) -> list[Operation]:
+    """The ops of a name, or of any of several, in program order.
+
+    `attribute` keeps those that have it, with that `value` if one is given. `within` searches inside other ops. Finding
+    nothing is an error unless `allow_empty` is set.
+    """
+    names = [name] if isinstance(name, str) else name
+    searched = list(dict.fromkeys(op for root in within for op in root.walk() if op is not root))
+    named = [op for op in searched if names is None or op.name in names]
+    found = [op for op in named if attribute is None or _has(op, attribute, value)]
+    if found or allow_empty:
+        return found
+    if named and attribute is not None:
+        remedy = near(attribute, {key for op in named for key in op.attributes} - {attribute})
+        raise Error(f"no op has the attribute `{attribute}`{'' if value is None else f' = {value}'}", help=remedy)
+    present = dict.fromkeys(op.name for op in searched)
+    listed = ", ".join([op.name for op in {op.name: op for op in searched if is_structured(op)}.values()] or present)
+    remedy = near(next(iter(names or [""]), ""), present) or f"there are: {listed or 'no ops'}"
+    raise Error(f"there is no `{'` or `'.join(names or ['op'])}` here", help=remedy)
+
+
+@step(example="fill = producer(matmul, operand=2)")
+def producer(target: Ops, operand: Count = 0) -> list[Operation]:
+    """The op that computes an operand, seen through slices and the values that loops carry."""
+    found = []
+    for op in target:
+        if operand >= len(op.operands):
+            raise Refusal(f"`{op.name}` has only {len(op.operands)} operands", op.location, help="they count from 0")
+        value = op.operands[operand]
+        while True:
+            loop = None if value.op else value.block.op
+            if view := value.defined_by("tensor.extract_slice", "tensor.cast", "memref.subview"):
+                value = view.operands[0]
+            elif loop is not None and is_loop(loop) and value in Loop(loop).carried:
+                value = Loop(loop).inits[Loop(loop).carried.index(value)]
+            else:
+                break
+        if value.op is None:
+            raise Refusal(f"operand {operand} of `{op.name}` is an argument, so no op computes it", op.location)
+        found.append(value.op)
+    return found
+
+
+@step(example="bias = consumers(matmul)")
+def consumers(target: Ops, result: Count | None = None) -> list[Operation]:
+    """The ops that use any result, or that one, in program order."""
+    results = [value for op in target for value in op.results if result in (None, value.position)]
+    users = {user for value in results for user in value.users}
+    return sorted(users, key=lambda user: [op.order for op in reversed([user, *user.ancestors()])])
+
+
+@step(example='rows = parent(matmul, "scf.for", level=2)')
+def parent(target: Ops, name: Names | None = None, level: Positive = 1) -> list[Operation]:
+    """The op around each op. With `name`, only ops of that name count; `level` 2 is the next one out."""
+    names, found = [name] if isinstance(name, str) else name, []
+    for op in target:
+        around = [outer for outer in op.ancestors() if names is None or outer.name in names]
+        if len(around) < level:
+            listed = ", ".join(outer.name for outer in op.ancestors()) or "nothing"
+            raise Refusal(f"`{op.name}` has no such parent", op.location, help=f"it is inside {listed}")
+        found.append(around[level - 1])
+    return found
+
+
+@step(example='annotate(matmul, "hot")')
+def annotate(rewriter: Rewriter, target: Ops, name: Name, value: Anything = None) -> None:
+    """Give ops an attribute that `match` can find."""
+    for op in target:
+        if not name or name == SEGMENT_SIZES or any(name == property.name for property in op.definition.properties):
+            raise Refusal(
+                f"`{name}` cannot label `{op.name}`: it could change its meaning", op.location, help="pick another name"
+            )
+        rewriter.set_attribute(op, name, _as_attribute(value))
+
+
+@step(name="print", example='print(matmul, "after tiling")')
+def print_ops(log: Log, target: Scope, title: Name | None = None) -> None:
+    """Show ops, or the whole module, on standard error."""
+    log.write("\n".join([*([f"// {title}"] if title else []), *map(str, target)]))

@@ -1,0 +1,80 @@
+"""Steps that make vector code, and that prepare for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from payload_ir.core.errors import Refusal
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.target import Target
+from payload_ir.rewrites import fuse_elementwise as elementwise
+from payload_ir.rewrites.vectorize import hints
+from payload_ir.rewrites.vectorize.scopes import vectorize_all
+from payload_ir.views.structured import is_structured
+from transform_script.steps.declaration import Count, Flag, Ops, Positive, Positives, Scope, step
+
+
+@step(example="vectorize(matmul)")
+def vectorize(
+    rewriter: Rewriter,
+    cpu: Target,
+    target: Scope,
+    sizes: Positives | None = None,
+    along: Count | None = None,
+    whole: Flag = False,
+) -> None:
+    """Turn structured ops into vector code for the processor. Given a loop or the module, take all that can be.
+
+    A tile that fits the registers becomes one block of vectors; a larger op gets loops over such blocks. Reduction
+    loops go innermost and keep their sums in registers, as do the loops that `tile` made around the op. Any size
+    works: what is left at an edge is a shorter vector. `along` is the loop that runs along the lanes, and `sizes` the
+    block; by default both are chosen. With `whole`, each op of static size is a single block.
+
+        c[0:6, 0:16] += a[0:6, :] @ b[:, 0:16]   ->   v = c[0:6, 0:16]
+                                                      for k: v += a[0:6, k] * b[k, 0:16]
+                                                      c[0:6, 0:16] = v
+    """
+    vectorize_all(rewriter, target, cpu, sizes, along, whole)
+
+
+@step(example="fuse_elementwise()")
+def fuse_elementwise(rewriter: Rewriter, target: Scope) -> None:
+    """Merge elementwise ops into the ops that read them, so that the tensors between are never stored.
+
+    It merges among the given ops, or those inside them, and moves reshapes out of the way. Nothing costly is computed
+    twice. The handles of merged ops all hold the result.
+
+        t = x - m; e = exp(t); s = sum(e)   ->   e, s = (exp(x - m), and its sum), in one pass
+    """
+    ops = dict.fromkeys(op for root in target for op in ([root] if is_structured(root) else root.walk()))
+    elementwise.fuse_elementwise(rewriter, sorted(ops, key=position_of))
+
+
+def _structured(ops: Sequence[Operation]) -> Sequence[Operation]:
+    for op in ops:
+        if not is_structured(op):
+            raise Refusal(f"`{op.name}` is not a structured op", op.location, help="give the hint before `vectorize`")
+    return ops
+
+
+@step(example="prefetch(exp, operand=0, ahead=4096)")
+def prefetch(rewriter: Rewriter, target: Ops, operand: Count, ahead: Positive) -> None:
+    """While an op's vector code walks an operand, fetch the memory `ahead` bytes further on. Results do not change.
+
+    Put it on the op that computes most, one row or panel ahead, so that memory and arithmetic overlap.
+    """
+    for op in _structured(target):
+        if operand >= len(op.operands):
+            raise Refusal(f"`{op.name}` has only {len(op.operands)} operands", op.location, help="they count from 0")
+        hints.hint_prefetch(rewriter, op, operand, ahead)
+
+
+@step(example="stream(normalize)")
+def stream(rewriter: Rewriter, target: Ops) -> None:
+    """Have an op's vector code write straight to memory, past the caches. Results do not change.
+
+    That saves reading each cache line before it is written. It pays for a large result that is not read again soon.
+    """
+    for op in _structured(target):
+        hints.hint_nontemporal(rewriter, op)
