@@ -1,0 +1,93 @@
+"""Steps that cut ops into tiles, bring their neighbours into the loops, and pack their operands."""
+
+from __future__ import annotations
+
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites import fuse_consumer as consumer_fusion
+from payload_ir.rewrites import fuse_producer as producer_fusion
+from payload_ir.rewrites import pack_operand as packing
+from payload_ir.rewrites import tile as tiling
+from payload_ir.rewrites import tile_and_fuse as greedy_fusion
+from transform_script.steps.declaration import Count, Counts, Flag, Loop, Ops, step
+
+
+@step(example="rows, columns = tile(matmul, sizes=[6, 16])")
+def tile(
+    rewriter: Rewriter, target: Ops, sizes: Counts, order: Counts | None = None, parallel: Flag = False
+) -> list[Operation]:
+    """Cut each op into loops over tiles, and return the loops, outermost first. The handle then holds the tile.
+
+    There is a size for each of the op's loops; 0 or none leaves that one whole, and a size need not divide. `order`
+    lists the op's loops from the outermost. With `parallel`, there is one `scf.forall` for them all.
+
+        c = a @ b   ->   for i in 0..M step 6:
+                           for j in 0..N step 16:
+                             c[i:+6, j:+16] = a[i:+6, :] @ b[:, j:+16]
+    """
+    return [loop for op in target for loop in tiling.tile(rewriter, op, sizes, order, parallel).loops]
+
+
+@step(example="blocks = tile_and_fuse(divide, sizes=[4], parallel=true)")
+def tile_and_fuse(
+    rewriter: Rewriter,
+    target: Ops,
+    sizes: Counts,
+    order: Counts | None = None,
+    parallel: Flag = False,
+    only: Ops | None = None,
+    skip: Ops | None = None,
+) -> list[Operation]:
+    """Like `tile`, and then fuse every producer that legally can be, as far out as its tile stays the same.
+
+    A producer whose tile is the same on every trip stays outside. `only` and `skip` limit the producers.
+
+        e = exp(x)      ->   for i in 0..M step 4:
+        s = sum(e)             e = exp(x[i:+4, :]); s = sum(e)
+        y = e / s              y[i:+4, :] = e / s
+    """
+    allowed, skipped = None if only is None else set(only), set(skip or ())
+
+    def wanted(op: Operation) -> bool:
+        return (allowed is None or op in allowed) and op not in skipped
+
+    nests = (greedy_fusion.tile_and_fuse(rewriter, op, sizes, order, parallel, wanted=wanted) for op in target)
+    return [loop for nest in nests for loop in nest.loops]
+
+
+@step(example="fuse_producer(fill, into=loops[-1])")
+def fuse_producer(rewriter: Rewriter, target: Ops, into: Loop) -> None:
+    """Compute, in each trip of a loop, just what that trip reads of each op. The handle then holds the tiles.
+
+    It reaches through slices, reshapes and the values that loops carry, at any depth.
+
+        t = exp(x)                            ->   for i in 0..M step 4:
+        for i in 0..M step 4: f(t[i:+4])             f(exp(x[i:+4]))
+    """
+    producer_fusion.fuse_producers(rewriter, target, into)
+
+
+@step(example="fuse_consumer(relu, into=loops[-1])")
+def fuse_consumer(rewriter: Rewriter, target: Ops, into: Loop) -> None:
+    """Run each op that reads a loop's result inside that loop, on every finished tile. The handle then holds the tile.
+
+    for i in 0..M step 4: t[i:+4] = f(i)   ->   for i in 0..M step 4:
+    y = exp(t)                                    y[i:+4] = exp(f(i))
+    """
+    for op in sorted(target, key=producer_fusion.position_of):
+        consumer_fusion.fuse_consumer(rewriter, op, into)
+
+
+@step(example="copy = pack_operand(matmul, operand=1, at=blocks)")
+def pack_operand(
+    rewriter: Rewriter, target: Ops, operand: Count = 1, at: Loop | None = None, order: Counts | None = None
+) -> list[Operation]:
+    """Copy the tiles of an input into one contiguous tensor, once per trip of `at`, and return the ops that copy.
+
+    Without `at`, it is copied once before the whole nest, in parallel. The tile's dimensions go in `order`, or else
+    reductions first. A transpose, pad, broadcast, cast or scaling that produces the operand becomes part of the copy.
+
+        for i: for j: f(b[:, j:+16])   ->   for j: p[j / 16] = b[:, j:+16]
+                                            for i: for j: f(p[j / 16])
+    """
+    return [copy for op in target for copy in packing.pack_operand(rewriter, op, operand, at, order)]
