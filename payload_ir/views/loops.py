@@ -15,7 +15,7 @@ from payload_ir.views.constants import integer_of
 from payload_ir.views.indices import Index, as_value, linear, merge_mixed, split_mixed
 
 _FORALL_PARTS = ("LowerBound", "UpperBound", "Step")
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
 def is_loop(op: Operation) -> bool:
@@ -134,8 +134,8 @@ def build_if(
 def compare(rewriter: Rewriter, predicate: str, left: Linear | Index, right: Linear | Index) -> Value:
     """An `arith.cmpi`."""
     operands = [as_value(rewriter, left), as_value(rewriter, right)]
-    return rewriter.value("arith.cmpi", operands, I1, predicate=IntegerAttr(_PREDICATES.index(predicate)))
+    return rewriter.value("arith.cmpi", operands, I1, predicate=IntegerAttr(PREDICATES.index(predicate)))
 
 
 def predicate_of(comparison: Operation) -> str:
-    return _PREDICATES[comparison.attribute("predicate", IntegerAttr).value]
+    return PREDICATES[comparison.attribute("predicate", IntegerAttr).value]

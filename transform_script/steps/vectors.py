@@ -9,6 +9,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.target import Target
 from payload_ir.rewrites import fuse_elementwise as elementwise
+from payload_ir.rewrites.fuse_producer import position_of
 from payload_ir.rewrites.vectorize import hints
 from payload_ir.rewrites.vectorize.scopes import vectorize_all
 from payload_ir.views.structured import is_structured
