@@ -49,7 +49,7 @@ class Printer:
 
     def token(self, text: str) -> None:
         """Add text, after a space unless punctuation makes that look wrong."""
-        last = self.parts[-1] if self.parts else ""
+        last = next((part for part in reversed(self.parts) if part), "")
         hugs = text[:1] in _CLOSERS or not last or last[-1] in _OPENERS or last[-1] == " "
         self.write(text if hugs or (text[:1] in _OPENERS and not last.endswith(_SPACED)) else f" {text}")
 
@@ -73,7 +73,9 @@ class Printer:
         return ", ".join(f"{self.name(value)}: {type_text(value.type)}" for value in values)
 
     def label(self, block: Block) -> str:
-        return self._labels.setdefault(block, f"^bb{len(self._labels)}")
+        if block not in self._labels and block.region is not None:
+            self._labels.update((sibling, f"^bb{number}") for number, sibling in enumerate(block.region.blocks))
+        return self._labels[block]
 
     def attr_dict(self, op: Operation, hidden: Collection[str] = (), keyword: bool = False) -> None:
         shown = {k: v for k, v in op.attributes.items() if k not in hidden and k != SEGMENT_SIZES}

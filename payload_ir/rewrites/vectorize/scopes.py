@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
+from payload_ir.core.definition import Trait
 from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
@@ -48,12 +49,14 @@ def vectorize_all(
         for op in [op for op in root.walk_post_order() if is_structured(op) or (can_decompose(op) and not whole)]:
             with suppress(Refusal), rewriter.transaction():
                 one(op)
+        if root.has(Trait.ISOLATED):
+            nests = {nest: None for nest in (*nests, root) if not root.contains(nest)}
     if not whole:
         for loop in sorted(loops, key=lambda loop: -len(list(loop.ancestors()))):
             if loop.name == "scf.for":
                 hoist_from(rewriter, Loop(loop))
     for nest in nests:
-        apply_patterns(rewriter, nest, FORWARDING, fold=False)
+        apply_patterns(rewriter, nest, FORWARDING)
 
 
 def _whole_sizes(op: Operation) -> list[int]:

@@ -1,0 +1,1 @@
+"""Finding good schedules: a first suggestion, and a search by measuring."""
