@@ -10,7 +10,7 @@ from attrs import evolve
 
 from payload_ir.core.errors import Error, Location, Note, Source
 from payload_ir.core.files import read_source
-from transform_script.language import text_writer  # noqa: F401 (it makes `str(schedule)` work)
+from transform_script.language import text_writer
 from transform_script.language import tree as t
 from transform_script.language.text import read_text
 
@@ -24,7 +24,20 @@ def spelling_of(path: str | os.PathLike[str]) -> str:
 
 
 def _reader(spelling: str) -> Callable[[Source], t.Block]:
+    if spelling == "yaml":
+        from transform_script.language.yaml_reader import read_yaml
+
+        return read_yaml
     return read_text
+
+
+def write_schedule(schedule: t.Schedule, spelling: str) -> str:
+    """As YAML if that is the spelling, and otherwise as text."""
+    if spelling == "yaml":
+        from transform_script.language.yaml_writer import write_yaml
+
+        return write_yaml(schedule)
+    return text_writer.write_text(schedule)
 
 
 def load_schedule(path: str | os.PathLike[str]) -> t.Schedule:
