@@ -46,7 +46,7 @@ def partition(rewriter: Rewriter, loop: Loop, position: int) -> Update:
     update = _update_of(loop, position)
     accesses = None if update else _accesses_of(loop, position)
     box = update.box if update else _footprint(loop, carried, accesses)
-    if revisits(loop, box):
+    if all(revisits(loop, part) for part in [box, *map(box_of, accesses.slices if accesses else ())]):
         raise Revisited("this loop updates the same tile on every trip", loop.op.location)
     if tiled_by(loop, box) != whole_box(carried) or not (update or (accesses and not loop.is_parallel)):
         raise Refusal(
