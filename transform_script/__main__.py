@@ -1,0 +1,3 @@
+from transform_script.cli import main
+
+main(prog_name="transform-script")

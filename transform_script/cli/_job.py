@@ -1,0 +1,59 @@
+"""A payload and a schedule, as a command line names them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+import payload_ir
+import transform_script
+from payload_ir.core.errors import Error, Location
+from payload_ir.core.ir import Operation
+from transform_script.interpreter.apply import apply_schedule
+from transform_script.interpreter.machine import Applied, Machine
+from transform_script.language import tree as t
+from transform_script.language.files import spelling_of
+
+AUTO = "auto"
+
+
+def load_payload(path: str) -> Operation:
+    if Path(path).suffix.lower() in (".tfs", ".yaml", ".yml"):
+        remedy = "the payload comes first, and the schedule after `-s`"
+        raise Error("this is a schedule, where a payload is expected", Location.of_file(path), help=remedy)
+    return payload_ir.load(path)
+
+
+def output_spelling(path: str) -> str:
+    if spelling_of(path) == "mlir":
+        raise click.BadParameter("a schedule can be written as .tfs or .yaml, not as .mlir", param_hint="-o")
+    return spelling_of(path)
+
+
+class Job:
+    def __init__(self, payload: str, schedule: str | None, settings: Mapping[str, str], cpu: str | None) -> None:
+        if payload == schedule == "-":
+            raise click.UsageError("only one of the payload and the schedule can come from standard input")
+        self.module, self.cpu = load_payload(payload), cpu
+        self.schedule: t.Schedule | None = None
+        if schedule == AUTO:
+            self.schedule = transform_script.suggest(self.module, cpu=cpu)
+        elif schedule is not None:
+            self.schedule = transform_script.load(schedule)
+        self.params = {name: _value_of(name, text, cpu) for name, text in settings.items()}
+
+    def apply(self, observer: Callable[[Machine, Applied], None] | None = None) -> Operation:
+        return apply_schedule(self.module, self.schedule, self.params, self.cpu, observer)
+
+
+def _value_of(name: str, text: str, cpu: str | None) -> Any:
+    """An expression of the text syntax. A bare word is a string."""
+    match transform_script.parse(f"value = {text}", f"<--set {name}>").body:
+        case [t.Run(t.Variable(word))]:
+            return word
+        case [t.Run(expression)]:
+            return Machine(payload_ir.parse("module {}"), cpu=cpu).evaluate(expression)
+    raise click.BadParameter(f"`{text}` is not one value", param_hint="--set")

@@ -1,0 +1,61 @@
+"""Writing results. A file is replaced only by a complete one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from payload_ir.core.errors import Error, Location
+
+STANDARD = "-"
+
+
+def write_output(path: str, contents: str | bytes) -> None:
+    write_outputs({path: contents})
+
+
+def write_outputs(files: Mapping[str, str | bytes]) -> None:
+    """None is replaced until all are written."""
+    with ExitStack() as drafts:
+        for path, contents in files.items():
+            data = contents.encode(errors="surrogateescape") if isinstance(contents, str) else contents
+            drafts.enter_context(_reporting(path))
+            if path == STANDARD:
+                sys.stdout.flush()
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+            else:
+                drafts.enter_context(_draft(path)).write_bytes(data)
+
+
+@contextmanager
+def _reporting(path: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as failure:
+        name = "<stdout>" if path == STANDARD else path
+        raise Error(f"cannot write this file: {failure.strerror}", Location.of_file(name)) from None
+
+
+@contextmanager
+def _draft(path: str) -> Iterator[Path]:
+    """Where to write what becomes `path` on success."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must not be replaced
+        yield Path(path)
+        return
+    target = Path(os.path.realpath(path))
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
+        draft = Path(folder, target.name)
+        if target.exists():
+            target.open("ab").close()  # a read-only file stays as it is
+            draft.touch()
+            shutil.copymode(target, draft)
+        yield draft
+        draft.replace(target)

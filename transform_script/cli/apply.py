@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from transform_script.cli import _options as options
+
+if TYPE_CHECKING:
+    from transform_script.interpreter.machine import Applied, Machine
+
+
+@click.command("apply")
+@options.scheduling
+@options.output("Where to write.  [default: standard output]", default="-")
+@click.option("--emit", type=click.Choice(["mlir", "llvm", "asm"]), default="mlir", help="What to write.")
+@click.option("--check", is_flag=True, help="Run the payload after each step, and name the first to change a result.")
+@click.option("--print-after-each", is_flag=True, help="Show the payload after each step, on standard error.")
+@click.option("--stop-after", type=click.IntRange(1), metavar="LINE", help="Leave out the steps after this line.")
+@click.option("--timing", is_flag=True, help="Show how long each step took, on standard error.")
+@options.compiling
+@options.inputs
+def command(
+    payload: str,
+    schedule: str | None,
+    settings: dict[str, str],
+    cpu: str | None,
+    output: str,
+    emit: str,
+    check: bool,
+    print_after_each: bool,
+    stop_after: int | None,
+    timing: bool,
+    entry: str | None,
+    threads: int | None,
+    **inputs: Any,
+) -> None:
+    """Print the scheduled payload, or the code that it compiles to."""
+    import payload_ir
+    from transform_script.cli import _watching
+    from transform_script.cli._job import Job
+    from transform_script.cli._output import write_output
+
+    job = Job(payload, schedule, settings, cpu)
+    if stop_after is not None:
+        _watching.stop_after(job, stop_after)
+    steps: list[Applied] = []
+    watchers: list[Callable[[Machine, Applied], None]] = [lambda _, applied: steps.append(applied)]
+    if print_after_each:
+        watchers.append(_watching.print_payload)
+    if check:
+        watchers.append(checker := _watching.ResultCheck(job, entry, threads, **inputs))
+
+    def observe(machine: Machine, applied: Applied) -> None:
+        for watcher in watchers:
+            watcher(machine, applied)
+
+    module = job.apply(observe)
+    if timing:
+        _watching.print_timing(steps)
+    if check:
+        click.echo(f"the results are the same after each step that changed the payload ({checker.checked})", err=True)
+    if emit == "mlir":
+        write_output(output, str(module))
+    else:
+        kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu)
+        write_output(output, kernel.llvm if emit == "llvm" else kernel.assembly)

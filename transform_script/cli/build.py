@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from transform_script.cli import _options as options
+
+
+@click.command("build")
+@options.scheduling
+@options.output("The object file. Its name is the C function's too.", "NAME.o", required=True)
+@options.compiling
+def command(
+    payload: str,
+    schedule: str | None,
+    settings: dict[str, str],
+    cpu: str | None,
+    output: str,
+    entry: str | None,
+    threads: int | None,
+) -> None:
+    """Write an object file, and NAME.h beside it.
+
+    Link it with `cc main.c NAME.o -lm -lpthread`.
+    """
+    from payload_ir.native.objects import build_object
+    from transform_script.cli._job import Job
+    from transform_script.cli._output import write_outputs
+
+    path = Path(output)
+    if output == "-" or path.name in ("", "..") or path.suffix.lower() == ".h":
+        raise click.BadParameter("give the name of an object file, such as kernel.o", param_hint="-o")
+    built = build_object(Job(payload, schedule, settings, cpu).apply(), path.stem, entry, threads, cpu)
+    write_outputs({output: built.object, str(path.with_suffix(".h")): built.header})

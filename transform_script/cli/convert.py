@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+import click
+
+from transform_script.cli import _options as options
+
+
+@click.command("convert")
+@click.argument("schedule")
+@options.output("A .tfs or .yaml file.  [default: standard output]", "OUT", default="-")
+@click.option("--to", type=click.Choice(["text", "yaml"]), help="The spelling.  [default: by the ending of OUT]")
+def command(schedule: str, output: str, to: str | None) -> None:
+    """Write a schedule in another spelling.
+
+    It turns YAML into text and back, and an upstream script into either.
+    """
+    import transform_script
+    from transform_script.cli._job import output_spelling
+    from transform_script.cli._output import write_output
+    from transform_script.language.files import write_schedule
+
+    spelling = to or output_spelling(output)
+    write_output(output, write_schedule(transform_script.load(schedule), spelling))

@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import click
+
+from transform_script.cli import _options as options
+
+
+@click.command("run")
+@options.scheduling
+@options.output("Save the results as result0, result1, ...  [default: print them]", "OUT.npz")
+@click.option("--engine", type=click.Choice(["native", "reference"]), default="native", show_default=True)
+@options.compiling
+@options.inputs
+def command(
+    payload: str,
+    schedule: str | None,
+    settings: dict[str, str],
+    cpu: str | None,
+    output: str | None,
+    engine: str,
+    entry: str | None,
+    threads: int | None,
+    **inputs: Any,
+) -> None:
+    """Run the scheduled payload.
+
+    The reference engine is slow, and reports access out of bounds, use after free and races.
+    """
+    import numpy as np
+
+    import payload_ir
+    from payload_ir import calling, evaluate
+    from transform_script.cli._arguments import arguments_for
+    from transform_script.cli._job import Job
+    from transform_script.cli._output import write_output
+
+    job = Job(payload, schedule, settings, cpu)
+    module = job.apply()
+    # Sizes that must agree show best in the unscheduled payload.
+    arguments = arguments_for(calling.Signature(calling.find_entry(job.module, entry)), **inputs)
+    is_native = engine == "native"
+    kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu) if is_native else evaluate.prepare(module, entry)
+    returned = kernel(*arguments)
+    results = {f"result{i}": array for i, array in enumerate(returned if isinstance(returned, tuple) else [returned])}
+    if output is None:
+        lines = (
+            f"{name}: {a.dtype}{list(a.shape)}\n{np.array2string(a, threshold=200)}\n" for name, a in results.items()
+        )
+        write_output("-", "".join(lines))
+    else:
+        np.savez(archive := io.BytesIO(), **results)
+        write_output(output, archive.getvalue())
