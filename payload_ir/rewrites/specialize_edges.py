@@ -49,6 +49,8 @@ def _version(rewriter: Rewriter, size: Operation, block: Block, settled: set[Ope
     terms = _terms(size)
     if len(terms) < 2 or terms[0].terms or block.terminator.successors or any(block.terminator.captured()):
         return False
+    if not any(weight < 0 for weight in terms[-1].terms.values()):  # a clamp, and not what is left of a range
+        return False
     rest = [op for op in block.without_terminator() if size.is_before(op)]
     inside = [inner for op in rest for inner in op.walk()]
     if len(inside) > _MAX_COPIED_OPS or not any(op.name in (READ, WRITE) for op in inside):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from payload_ir.core.affine import Dim
 from payload_ir.core.attributes import DenseArrayAttr, DialectAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -25,7 +26,7 @@ Leaf = Callable[[Spans, list[Value]], list[Value]]
 
 
 class Nest:
-    """Parallel loops run outside and reductions inside, in their order, so that sums stay in registers."""
+    """Parallel loops run outside and reductions inside, so that sums stay in registers."""
 
     def __init__(self, rewriter: Rewriter, kernel: Kernel, plan: Plan) -> None:
         self.rewriter, self.kernel, self.plan = rewriter, kernel, plan
@@ -41,6 +42,15 @@ class Nest:
 
     def _lanes_last(self, loops: Sequence[int]) -> list[int]:
         return sorted(loops, key=lambda loop: (loop,) == self.plan.axes[-1:])
+
+    def _reduction_order(self) -> Sequence[int]:
+        """Windows go outermost where order is free: neighbouring taps share loads, and holding those spills the sums."""
+        if not self.kernel.combiners:
+            return self.kernel.reductions
+        forms = [form for map in self.structured.maps for form in map.forms if len(form.terms) > 1]
+        return self._lanes_last(
+            sorted(self.kernel.reductions, key=lambda loop: all(Dim(loop) not in f.terms for f in forms))
+        )
 
     def _segments(self, loop: int) -> Iterator[tuple[Linear, Linear | None, int, bool]]:
         """Runs of equal blocks: the start, the end if it takes a loop, the size, and whether the block is cut short."""
@@ -93,8 +103,7 @@ class Nest:
                 shape = tuple(spans[axis].size if axis in spans else self.plan.sizes[axis] for axis in self.plan.axes)
                 type = VectorType(shape, element_of(destinations[i].type))
                 state[i] = constant(rewriter, kernel.combiners[i].neutral, type)
-        reductions = self._lanes_last(kernel.reductions) if self.splits_sums else kernel.reductions
-        state = self._over(reductions, spans, state, self._step)
+        state = self._over(self._reduction_order(), spans, state, self._step)
         for i in kernel.accumulators:
             total = self._sum_lanes(i, state[i], initial[i]) if self.splits_sums else state[i]
             state[i] = self._write(i, total, destinations[i], block)

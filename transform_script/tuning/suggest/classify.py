@@ -85,7 +85,9 @@ def classify(op: Operation) -> Work | None:
     if not any(structured.reductions):
         kind = Kind.ELEMENTWISE if op.body.without_terminator() else Kind.MOVEMENT if read else Kind.FILL
         return Work(structured, kind, extents)
-    slides = any(None in structured.maps[i].positions and len(form.terms) > 1 for i in read for form in structured.maps[i].forms)
+    slides = any(
+        None in structured.maps[i].positions and len(form.terms) > 1 for i in read for form in structured.maps[i].forms
+    )
     product = _product(structured, read, extents, slides)
     if product is None:
         return Work(structured, Kind.WINDOW if slides else Kind.REDUCTION, extents)

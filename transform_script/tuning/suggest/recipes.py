@@ -18,7 +18,9 @@ _WORTH_THREADS = 1 << 15  # iterations
 _PARALLEL_BLOCKS = 16  # enough that threads finish together
 _WORTH_PACKING = 8  # rows that share each element of the panel
 _SHORT_ROW = 256  # elements: shorter rows are taken several at a time
-_HALO_ROWS = 16
+_HALO_ROWS, _HALO_VECTORS = 4, 4  # a stencil's tile, which stays in registers
+_PAST_THE_CACHES = 8 << 20  # bytes
+_PREFETCH_BYTES = 2048, 16384
 
 Sizes = Mapping[int, int | str]
 
@@ -50,10 +52,24 @@ def _shape(work: Work) -> str:
     return "x".join("?" if size is None else str(size) for size in work.structured.inits[0].shaped.shape) or "1"
 
 
+def _effort(work: Work) -> int:
+    """Instructions in its body, roughly."""
+    return sum(10 if op.name.startswith("math.") else 1 for op in work.op.body) * byte_size(work.element)
+
+
 def _is_constant(value: Value) -> bool:
     while value.op is not None and value.op.name.startswith("tensor.") and len(value.op.operands) == 1:
         value = value.op.operands[0]
     return value.defined_by("arith.constant") is not None
+
+
+def _taps_first(work: Work, product: Product) -> str:
+    """A convolution's weights, in the order in which its vector code reads them."""
+    if work.kind is not Kind.CONVOLUTION:
+        return ""
+    plain = {loop for i, map in enumerate(work.structured.input_maps) if i != product.panel for loop in map.positions}
+    loops = work.structured.maps[product.panel].positions
+    return f", order={sorted(range(len(loops)), key=lambda d: (loops[d] == product.column, loops[d] in plain))}"
 
 
 def _spread(work: Work, loops: Iterable[int], unit: int = 1, blocks: int = _PARALLEL_BLOCKS) -> dict[int, int]:
@@ -110,7 +126,9 @@ class Recipes:
         batches = math.prod(work.extents[loop] for loop in product.batch)
 
         # Whichever operand fits in cache stays there, while the other streams past it once.
-        other = max(size_in_bytes(v.type) for i, v in enumerate(work.structured.inputs) if i != product.panel) // batches
+        other = (
+            max(size_in_bytes(v.type) for i, v in enumerate(work.structured.inputs) if i != product.panel) // batches
+        )
         room = 0 if other <= self.target.l2_bytes else panel_bytes(self.target)
         block = even_blocks(columns, width, room // (work.depth * byte_size(element_of(panel.type))))
         if room and block < columns and columns // block < 2:
@@ -125,16 +143,21 @@ class Recipes:
             blocks.update(_spread(work, product.rows, height, -(-_PARALLEL_BLOCKS // count)))
         if blocks:
             parallel = ", parallel=true" if work.iterations >= _WORTH_THREADS else ""
-            section.steps.append(f"{name}_blocks = {_tile(sink, renumber(blocks), only, parallel)}")
+            pads = [
+                f"producer({name}, operand={i})" for i, v in enumerate(work.op.operands) if v.defined_by("tensor.pad")
+            ]
+            section.steps.append(f"{name}_blocks = {_tile(sink, renumber(blocks), [*only, *pads], parallel)}")
         if packs:
             tiles: dict[int, int | str] = dict.fromkeys(product.rows, 1)
             if product.rows:
                 tiles[product.rows[-1]] = section.param(f"{name}_rows", height, range(max(1, height - 2), height + 2))
             tiles[product.column] = width
             order = list(renumber(tiles))
-            section.steps.append(_tile(sink, renumber(tiles), only, "" if order == sorted(order) else f", order={order}"))
+            section.steps.append(
+                _tile(sink, renumber(tiles), only, "" if order == sorted(order) else f", order={order}")
+            )
             place = f", at={name}_blocks[-1]" if blocks and not (is_constant or shares_panel) else ""
-            section.steps.append(f"pack_operand({name}, operand={product.panel}{place})")
+            section.steps.append(f"pack_operand({name}, operand={product.panel}{place}{_taps_first(work, product)})")
             section.steps.append(f"vectorize({name}, along={product.column})")
         return _without_unused(section, f"{name}_blocks")
 
@@ -156,25 +179,55 @@ class Recipes:
         sink = group.sink
         name, loops = self.name(sink.op), group.members[sink]
         others = [self.name(work.op) for work in group.members if work is not sink]
-        section = Section(f"{name}: {_shape(sink)}" + (f", a few rows at a time with {', '.join(others)}" if others else ""))
+        section = Section(f"{name}: {_shape(sink)}" + ", and what leads to it, a few rows at a time" * bool(others))
         if not loops:
             return section
-        only = [*others, 'match("linalg.fill", allow_empty=true)'] if self._has_fills(group) else others
+        only = [f"{name}_chain"] if others else []
+        if others:
+            section.steps.append(f"{name}_chain = {' + '.join(others)}")
+        if self._has_fills(group):
+            only.append('match("linalg.fill")')
         products = {work: work.product for work in group.members if work.product}
         row = max(work.iterations for work in group.members) // math.prod(sink.extents[loop] for loop in loops)
-        rows = _HALO_ROWS if group.has_halo else 1 << max(0, _SHORT_ROW // max(1, row)).bit_length() >> 1 or 1
+        rows = _HALO_ROWS if group.has_halo else 1 << max(0, (_SHORT_ROW // max(1, row)).bit_length() - 1)
         if products:
             rows = math.lcm(*(self._register_tile(work, product)[0] for work, product in products.items()))
-        if sum(work.iterations for work in group.members) >= _WORTH_THREADS:
+        is_large = sum(work.iterations for work in group.members) >= _WORTH_THREADS
+        if is_large:
             blocks = _spread(sink, loops, rows) if not products or len(loops) == 1 else dict.fromkeys(loops[:-1], 1)
             section.steps.append(f"{name}_blocks = {_tile(name, blocks, only, ', parallel=true')}")
         if others:
-            height = section.param(f"{name}_rows", rows, (rows // 2, rows * 2, rows * 4))
-            tiles = {**dict.fromkeys(loops, 1), loops[-1]: height}
+            tiles: dict[int, int | str] = dict.fromkeys(loops, 1)
+            tiles[loops[-1]] = section.param(f"{name}_rows", rows, (rows // 2, rows * 2, rows * 4))
+            if group.has_halo and all(work.depth == 1 for work in group.members):
+                tiles.setdefault(sink.parallel_loops[-1], _HALO_VECTORS * self.target.lanes(F32))
             section.steps.append(_tile(name, tiles, only))
         for work, product in products.items():
-            self._product_of_rows(section, work, product, f"{name}_blocks" if len(loops) > 1 else None)
+            self._product_of_rows(section, work, product, f"{name}_blocks" if is_large and len(loops) > 1 else None)
+        if not products and not group.has_halo:
+            section.steps += self._cache_hints(group, rows * row)
         return _without_unused(section, f"{name}_blocks")
+
+    def _cache_hints(self, group: RowGroup, tile_elements: int) -> list[str]:
+        """For data too large to cache: fetch the next tile during the longest pass, and write past the caches."""
+        inside = {work.op for work in group.members}
+        reads = [
+            (work, position, value)
+            for work in group.members
+            for position, value in enumerate(work.structured.inputs)
+            if value.op not in inside and size_in_bytes(value.type) >= _PAST_THE_CACHES
+            if work.structured.maps[position].is_identity
+        ]
+        hints = []
+        for value in dict.fromkeys(value for _, _, value in reads if len(inside) > 1):
+            work, position, _ = max((read for read in reads if read[2] is value), key=lambda read: _effort(read[0]))
+            least, most = _PREFETCH_BYTES
+            ahead = min(max(least, tile_elements * byte_size(element_of(value.type))), most)
+            hints.append(f"prefetch({self.name(work.op)}, operand={position}, ahead={ahead})")
+        is_in_order = all(map.is_identity or not map.is_permutation for map in group.sink.structured.maps)
+        if size_in_bytes(group.sink.op.results[0].type) >= _PAST_THE_CACHES and is_in_order:
+            hints.append(f"stream({self.name(group.sink.op)})")
+        return hints
 
     def _has_fills(self, group: RowGroup) -> bool:
         return any(value.defined_by("linalg.fill") for work in group.members for value in work.op.operands)
@@ -183,10 +236,9 @@ class Recipes:
         name, (height, width) = self.name(work.op), self._register_tile(work, product)
         _, only, _ = self._fused(ProductGroup(work, None))
         section.steps.append(_tile(name, {**dict.fromkeys(product.rows[-1:], height), product.column: width}, only))
-        is_batched = blocks and product.batch and section.steps[0].startswith(blocks)
+        is_batched = blocks and product.batch
         section.steps.append(f"pack_operand({name}, operand={product.panel}{f', at={blocks}' if is_batched else ''})")
-        if work.kind is Kind.CONTRACTION:
-            section.steps.append(f"vectorize({name}, along={product.column})")
+        section.steps.append(f"vectorize({name}, along={product.column})")
 
 
 def _without_unused(section: Section, handle: str) -> Section:

@@ -22,7 +22,9 @@ def register_tile(rows: int, columns: int, lanes: int, registers: int) -> tuple[
 
     def cycles(tile: tuple[int, int]) -> float:
         return sum(
-            (max(r * v / _ISSUED_PER_CYCLE, (r + v) / _ISSUED_PER_CYCLE, _FMA_LATENCY) + _LOOP_CYCLES * (r + 2 * v)) * m * n
+            (max(r * v / _ISSUED_PER_CYCLE, (r + v) / _ISSUED_PER_CYCLE, _FMA_LATENCY) + _LOOP_CYCLES * (r + 2 * v))
+            * m
+            * n
             for r, m in _runs(rows, tile[0])
             for v, n in _runs(vectors, tile[1])
         )
@@ -33,7 +35,7 @@ def register_tile(rows: int, columns: int, lanes: int, registers: int) -> tuple[
 
 def panel_bytes(target: Target) -> int:
     """How much packed data to stream past the accumulators. Narrow vectors are fed fast enough from beyond L2."""
-    return target.l2_bytes // 2 if target.vector_bytes >= 64 else 2 * target.l2_bytes
+    return target.l2_bytes // 2 if target.vector_bytes >= 64 else 4 * target.l2_bytes
 
 
 def even_blocks(extent: int, unit: int, most: int, at_least: int = 1) -> int:
