@@ -31,9 +31,11 @@ def bufferize(
     """
     options = {"function_boundaries": function_boundaries, "allow_unknown_ops": allow_unknown_ops, "copy_op": copy_op}
     for root in target:
-        for copy in rewrites.bufferize(rewriter, root, deallocate, layout=layout, **options):
+        for copy in rewrites.bufferize(rewriter, root, deallocate=False, layout=layout, **options):
             if explain:
                 log.write(str(copy))
+    if deallocate:
+        rewrites.insert_deallocations(rewriter, *target)
 
 
 @step(example="deallocate()")
@@ -42,8 +44,7 @@ def deallocate(rewriter: Rewriter, target: Scope) -> None:
 
     m = alloc(); f(m); g()   ->   m = alloc(); f(m); dealloc(m); g()
     """
-    for root in target:
-        rewrites.insert_deallocations(rewriter, root)
+    rewrites.insert_deallocations(rewriter, *target)
 
 
 @step(example="eliminate_empty_tensors()")

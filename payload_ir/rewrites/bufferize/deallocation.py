@@ -23,10 +23,12 @@ Owned = dict[Value, Flag]
 """Buffers that a block must free or hand on, if their flags hold. Those whose flags hold are distinct."""
 
 
-def insert_deallocations(rewriter: Rewriter, root: Operation) -> None:
+def insert_deallocations(rewriter: Rewriter, *roots: Operation) -> None:
     """Buffers that the payload already frees, stores or gives to unknown ops are left to it."""
-    module = [root, *root.ancestors()][-1]
-    graph, inside = CallGraph(module), {op for op in root.walk() if op.name == "func.func"}
+    if not roots:
+        return
+    module = [roots[0], *roots[0].ancestors()][-1]
+    graph, inside = CallGraph(module), {op for root in roots for op in root.walk() if op.name == "func.func"}
     globals_used = distinct_globals([op for op in module.walk() if op.name == "memref.get_global"])
     calls: dict[Operation, Interface] = {}
 

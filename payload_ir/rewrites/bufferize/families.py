@@ -124,7 +124,7 @@ class Families:
         else:
             for result in results:
                 self._join(result, operands)
-                self.of(result).manual |= op.name not in ("arith.select", "bufferization.to_buffer")
+                self.of(result).manual |= op.name != "arith.select"
 
     def _use(self, use: Use) -> None:
         op, buffer = use.op, use.value

@@ -17,6 +17,7 @@ from payload_ir.rewrites.bufferize.buffers import Buffers
 from payload_ir.rewrites.bufferize.lowering import Lowering
 from payload_ir.rewrites.bufferize.options import Options
 from payload_ir.rewrites.bufferize.plan import Plan
+from payload_ir.rewrites.bufferize.prepare import copy_before_updating
 from payload_ir.rewrites.bufferize.reports import Copy
 from payload_ir.rewrites.bufferize.summaries import Summary, assumed_summary, is_external, signature
 from payload_ir.rewrites.bufferize.timeline import Timeline
@@ -80,6 +81,7 @@ class OneShot:
                     self.calls.update(dict.fromkeys(self.graph.calls_to[function], plan.summary()))
 
     def _plan(self, unit: Operation, writable: Collection[int]) -> Plan:
+        copy_before_updating(self.buffers.rewriter, unit, writable)
         usage = Usage(Timeline(unit), self.calls, self.blanks, returns=unit in self.converted)
         for op in () if self.options.allow_unknown_ops else usage.opaque:
             if op.name not in ("func.call", "func.return"):

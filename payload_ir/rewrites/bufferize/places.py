@@ -8,6 +8,7 @@ from itertools import islice
 from attrs import define, field, frozen
 
 from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.analysis.footprints import divides
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType
 from payload_ir.views.boxes import Box, Span, whole_box
@@ -101,6 +102,16 @@ class Place:
             _ends_before(a, b) or _ends_before(b, a)
             for place in other._framings()
             for a, b in zip(boxes.get(place.frame) or (), place.box or (), strict=False)
+        )
+
+    def is_aligned_with(self, other: Place) -> bool:
+        """Whether they are tiles of one grid, and so either the same or apart."""
+        ours, theirs = self.elements, other.elements
+        if ours.frame is not theirs.frame or ours.box is None or theirs.box is None:
+            return False
+        return all(
+            a.size == b.size and a.stride == b.stride == 1 and divides(a.size, a.offset - b.offset)
+            for a, b in zip(ours.box, theirs.box, strict=True)
         )
 
     def _sources(self) -> Iterator[Place]:

@@ -216,7 +216,8 @@ class Plan:
             if insert.name == "tensor.parallel_insert_slice":
                 source, target = self.homes[insert.operands[0]], self.residents.part(insert, insert.operands[1])
                 own = [] if source.is_same(target) else [(target, insert)]
-                writer = next((op for home, op in [*written, *own] if source.may_overlap(home)), None)
+                threats = written if source.place.is_aligned_with(target.place) else [*written, *own]
+                writer = next((op for home, op in threats if source.may_overlap(home)), None)
                 if writer is not None:
                     reason = f"`{writer.name}` would overwrite a tile that is still to be inserted"
                     self._copy(Use(insert, 0), Cause(reason, writer.location, insert.location))

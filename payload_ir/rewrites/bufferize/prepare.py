@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from payload_ir.core.dominance import reverse_post_order
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
@@ -10,6 +12,8 @@ from payload_ir.rewrites.bufferize.empty_tensors import eliminate_empty_tensors
 from payload_ir.rewrites.bufferize.timeline import anchor
 from payload_ir.rewrites.decompose import can_decompose, decompose
 from payload_ir.views.loops import is_loop
+from payload_ir.views.shapes import same_shape_source
+from payload_ir.views.slices import Slice
 
 
 def prepare(rewriter: Rewriter, root: Operation) -> set[Value]:
@@ -51,3 +55,27 @@ def _fill_for_each_writer(rewriter: Rewriter, fill: Operation) -> None:
                     rewriter.move(fill)
                 else:
                     rewriter.set_operand(*use, rewriter.clone(fill).result)
+
+
+def copy_before_updating(rewriter: Rewriter, unit: Operation, writable: Collection[int]) -> None:
+    """A read-only argument that a slice is taken from and put back into is copied first, and then updated in place."""
+    for argument in (a for block in unit.regions[0].blocks[:1] for a in block.arguments if a.position not in writable):
+        inserts = [use for use in argument.uses if use.op.name == "tensor.insert_slice" and use.position == 1]
+        extract = _sliced_from(inserts[0].op) if len(inserts) == 1 else None
+        if extract is not None:
+            with rewriter.before(extract):
+                rewriter.location = inserts[0].op.location
+                copy = rewriter.value("bufferization.alloc_tensor", {"copy": argument}, argument.type)
+            rewriter.set_operand(extract, 0, copy)
+            rewriter.set_operand(*inserts[0], copy)
+
+
+def _sliced_from(insert: Operation) -> Operation | None:
+    """The slice of an insert's destination, in its block, that the inserted tile is a later state of."""
+    tile = insert.operands[0]
+    while (source := same_shape_source(tile)) is not None:
+        tile = source
+    extract = tile.defined_by("tensor.extract_slice")
+    if extract is None or extract.operands[0] is not insert.operands[1] or extract.block is not insert.block:
+        return None
+    return extract if Slice.of(extract).same_as(Slice.of(insert)) else None

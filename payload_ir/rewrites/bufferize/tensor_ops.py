@@ -70,7 +70,7 @@ def _poison(buffers: Buffers, plan: Plan, op: Operation) -> None:
 def _alloc_tensor(buffers: Buffers, plan: Plan, op: Operation) -> None:
     space = op.find("memory_space", Attribute)
     if copied := op.group("copy"):
-        cause = Cause("`bufferization.alloc_tensor` asks for it", op.location)
+        cause = Cause("the tensor must stay as it is, so this works on a copy", op.location)
         _replace(buffers, op, buffers.duplicate(copied[0], cause, space or space_of(copied[0].type)))
     else:
         _replace(buffers, op, buffers.allocate(buffer_type(op.result.type, space=space), op.group("dynamic_sizes")))
