@@ -53,7 +53,7 @@ class Compiled:
 
     def load(self, addresses: Mapping[str, int]) -> Any:
         """An engine that holds the code for as long as it lives. `addresses` are those of external globals."""
-        engine = binding.create_mcjit_compiler(self._module, self._machine, use_lmm=True)
+        engine = binding.create_mcjit_compiler(self._module, self._machine)
         for value in (*self._module.global_variables, *self._module.functions):
             if value.name in addresses:
                 engine.add_global_mapping(value, addresses[value.name])

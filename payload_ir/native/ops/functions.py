@@ -84,7 +84,8 @@ class Outline:
 def outlined(e: Emitter, op: Operation) -> Task[None]:
     """Write an op without results as a call."""
     outline = Outline(e, [*op.operands, *op.captured()])
-    yield outline.inner.handle(op)
+    if (task := outline.inner.handle(op)) is not None:
+        yield task
     function = outline.define()
     e.checked_call(f"call i32 {function}({typed([('ptr', outline.scratch()), *outline.arguments])})")
 
