@@ -110,8 +110,9 @@ def _fold_copies(rewriter: Rewriter, ops: Sequence[Operation], known: dict[Value
         yield is_speculatable(copy)
         folded = copy.definition.fold(copy) if copy.definition.fold else None
         for result, found in zip(op.results, folded or (), strict=False):
-            is_constant = isinstance(found, Attribute)
-            known[result] = rewriter.value("arith.constant", (), result.type, value=found) if is_constant else found
+            if isinstance(found, Attribute):
+                found = rewriter.value("arith.constant", (), result.type, value=found)
+            known[result] = found
 
 
 def _keeps_running_value(view: Structured, init: int, known: Mapping[Value, Value]) -> bool:

@@ -58,7 +58,8 @@ op("tensor.concat", f"`dim` `(` $dim `)` $inputs {_SIGNATURE}",
 
 op("tensor.extract", "$tensor `[` $indices `]` attr-dict `:` type($tensor)",
    operands={"tensor": RANKED_TENSOR, "indices*": INDEX_TYPE}, results={"result": ANY},
-   types={"result": ("tensor", element_of)}, verify=verifiers.element_access, fold=folds.extract, may_trap=traps.extract)
+   types={"result": ("tensor", element_of)},
+   verify=verifiers.element_access, fold=folds.extract, may_trap=traps.extract)
 op("tensor.insert", "$scalar `into` $dest `[` $indices `]` attr-dict `:` type($dest)",
    operands={"scalar": ANY, "dest": RANKED_TENSOR, "indices*": INDEX_TYPE}, results=_RESULT,
    types={"scalar": ("dest", element_of), "result": "dest"}, destinations="dest",
