@@ -1,0 +1,61 @@
+"""Calling a payload's entry on the reference engine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from payload_ir.calling import Signature
+from payload_ir.calling.arrays import Array
+from payload_ir.core import trampoline
+from payload_ir.core.errors import Error
+from payload_ir.core.types import is_memref
+from payload_ir.evaluate.handlers import Fault
+from payload_ir.evaluate.machine import Machine, located
+from payload_ir.evaluate.memory import Buffer, contents
+
+
+class Kernel:
+    """Called like a compiled kernel. Calls share no state."""
+
+    def __init__(self, signature: Signature, check_leaks: bool) -> None:
+        self.signature = signature
+        self._check_leaks = check_leaks
+
+    def __call__(self, *arguments: object) -> Any:
+        machine, checked = Machine(), self.signature.check_arguments(arguments)
+        passed, returned = run_entry(machine, self.signature, checked)
+        try:
+            results = [np.array(contents(value), order="C") for value in returned]
+        except Fault as fault:
+            raise Error(f"the result of `@{self.signature.name}` {fault}", self.signature.function.location) from None
+        for position in self.signature.buffers:
+            checked[position][...] = passed[position].array
+        if self._check_leaks:
+            kept = {value.allocation for value in returned if isinstance(value, Buffer)}
+            for allocation in machine.heap.live:
+                if allocation not in kept:
+                    raise located(Fault("leaks: its buffer is neither freed nor returned"), allocation.origin)
+        return self.signature.pack_results(results, arguments, checked)
+
+
+def run_entry(machine: Machine, signature: Signature, checked: Sequence[Array]) -> tuple[list[Any], list[Any]]:
+    """The values that the function was passed, and those that it returned."""
+    function = signature.function
+    buffers: dict[object, Buffer] = {}  # one array passed twice is one buffer
+    passed: list[Any] = []
+    try:
+        for parameter, array in zip(signature.parameters, checked, strict=True):
+            if is_memref(parameter.type):
+                key = id(array), parameter.type
+                if key not in buffers:
+                    buffers[key] = machine.heap.holding(function, parameter.type, array, "argument")
+                passed.append(buffers[key])
+            else:
+                passed.append(array[()])
+        with np.errstate(all="ignore"):  # floats overflow and integers wrap by definition
+            return passed, trampoline.run(machine.call(function, passed))
+    except Fault as fault:
+        raise located(fault, function) from None
