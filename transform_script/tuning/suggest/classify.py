@@ -95,8 +95,9 @@ def classify(op: Operation) -> Work | None:
 
 
 def _product(structured: Structured, read: list[int], extents: tuple[int, ...], slides: bool) -> Product | None:
-    """A sum over two inputs, one of which has a loop of its own, so that the other's elements can be reused."""
-    if len(read) != 2 or len(structured.inits) != 1 or combiner_of(structured, 0) is None:
+    """A sum of products of two inputs, one of which has a loop of its own, so that the other's elements can be reused."""
+    combiner = combiner_of(structured, 0) if len(read) == 2 and len(structured.inits) == 1 else None
+    if combiner is None or not combiner.operand.defined_by("arith.mulf", "arith.muli"):
         return None
     written = [loop for loop in structured.init_maps[0].positions if loop is not None and extents[loop] > 1]
     uses = {i: structured.maps[i].used_dims for i in read}

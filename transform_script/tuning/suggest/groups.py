@@ -115,7 +115,7 @@ def _row_group(sink: Work, free: Mapping[Operation, Work], target: Target) -> Ro
         ]
         (loops, *others), halo = dict.fromkeys(loops for loops, _ in asks), any(shifted for _, shifted in asks)
         rows = tuple(loop for loop in loops or () if loop is not None and loop in work.parallel_loops)
-        is_whole_rows = not work.product or work.product.column not in rows
+        is_whole_rows = not work.product or rows == _outer_loops(work)
         if others or len(rows) != len(members[sink]) or not is_whole_rows or not _may_join(work, target):
             continue
         if halo and work.kind not in (Kind.ELEMENTWISE, Kind.MOVEMENT):

@@ -80,7 +80,7 @@ def _spread(work: Work, loops: Iterable[int], unit: int = 1, blocks: int = _PARA
         extent = work.extents[loop]
         if blocks > 1:
             sizes[loop] = even_blocks(extent, unit if loop == loops[-1] else 1, extent, blocks)
-            blocks = -(-blocks // -(-extent // sizes[loop]))
+            blocks //= -(-extent // sizes[loop])
     return sizes
 
 

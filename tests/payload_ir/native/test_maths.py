@@ -1,0 +1,101 @@
+import math
+
+import numpy as np
+import pytest
+
+from tests.support.native import compiled, runnable_cpus
+
+BOUNDS = {"exp": 3, "log": 2, "erf": 8, "tanh": 8, "rsqrt": 2}  # ULP, as in docs/native.md
+EXACT = {
+    "exp": np.exp,
+    "log": np.log,
+    "erf": np.vectorize(math.erf),
+    "tanh": np.tanh,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
+SPECIAL = np.array(
+    [0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, -1e-45, 1e-39, 3.4e38, -3.4e38, 88.7, 89, -103, 3], "f4"
+)
+
+
+def over_vectors(op, operands="%x", constants=""):
+    return f"""
+    func.func @main(%a: memref<?xf32>, %b: memref<?xf32>, %s: f32) {{
+      %c0 = arith.constant 0 : index
+      %c16 = arith.constant 16 : index
+      %n = memref.dim %a, %c0 : memref<?xf32>
+      %splat = vector.broadcast %s : f32 to vector<16xf32>
+      {constants}
+      scf.for %i = %c0 to %n step %c16 {{
+        %x = vector.load %a[%i] : memref<?xf32>, vector<16xf32>
+        %y = vector.load %b[%i] : memref<?xf32>, vector<16xf32>
+        %z = {op} {operands} : vector<16xf32>
+        vector.store %z, %b[%i] : memref<?xf32>, vector<16xf32>
+      }}
+      return
+    }}"""
+
+
+def assert_within(got, exact, ulps):
+    rounded = exact.astype(np.float32)
+    special = ~np.isfinite(rounded) | (exact == 0)
+    np.testing.assert_array_equal(got[special], rounded[special])
+    assert (np.signbit(got) == np.signbit(rounded))[~np.isnan(rounded)].all()
+    assert (np.abs(got - exact) / np.spacing(np.abs(rounded)))[~special].max(initial=0) <= ulps
+
+
+@pytest.mark.parametrize("cpu", runnable_cpus())
+@pytest.mark.parametrize("name", BOUNDS)
+def test_error_bounds_over_the_whole_range(name, cpu):
+    everywhere = np.random.default_rng(0).integers(0, 1 << 32, 1 << 17, np.uint32).view(np.float32)
+    x = np.concatenate(
+        [SPECIAL, everywhere, np.linspace(-10, 10, 1 << 16, dtype="f4"), np.linspace(-110, 90, 1 << 14, dtype="f4")]
+    )
+    _, got = compiled(over_vectors(f"math.{name}"), cpu=cpu)(x, np.empty_like(x), 0)
+    with np.errstate(all="ignore"):
+        assert_within(got, EXACT[name](x.astype(np.float64)), BOUNDS[name])
+
+
+@pytest.mark.parametrize("name", ["erf", "tanh"])
+def test_sigmoids_reach_one_and_never_pass_it(name):
+    x = np.linspace(2, 12, 1 << 16, dtype="f4")
+    _, got = compiled(over_vectors(f"math.{name}"))(x, np.empty_like(x), 0)
+    assert got.max() == 1
+    assert (got[x > 9] == 1).all()
+
+
+def extreme(name, a, b):
+    """IEEE 754's, which orders zeros."""
+    result = getattr(np, name)(a, b)
+    negative = (np.logical_and if name == "maximum" else np.logical_or)(np.signbit(a), np.signbit(b))
+    return np.where((a == 0) & (b == 0), np.where(negative, -0.0, 0.0), result).astype(np.float64)
+
+
+@pytest.mark.parametrize("cpu", runnable_cpus())
+@pytest.mark.parametrize("name", ["maximum", "minimum"])
+def test_extremes_are_exact(name, cpu):
+    a, b = (grid.ravel().copy() for grid in np.meshgrid(SPECIAL, SPECIAL))
+    with np.errstate(all="ignore"):
+        assert_within(
+            compiled(over_vectors(f"arith.{name}f", "%x, %y"), cpu=cpu)(a, b.copy(), 0)[1], extreme(name, a, b), 0
+        )
+        for limit in ("0.0", "-0.0", "6.0"):
+            text = over_vectors(f"arith.{name}f", "%x, %k", f"%k = arith.constant dense<{limit}> : vector<16xf32>")
+            assert_within(compiled(text, cpu=cpu)(a, b.copy(), 0)[1], extreme(name, a, np.float32(limit)), 0)
+
+
+def test_dividing_by_a_splat_keeps_infinities_and_nans():
+    kernel = compiled(over_vectors("arith.divf", "%x, %splat"))
+    assert "fdiv <" not in kernel.llvm
+    with np.errstate(all="ignore"):
+        for divisor in SPECIAL[np.abs(SPECIAL) != np.float32(3.4e38)]:
+            assert_within(kernel(SPECIAL, SPECIAL.copy(), divisor)[1], SPECIAL.astype(np.float64) / divisor, 2)
+        assert_within(kernel(SPECIAL, SPECIAL.copy(), 3e38)[1], SPECIAL.astype(np.float64) / np.float32(3e38), 2)
+
+
+@pytest.mark.parametrize("divisor", ["3.0", "0.0", "1.0e-40", "3.0e38", "0x7F800000"])
+def test_dividing_by_a_constant_keeps_infinities_and_nans(divisor):
+    text = over_vectors("arith.divf", "%x, %k", f"%k = arith.constant dense<{divisor}> : vector<16xf32>")
+    with np.errstate(all="ignore"):
+        exact = SPECIAL.astype(np.float64) / np.float32("inf" if "x" in divisor else divisor)
+        assert_within(compiled(text)(SPECIAL, SPECIAL.copy(), 0)[1], exact, 2)

@@ -1,0 +1,189 @@
+import ctypes
+
+import numpy as np
+import pytest
+
+import payload_ir
+from payload_ir.native.storage import Arena
+from tests.support.native import assert_matches_reference, compiled, function
+
+ROW = "tensor<1000xf32>"
+DOUBLE = function(f"%a: {ROW}", f"%r = arith.addf %a, %a : {ROW}", {"%r": ROW})
+
+
+def test_the_arena_reuses_what_is_given_back():
+    arena = Arena()
+    first, second = arena.take(100), arena.take(1)
+    arena.give_back(first)
+    assert (second, arena.take(64), arena.take(65), arena.take(64), arena.peak) == (128, 0, 192, 64, 320)
+
+
+def test_temporaries_share_places_by_liveness():
+    type = "tensor<32x32xf32>"
+    lines = [f"%e = tensor.empty() : {type}"]
+    lines += [
+        f"%t{i + 1} = linalg.transpose ins(%t{i} : {type}) outs(%e : {type}) permutation = [1, 0] %u{i} = math.exp %t{i + 1} : {type}".replace(
+            f"ins(%t{i} ", f"ins(%u{i - 1} "
+        )
+        for i in range(8)
+    ]
+    text = (
+        function(f"%u-1: {type}", "\n".join(lines), {"%u7": type}).replace("%u-1", "%a").replace("math.exp", "math.sin")
+    )
+    assert_matches_reference(text)
+    kernel = compiled(text)
+    assert 0 < kernel.arena_bytes <= 3 * 4096
+    assert "ts.allocate" not in kernel.llvm
+    assert kernel.llvm.count("define internal") <= 4  # equal nests are one function
+
+
+def test_results_are_aligned_and_computed_in_place():
+    kernel = compiled(DOUBLE)
+    results = [kernel(np.full(1000, i, "f4")) for i in range(4)]
+    assert [(result.ctypes.data % 64, result[-1]) for result in results] == [(0, 0), (0, 2), (0, 4), (0, 6)]
+    assert kernel.arena_bytes == 0
+
+
+def test_out_may_be_strided_or_an_argument():
+    kernel, a = compiled(DOUBLE), np.arange(2000, dtype="f4")
+    for out in (np.empty(1000, "f4"), np.empty(2000, "f4")[::2], a[1:1001]):
+        expected = a[:1000] * 2
+        assert kernel(a[:1000], out=out) is out
+        np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("out", [np.empty(999, "f4"), np.empty(1000), (), np.broadcast_to(np.float32(0), 1000), 3])
+def test_a_wrong_out_is_refused(out):
+    with pytest.raises(payload_ir.Error, match="`out` has"):
+        compiled(DOUBLE)(np.zeros(1000, "f4"), out=out)
+
+
+def test_results_never_alias_arguments_or_each_other():
+    kernel = compiled(
+        f"func.func @main(%a: {ROW}) -> ({ROW}, {ROW}, {ROW}) {{ %b = math.absf %a : {ROW} return %a, %b, %b : {ROW}, {ROW}, {ROW} }}"
+    )
+    a = np.full(1000, -1, "f4")
+    results = kernel(a)
+    assert [result[0] for result in results] == [-1, 1, 1]
+    assert not np.shares_memory(a, results[0])
+    assert not np.shares_memory(*results[1:])
+
+
+def test_one_array_may_be_passed_as_two_buffers():
+    body = """
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %n = arith.constant 63 : index
+    scf.for %i = %c0 to %n step %c1 {
+      %j = arith.addi %i, %c1 : index
+      %x = memref.load %a[%i] : memref<64xi32>
+      memref.store %x, %b[%j] : memref<64xi32>
+    }"""
+    array = np.arange(64, dtype="i4") + 5
+    compiled(function("%a: memref<64xi32>, %b: memref<64xi32>", body, {}))(array, array)
+    assert (array == 5).all()
+
+
+def test_views_layouts_and_globals():
+    assert_matches_reference(
+        """
+        memref.global "private" constant @table : memref<2x3xi16> = dense<[[1, 2, 3], [4, 5, 6]]>
+        func.func @main(%a: memref<?x6xi16>, %b: memref<3x2xi16, strided<[1, 5], offset: 2>>, %v: memref<2xvector<3xf32>>)
+            -> (memref<?xi16>, memref<6x?xi16, strided<[1, 6]>>, index, i16) {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %table = memref.get_global @table : memref<2x3xi16>
+          %turned = memref.transpose %table (i, j) -> (j, i) : memref<2x3xi16> to memref<3x2xi16, strided<[1, 3]>>
+          memref.copy %turned, %b : memref<3x2xi16, strided<[1, 3]>> to memref<3x2xi16, strided<[1, 5], offset: 2>>
+          %flat = memref.collapse_shape %a [[0, 1]] : memref<?x6xi16> into memref<?xi16>
+          %t = memref.transpose %a (i, j) -> (j, i) : memref<?x6xi16> to memref<6x?xi16, strided<[1, 6]>>
+          %n = memref.dim %flat, %c0 : memref<?xi16>
+          %row = memref.load %v[%c1] : memref<2xvector<3xf32>>
+          memref.store %row, %v[%c0] : memref<2xvector<3xf32>>
+          %seven = arith.constant 7 : i16
+          %old = memref.atomic_rmw maxs %seven, %a[%c1, %c1] : (i16, memref<?x6xi16>) -> i16
+          return %flat, %t, %n, %old : memref<?xi16>, memref<6x?xi16, strided<[1, 6]>>, index, i16
+        }""",
+        sizes=[3],
+    )
+
+
+GROWING = """
+func.func @main(%n: index, %fail: i1) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %one = arith.constant 1.0 : f32
+  %first = tensor.splat %one[%n] : tensor<?xf32>
+  %r = scf.for %i = %c0 to %c4 step %c1 iter_args(%t = %first) -> tensor<?xf32> {
+    %u = tensor.concat dim(0) %t, %t : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+    cf.assert %fail, "stop"
+    scf.yield %u : tensor<?xf32>
+  }
+  return %r : tensor<?xf32>
+}"""
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_size_t) for name in ["arena", "ordblks", "smblks", "hblks", "mapped", "usmblks", "fsmblks", "used", "free", "top"]
+    ]
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc")
+def test_nothing_leaks_even_on_failure():
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = MallocInfo
+    kernel = compiled(GROWING)
+    assert kernel(3, True).tolist() == [1] * 48
+    before = mallinfo()
+    for _ in range(20):
+        kernel(1 << 16, True)
+        with pytest.raises(payload_ir.Error, match="stop"):
+            kernel(1 << 16, False)
+    after = mallinfo()
+    assert after.used + after.mapped - before.used - before.mapped < 1 << 18
+
+
+def test_static_sizes_past_the_limit_are_refused_at_compile_time():
+    type = "tensor<100000x100000xf32>"
+    with pytest.raises(payload_ir.Error, match="limit of 4 GiB"):
+        compiled(function("%x: f32", f"%r = tensor.splat %x : {type}", {"%r": type}))
+
+
+def weights_times(preparation):
+    numbers = np.arange(24, dtype="f4").reshape(4, 6)
+    body = f"""
+    %w = arith.constant dense<{numbers.tolist()}> : tensor<4x6xf32>
+    {preparation}
+    %r = arith.mulf %x, %t : TYPE"""
+    type = preparation.rpartition("outs(%e : ")[2].partition(")")[0]
+    return function(f"%x: {type}", body.replace("TYPE", type), {"%r": type})
+
+
+def test_work_on_constants_is_done_at_compile_time():
+    text = weights_times("""
+    %s = math.sin %w : tensor<4x6xf32>
+    %e = tensor.empty() : tensor<6x4xf32>
+    %t = linalg.transpose ins(%s : tensor<4x6xf32>) outs(%e : tensor<6x4xf32>) permutation = [1, 0]""")
+    assert_matches_reference(text)
+    assert "sinf" not in compiled(text).llvm
+
+
+def test_constants_are_not_expanded_at_compile_time():
+    text = weights_times("""
+    %e = tensor.empty() : tensor<500x4x6xf32>
+    %t = linalg.broadcast ins(%w : tensor<4x6xf32>) outs(%e : tensor<500x4x6xf32>) dimensions = [0]""")
+    assert_matches_reference(text)
+    assert [array.nbytes for array in compiled(text)._data.values()] == [96]
+
+
+def test_a_mutable_global_starts_afresh_in_each_call():
+    body = """
+    %g = memref.get_global @total : memref<i32>
+    %old = memref.atomic_rmw addi %x, %g[] : (i32, memref<i32>) -> i32
+    %new = memref.load %g[] : memref<i32>"""
+    kernel = compiled(
+        'memref.global "private" @total : memref<i32> = dense<5>\n' + function("%x: i32", body, {"%new": "i32"})
+    )
+    assert [kernel(2), kernel(3)] == [7, 8]

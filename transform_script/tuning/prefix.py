@@ -1,0 +1,139 @@
+"""Applying one schedule after another to the same payload, without applying their common first steps again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
+
+from payload_ir.core.ir import Operation
+from transform_script.interpreter.handles import Handle
+from transform_script.interpreter.machine import Machine
+from transform_script.language import tree as t
+from transform_script.language.text_writer import headline
+from transform_script.steps import all_steps
+
+
+def flattened(block: t.Block) -> Iterator[t.Statement]:
+    for statement in block:
+        yield from flattened(statement.body) if isinstance(statement, t.Include) else [statement]
+
+
+def names_in(statement: t.Statement) -> tuple[set[str], set[str]]:
+    """The variables that a statement reads, and the steps and `def`s that it calls."""
+    nodes: list[t.Node] = list(t.walk((statement,)))
+    for node in nodes:
+        nodes += t.parts_of(node)
+    return {n.name for n in nodes if isinstance(n, t.Variable)}, {n.name for n in nodes if isinstance(n, t.Call)}
+
+
+def touches_payload(call: str) -> bool:
+    step = all_steps().get(call)
+    return step is None or not step.is_pure or any(parameter.kind.ops for parameter in step.parameters)
+
+
+def _holds_ops(value: object) -> bool:
+    return isinstance(value, Handle) or (isinstance(value, list) and any(map(_holds_ops, value)))
+
+
+class _Undo(Exception):
+    pass
+
+
+class _Done(NamedTuple):
+    """A statement that ran, the names that it set, and the transaction that still holds its edits."""
+
+    text: str
+    names: dict[str, Any]
+    definitions: dict[str, t.Def]
+    transaction: ExitStack
+    is_arithmetic: bool
+
+
+class PrefixRunner:
+    """Keeps the payload as the last schedule left it, and undoes only the statements that the next one changes.
+
+    A param that differs counts as a change only from the first statement that uses it on the payload.
+    """
+
+    def __init__(self, module: Operation, cpu: str | None = None) -> None:
+        self.machine = Machine(module, cpu=cpu, log=lambda message: None)
+        self._done: list[_Done] = []
+
+    def apply(self, schedule: t.Schedule) -> Operation:
+        """The scheduled module, which the next call changes."""
+        machine, statements = self.machine, list(flattened(schedule.body))
+        machine.scope.clear()
+        machine.definitions, machine.statements = {}, 0
+        changed: set[str] = set()
+        kept = 0
+        try:
+            while kept < min(len(statements), len(self._done)) and self._reuse(kept, statements[kept], changed):
+                kept += 1
+        finally:
+            while len(self._done) > kept:
+                with suppress(_Undo), self._done.pop().transaction:
+                    raise _Undo
+        for statement in statements[kept:]:
+            text, is_arithmetic = outline((statement,)), self._is_arithmetic(statement)
+            with ExitStack() as transaction:
+                transaction.enter_context(machine.rewriter.transaction())
+                self._done.append(_Done(text, *self._run(statement), transaction.pop_all(), is_arithmetic))
+        return machine.module
+
+    def _run(self, statement: t.Statement) -> tuple[dict[str, Any], dict[str, t.Def]]:
+        machine = self.machine
+        machine.run((statement,))
+        names = bound_in(statement)
+        return (
+            {name: machine.scope[name] for name in names if name in machine.scope},
+            {name: machine.definitions[name] for name in names if name in machine.definitions},
+        )
+
+    def _reuse(self, position: int, statement: t.Statement, changed: set[str]) -> bool:
+        """Set the names as the statement would, if that can be done without the payload as it was then."""
+        machine, done, text = self.machine, self._done[position], outline((statement,))
+        variables, calls = self._reached_names(statement)
+        if text == done.text and not changed & (variables | calls | bound_in(statement)):
+            machine.scope.update(done.names)
+            machine.definitions.update(done.definitions)
+            return True
+        if not done.is_arithmetic or not self._is_arithmetic(statement):
+            return False
+        self._done[position] = new = _Done(text, *self._run(statement), done.transaction, True)
+        names = done.names.keys() | new.names.keys()
+        changed.update(name for name in names if repr(done.names.get(name)) != repr(new.names.get(name)))
+        changed.update(done.definitions.keys() | new.definitions.keys() if text != done.text else ())
+        return True
+
+    def _is_arithmetic(self, statement: t.Statement) -> bool:
+        """Whether it neither changes the payload nor looks at it."""
+        variables, calls = self._reached_names(statement)
+        return isinstance(statement, t.Def) or not (
+            any(_holds_ops(self.machine.scope.get(name)) for name in variables)
+            or any(touches_payload(call) for call in calls - self.machine.definitions.keys())
+        )
+
+    def _reached_names(self, statement: t.Statement) -> tuple[set[str], set[str]]:
+        """Those of the statement, and of the `def`s that it calls."""
+        variables: set[str] = set()
+        calls: set[str] = set()
+        pending = [statement]
+        for each in pending:
+            read, called = names_in(each)
+            pending += [self.machine.definitions[name] for name in called - calls if name in self.machine.definitions]
+            variables |= read
+            calls |= called
+        return variables, calls
+
+
+def bound_in(statement: t.Statement) -> set[str]:
+    """The variables and `def`s that the statement may set."""
+    inner = list(t.walk((statement,)))
+    named = {each.name for each in inner if isinstance(each, t.Param | t.For | t.Def)}
+    return named.union(*(each.names for each in inner if isinstance(each, t.Run)))
+
+
+def outline(block: t.Block) -> str:
+    """Equal just for blocks that say the same: with what they include, and without their comments."""
+    return "\n".join(f"{headline(each)} {[len(body) for body in t.blocks_of(each)]}" for each in t.walk(block))
