@@ -8,7 +8,7 @@ from functools import partial
 
 from payload_ir.core.attributes import Attribute, DenseArrayAttr
 from payload_ir.core.clone import clone
-from payload_ir.core.definition import DEFINITIONS
+from payload_ir.core.definition import DEFINITIONS, OpDefinition
 from payload_ir.core.errors import UNKNOWN, Location
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Use, Value
 from payload_ir.core.types import I32, Type
@@ -234,6 +234,11 @@ class Rewriter:
             old = op.attributes
             op.attributes = {key: item for key, item in {**old, name: attribute}.items() if item is not None}
             self._edited(partial(setattr, op, "attributes", old), op)
+
+    def set_definition(self, op: Operation, definition: OpDefinition) -> None:
+        """Give an unknown op another record. Its text stays as it is."""
+        self.on_undo(partial(setattr, op, "definition", op.definition))
+        op.definition = definition
 
     def set_successors(self, op: Operation, successors: Iterable[Block]) -> None:
         old, op.successors = op.successors, tuple(successors)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.core.attributes import DenseArrayAttr
-from payload_ir.core.definition import UNKNOWN_OP, Edge, Group, Trait
+from payload_ir.core.definition import Edge, Group, Trait
 from payload_ir.core.dominance import dominates
 from payload_ir.core.errors import Error, Note
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value, group_sizes
@@ -38,9 +38,7 @@ def _check_uses(op: Operation, trees: dict[Region, dict[Block, Block]]) -> None:
         if owner is op.block or (isinstance(owner, Operation) and owner.block is op.block and owner.order < op.order):
             continue
         holder = value.block.op if isinstance(owner, Block) or owner.block else None
-        if holder is None or not (
-            dominates(value, op, trees) or (holder.definition is UNKNOWN_OP and holder.contains(op))
-        ):
+        if holder is None or not (dominates(value, op, trees) or (not holder.definition.name and holder.contains(op))):
             raise _invalid(op, f"uses operand {position} where it may not have been computed")
 
 

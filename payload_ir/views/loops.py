@@ -11,7 +11,7 @@ from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX
-from payload_ir.views.constants import integer_of
+from payload_ir.views.constants import constant, integer_of
 from payload_ir.views.indices import Index, as_value, linear, merge_mixed, split_mixed
 
 _FORALL_PARTS = ("LowerBound", "UpperBound", "Step")
@@ -75,6 +75,22 @@ class Loop:
         """The block of a parallel loop's `scf.forall.in_parallel`."""
         return self.body.terminator.body
 
+    def set_range(self, rewriter: Rewriter, position: int, span: Range) -> None:
+        """Give one counter other values. New constants go at the insertion point."""
+        if self.is_parallel:
+            spans = self.ranges
+            spans[position] = span
+            groups, attributes = _forall_parts(spans)
+            rewriter.set_operands(self.op, groups)
+            for name, attribute in attributes.items():
+                rewriter.set_attribute(self.op, name, attribute)
+            return
+        for operand, bound in enumerate((span.lower, span.upper, span.step)):
+            old = self.op.operands[operand]
+            if bound != _folded(old):
+                new = bound if isinstance(bound, Value) else constant(rewriter, bound, old.type)
+                rewriter.set_operand(self.op, operand, new)
+
     def carry(self, rewriter: Rewriter, init: Value) -> tuple[Value, Value]:
         """Carry one more value, unchanged so far. Returns its block argument and its result."""
         if self.is_parallel:
@@ -103,15 +119,20 @@ def build_for(rewriter: Rewriter, span: Range, inits: Sequence[Value] = ()) -> L
     return Loop(op)
 
 
-def build_forall(rewriter: Rewriter, spans: Sequence[Range], inits: Sequence[Value] = ()) -> Loop:
-    """An `scf.forall` with an empty `in_parallel`."""
-    groups: dict[str, Sequence[Value]] = {"outputs": inits}
+def _forall_parts(spans: Sequence[Range]) -> tuple[dict[str, Sequence[Value]], dict[str, Attribute]]:
+    groups: dict[str, Sequence[Value]] = {}
     attributes: dict[str, Attribute] = {}
     columns = [s.lower for s in spans], [s.upper for s in spans], [s.step for s in spans]
     for part, column in zip(_FORALL_PARTS, columns, strict=True):
         attributes[f"static{part}"], groups[f"dynamic{part}"] = split_mixed(column)
+    return groups, attributes
+
+
+def build_forall(rewriter: Rewriter, spans: Sequence[Range], inits: Sequence[Value] = ()) -> Loop:
+    """An `scf.forall` with an empty `in_parallel`."""
+    groups, attributes = _forall_parts(spans)
     types = [init.type for init in inits]
-    op = rewriter.create("scf.forall", groups, types, attributes, regions=1)
+    op = rewriter.create("scf.forall", {**groups, "outputs": inits}, types, attributes, regions=1)
     with rewriter.at_end(rewriter.add_block(op.regions[0], [*[INDEX] * len(spans), *types])):
         rewriter.add_block(rewriter.create("scf.forall.in_parallel", regions=1).regions[0])
     return Loop(op)

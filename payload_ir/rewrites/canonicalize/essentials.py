@@ -68,5 +68,9 @@ def unused(rw, op):
             rw.erase_values([op.body.arguments[p]])
             rw.erase_values([r])
             rw.set_operands(op, {"outputs": s.inits[:i] + s.inits[i + 1 :]})
-            rw.set_attribute(op, "indexing_maps", indexing_attributes(Indexing(s.maps[:p] + s.maps[p + 1 :], s.reductions))["indexing_maps"])
+            rw.set_attribute(
+                op,
+                "indexing_maps",
+                indexing_attributes(Indexing(s.maps[:p] + s.maps[p + 1 :], s.reductions))["indexing_maps"],
+            )
             return None

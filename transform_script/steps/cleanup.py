@@ -1,0 +1,98 @@
+"""Steps that simplify. Each takes the whole module unless it is given a target."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from payload_ir.core.errors import Refusal
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites import canonicalize as simplifying
+from payload_ir.rewrites import cse as merging
+from payload_ir.rewrites import dce as pruning
+from payload_ir.rewrites import fold_loop_ranges as range_folding
+from payload_ir.rewrites import inline as inlining
+from payload_ir.rewrites import licm as hoisting
+from payload_ir.rewrites.declare_effects import declare_effects
+from transform_script.steps.declaration import Name, Scope, one_of, step
+from transform_script.steps.navigation import match
+
+
+@step(example="canonicalize()")
+def canonicalize(rewriter: Rewriter, target: Scope) -> None:
+    """Fold constants, simplify ops and control flow, and erase dead ops, until nothing changes. Results stay exact.
+
+    for i in 0..1: y = x + 0   ->   y = x
+    """
+    for root in target:
+        simplifying.canonicalize(rewriter, root)
+
+
+@step(example="cse()")
+def cse(rewriter: Rewriter, target: Scope) -> None:
+    """Replace each op by an equal one that has run before it, and erase dead ops. Handles hold the survivor.
+
+    Reads merge unless something between them may write the same memory.
+
+        a = x * y; b = y * x; f(a, b)   ->   a = x * y; f(a, a)
+    """
+    for root in target:
+        merging.cse(rewriter, root)
+
+
+@step(example="dce()")
+def dce(rewriter: Rewriter, target: Scope) -> None:
+    """Erase ops whose results are unused and that change nothing.
+
+    a = exp(x); return x   ->   return x
+    """
+    for root in target:
+        pruning.dce(rewriter, root)
+
+
+@step(example="licm()")
+def licm(rewriter: Rewriter, target: Scope) -> None:
+    """Move what is the same on every trip out of each loop. What may trap stays, unless it is certain to run.
+
+    for i: f(i, n * 4)   ->   m = n * 4
+                              for i: f(i, m)
+    """
+    for root in target:
+        hoisting.licm(rewriter, root)
+
+
+@step(example="fold_loop_ranges()")
+def fold_loop_ranges(rewriter: Rewriter, target: Scope) -> None:
+    """Where a counter's only user adds to it or multiplies it by a value from outside, do that to the range instead.
+
+    A factor must be known to be positive, and nothing may wrap. Other loops stay as they are.
+
+        for i in 0..8: for j in 0..4: f(j + i * 4)   ->   for i in 0..32 step 4: for j in i..i + 4: f(j)
+    """
+    for root in target:
+        range_folding.fold_loop_ranges(rewriter, root)
+
+
+@step(example="inline()")
+def inline(rewriter: Rewriter, target: Scope) -> None:
+    """Replace calls by the bodies of their functions. Calls to recursive and external functions stay.
+
+    y = double(x)   ->   y = x + x
+    """
+    for root in target:
+        if not inlining.inline(rewriter, root):
+            message = f"this would copy more than the limit of {inlining.MAX_INLINED_OPS:,} ops"
+            raise Refusal(message, root.location, help="inline chosen calls")
+
+
+@step(example='declare_op("test.any_cond", effects="none")')
+def declare_op(
+    rewriter: Rewriter, name: Name, effects: Annotated[str, one_of("none", "read")], *, within: Scope
+) -> None:
+    """Promise that an op of an unknown dialect leaves memory alone, or only reads it.
+
+    `cse`, `dce` and `licm` may then merge, erase and move it.
+
+        a = "test.any_cond"(); b = "test.any_cond"()   ->   after `cse`, only a
+    """
+    if not [op for root in within for op in declare_effects(rewriter, root, name, effects)]:
+        match(name, within=within)  # refuses, with near names
