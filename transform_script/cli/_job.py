@@ -48,6 +48,9 @@ class Job:
     def apply(self, observer: Callable[[Machine, Applied], None] | None = None) -> Operation:
         return apply_schedule(self.module, self.schedule, self.params, self.cpu, observer)
 
+    def unscheduled(self) -> Operation:
+        return apply_schedule(self.module, t.Schedule(()))
+
 
 def _value_of(name: str, text: str, cpu: str | None) -> Any:
     """An expression of the text syntax. A bare word is a string."""

@@ -1,0 +1,45 @@
+"""What `bench` measures."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from payload_ir.calling.arrays import Array
+from payload_ir.core.ir import Operation
+from payload_ir.native.pipeline import isolate
+from transform_script.report.work import flops_by_op
+
+_MOST_CALLS = 10_000
+
+
+class Timing(NamedTuple):
+    best_ms: float
+    median_ms: float
+    calls: int
+
+
+def time_calls(kernel: Callable[..., object], arguments: Sequence[Array], seconds: float) -> Timing:
+    """Call for about that long, and at least once."""
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while not times or (time.perf_counter() < deadline and len(times) < _MOST_CALLS):
+        started = time.perf_counter_ns()
+        kernel(*arguments)
+        times.append((time.perf_counter_ns() - started) / 1e6)
+    return Timing(min(times), statistics.median(times), len(times))
+
+
+def count_flops(function: Operation, arguments: Sequence[Array]) -> int | None:
+    """In one call. None if the count depends on the data."""
+    entry = isolate(function)
+    sizes: dict[Hashable, int] = {}
+    for value, array in zip(entry.body.arguments, arguments, strict=True):
+        sizes.update({(value, dimension): size for dimension, size in enumerate(array.shape)})
+        if array.ndim == 0 and array.dtype.kind == "i":
+            sizes[value] = int(array)
+    total = sum(math.nan if count is None else count for _, count in flops_by_op(entry, sizes))
+    return None if math.isnan(total) else int(total)
