@@ -14,7 +14,17 @@ from payload_ir.calling.sizes import Agreement, Axis, agreements
 from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.errors import Error, Note
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import BF16, FunctionType, IndexType, IntegerType, Shape, Type, element_of, is_memref
+from payload_ir.core.types import (
+    BF16,
+    FunctionType,
+    IndexType,
+    IntegerType,
+    Shape,
+    Type,
+    element_of,
+    is_memref,
+    is_scalable,
+)
 from payload_ir.views.arguments import copied_on_entry
 
 
@@ -58,7 +68,7 @@ class Signature:
 
     def _parameter(self, type: Type, is_copied: bool = False) -> Parameter:
         dtype, scalar = dtype_of(type), scalar_of(type)
-        if dtype is None or getattr(type, "scalable", ()):
+        if dtype is None or is_scalable(type):
             raise Error(
                 f"`@{self.name}` passes a `{type}`, which NumPy cannot hold",
                 self.function.location,
@@ -79,7 +89,7 @@ class Signature:
                 self.function.location,
                 help="pass " + (", ".join(f"arg{i}: {p.type}" for i, p in enumerate(self.parameters)) or "none"),
             )
-        arrays = []
+        arrays: list[Array] = []
         for parameter, given in zip(self.parameters, arguments, strict=True):
             if not (
                 type(given) is np.ndarray
@@ -104,7 +114,7 @@ class Signature:
             array = self._wrapped(position, array)
         if parameter.is_copied:
             return np.array(array, order="C")
-        return np.require(array, requirements="CAWE" if position in self.buffers else "CAE")
+        return np.require(array, requirements=("C", "A", "W") if position in self.buffers else ("C", "A"))
 
     def _array(self, position: int, given: object) -> Array:
         parameter = self.parameters[position]

@@ -148,12 +148,14 @@ def wrap(value: int, type: Type) -> int:
     """`value` modulo the width of an integer type, in the range that IntegerAttr holds."""
     assert isinstance(type, IntegerType | IndexType), type
     value &= (1 << type.width) - 1
-    unsigned = isinstance(type, IntegerType) and (type.sign == "u" or type == I1)
+    unsigned = isinstance(type, IntegerType) and (type.sign == "u" or type == I1 or not type.width)
     return value if unsigned or value < (1 << type.width) // 2 else value - (1 << type.width)
 
 
 def from_bits(bits: int, type: Type) -> IntegerAttr | FloatAttr:
-    return FloatAttr(bits, type) if isinstance(type, FloatType) else IntegerAttr(wrap(bits, type), type)
+    if isinstance(type, FloatType):
+        return FloatAttr(bits % (1 << type.width), type)
+    return IntegerAttr(wrap(bits, type), type)
 
 
 def scalar(value: float, type: Type) -> IntegerAttr | FloatAttr:
@@ -161,13 +163,14 @@ def scalar(value: float, type: Type) -> IntegerAttr | FloatAttr:
     return from_bits(floats.encode(value, type) if isinstance(type, FloatType) else int(value), type)
 
 
+def bytes_of(number: IntegerAttr | FloatAttr) -> bytes:
+    size, bits = byte_size(number.type), number.bits if isinstance(number, FloatAttr) else number.value
+    return (bits % (1 << 8 * size)).to_bytes(size, "little")
+
+
 def dense(type: ShapedType, elements: Iterable[IntegerAttr | FloatAttr]) -> DenseElementsAttr:
     """All the elements in row-major order, or a single one for a splat."""
-    size = byte_size(type.element)
-    chunks = [
-        ((item.bits if isinstance(item, FloatAttr) else item.value) % (1 << 8 * size)).to_bytes(size, "little")
-        for item in elements
-    ]
+    chunks = [bytes_of(item) for item in elements]
     return DenseElementsAttr(type, b"".join(chunks[:1] if len(set(chunks)) == 1 else chunks))
 
 

@@ -155,6 +155,10 @@ def is_memref(type: Type) -> bool:
     return isinstance(type, MemRefType | UnrankedMemRefType)
 
 
+def is_scalable(type: Type) -> bool:
+    return isinstance(type, VectorType) and bool(type.scalable)
+
+
 def byte_size(element: Type) -> int:
     """Bytes that one stored element takes: its width, rounded up to a power of two."""
     if isinstance(element, ComplexType):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from payload_ir.core.attributes import DenseArrayAttr
 from payload_ir.core.definition import Edge, Group, Trait
-from payload_ir.core.dominance import dominates
+from payload_ir.core.dominance import dominates, immediate_dominators
 from payload_ir.core.errors import Error, Note
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value, group_sizes
 from payload_ir.core.symbols import name_of
@@ -38,8 +38,22 @@ def _check_uses(op: Operation, trees: dict[Region, dict[Block, Block]]) -> None:
         if owner is op.block or (isinstance(owner, Operation) and owner.block is op.block and owner.order < op.order):
             continue
         holder = value.block.op if isinstance(owner, Block) or owner.block else None
-        if holder is None or not (dominates(value, op, trees) or (not holder.definition.name and holder.contains(op))):
+        if holder is None or not (
+            dominates(value, op, trees) or (_is_unordered(holder, op, trees) and holder.contains(op))
+        ):
             raise _invalid(op, f"uses operand {position} where it may not have been computed")
+
+
+def _is_unordered(holder: Operation, user: Operation, trees: dict[Region, dict[Block, Block]]) -> bool:
+    """An unknown op's regions may be graphs, and anything goes in a block that never runs."""
+    if not holder.definition.name:
+        return True
+    block = user.block
+    if block is None or block.region is None or block is block.region.blocks[0]:
+        return False
+    if block.region not in trees:
+        trees[block.region] = immediate_dominators(block.region)
+    return block not in trees[block.region]
 
 
 def _check_groups(

@@ -17,7 +17,7 @@ property, region or successor, `type($name)`, `type(operands)`, `type(results)`,
 `custom<Indices>($dynamic, $static)` is built in: `[%i, 4]`, or `(%i, 4)` as `custom<ParenIndices>`.
 
 In place of a format, give `(read, write)`: `read(parser, state)` fills the `State` by group name, using the methods of
-`Scanner`, `BuiltinReader` and `Parser`; `write(printer, op)` follows the op's name, using `Printer` and `write_builtin`.
+`Scanner`, `BuiltinReader` and `Parser`; `write(printer, op)` follows the op's name, with `Printer` and `write_builtin`.
 """
 
 from __future__ import annotations
@@ -184,7 +184,9 @@ def require(op: Operation, condition: object, message: str) -> None:
 
 class _Syntax:
     def __init__(self, definition: OpDefinition, rules: Mapping[str, TypeRule]) -> None:
-        self.rules = [(name, *((rule, None) if isinstance(rule, str) else rule)) for name, rule in rules.items()]
+        self.rules: list[tuple[str, str, Callable[[Any], t.Type | Sequence[t.Type]] | None]] = [
+            (name, rule, None) if isinstance(rule, str) else (name, *rule) for name, rule in rules.items()
+        ]
         self.groups = {group.name: group for group in (*definition.operands, *definition.results)}
         self.fixed = [(group, only) for group in self.groups.values() if (only := group.constraint.only)]
         self.read: Reader
@@ -195,13 +197,13 @@ class _Syntax:
         for group, type in self.fixed:
             state.types.setdefault(group.name, [type] * len(state.operands.get(group.name, "1" * (group.arity == "1"))))
         for name, source, derive in self.rules:
-            given = state.types.get(source) or [state.attributes.get(source)]
+            given: Sequence[Any] = state.types.get(source) or [state.attributes.get(source)]
             count = len(state.operands.get(name, "1" * (self.groups[name].arity == "1")))
             if name in state.types or given[0] is None:
                 continue
             holds = self.groups[source].constraint.holds if source in self.groups else ANY.holds
             derived = given[0] if derive is None or not holds(given[0]) else derive(given[0])
-            state.types[name] = list(derived) if isinstance(derived, Sequence) else [derived] * count  # type: ignore[list-item]
+            state.types[name] = list(derived) if isinstance(derived, Sequence) else [derived] * count
 
     def check_types(self, op: Operation) -> None:
         for name, source, derive in self.rules:

@@ -26,7 +26,9 @@ def _rounding(whole: Callable[[float], int]) -> Callable[[float], float]:
     return lambda x: math.copysign(whole(x), x)
 
 
-_SAME_IN_PYTHON = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p log2 sin sinh sqrt tan tanh"  # fmt: skip
+_SAME_IN_PYTHON = (
+    "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p log2 sin sinh sqrt tan tanh"
+)
 _UNARY: dict[str, Callable[[float], float]] = {
     **{name: getattr(math, name) for name in _SAME_IN_PYTHON.split()},
     "absf": math.fabs,

@@ -64,7 +64,7 @@ def _dealloc(machine: Machine, op: Operation, buffer: Buffer) -> None:
 
 @runs_directly("memref.realloc")
 def _realloc(machine: Machine, op: Operation, old: Buffer, *sizes: Lanes) -> Buffer:
-    new = _alloc(machine, op, *sizes)
+    new: Buffer = _alloc(machine, op, *sizes)
     kept = min(old.sizes[0], new.sizes[0])
     if machine.heap.holds_data:
         new.array[:kept] = old.array[:kept]

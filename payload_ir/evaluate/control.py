@@ -171,7 +171,7 @@ def _forall(machine: Machine, op: Operation) -> Function:
         results = [machine.heap.copy(tensor) for tensor in shared]
         writers = [np.zeros(tensor.shape, np.int32) for tensor in shared]
         with machine.heap.in_parallel(op) as run:
-            for run.iteration, counters in enumerate(_points(ranges_of(machine, op)), 1):  # noqa: B020
+            for run.iteration, counters in enumerate(_points(ranges_of(machine, op)), 1):
                 yield from machine.run_scope(op, [*counters, *shared])
                 for insert, window, position in windows:
                     try:
@@ -188,7 +188,7 @@ def _forall(machine: Machine, op: Operation) -> Function:
 def _parallel(machine: Machine, op: Operation, *operands: Any) -> Task[list[Any]]:
     totals = list(operands[len(operands) - len(op.results) :])
     with machine.heap.in_parallel(op) as run:
-        for run.iteration, counters in enumerate(_points(ranges_of(machine, op)), 1):  # noqa: B020
+        for run.iteration, counters in enumerate(_points(ranges_of(machine, op)), 1):
             terms = yield from machine.run_scope(op, counters)
             for position, (term, region) in enumerate(zip(terms, op.body.terminator.regions, strict=True)):
                 (totals[position],) = yield from machine.run_region(region, [totals[position], term])

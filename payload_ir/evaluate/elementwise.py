@@ -177,8 +177,11 @@ def _truncate_float(op: Operation) -> Function:
         inner = from_bits(np.where(abs(nearest) > abs(x), bits - 1, bits), type)  # toward zero
         outer = from_bits(np.where(abs(nearest) < abs(x), bits + 1, bits), type)
         if mode == "to_nearest_away":
-            return np.where(x - inner == outer - x, outer, nearest)[()]
-        return np.where({"downward": x < 0, "upward": x > 0}.get(mode, False), outer, inner)[()]
+            is_outward, inner = x - inner == outer - x, nearest
+        else:
+            is_outward = x < 0 if mode == "downward" else (x > 0) & (mode == "upward")
+        rounded: Lanes = np.where(is_outward, outer, inner)
+        return rounded[()]
 
     return convert if mode == "to_nearest_even" else directed
 

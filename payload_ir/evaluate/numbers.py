@@ -13,7 +13,17 @@ import numpy as np
 
 from payload_ir.calling.arrays import Array, array_shape, dtype_of, round_to_bf16, scalar_of
 from payload_ir.core.attributes import Attribute, DenseElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
-from payload_ir.core.types import BF16, FloatType, IndexType, IntegerType, ShapedType, Type, byte_size, element_of
+from payload_ir.core.types import (
+    BF16,
+    FloatType,
+    IndexType,
+    IntegerType,
+    ShapedType,
+    Type,
+    byte_size,
+    element_of,
+    is_scalable,
+)
 from payload_ir.evaluate.handlers import Fault, unsupported
 
 Lanes = Any
@@ -25,7 +35,7 @@ _GARBAGE = 0x5555_5555_5555_5555  # never 0 or -1, so a poison lane does not fai
 @cache
 def dtype_for(type: Type) -> np.dtype[Any]:
     dtype = dtype_of(type)
-    if dtype is None or getattr(element_of(type), "scalable", ()) or getattr(type, "scalable", ()):
+    if dtype is None or is_scalable(type) or is_scalable(element_of(type)):
         raise unsupported(f"NumPy cannot hold a `{type}`")
     return dtype
 

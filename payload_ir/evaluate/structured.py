@@ -109,7 +109,8 @@ def loop_extents(view: Structured, operands: Sequence[Any]) -> list[int]:
             if loop is not None and extents.setdefault(loop, (size, position))[0] != size:
                 first, source = extents[loop]
                 raise Fault(
-                    f"has sizes that disagree: loop {loop} has {first} in operand {source}, {size} in operand {position}",
+                    f"has sizes that disagree: loop {loop} has {first} in operand {source}, "
+                    f"{size} in operand {position}",
                     "pass arrays whose dynamic sizes agree",
                 )
     if len(extents) < view.rank or any(map.symbols for map in view.maps):

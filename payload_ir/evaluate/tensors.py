@@ -55,7 +55,8 @@ class Window:
 
     def load(self, tensor: Array) -> Array:
         index, shape = self._index(tensor)
-        return tensor[index].reshape(shape)
+        part: Array = tensor[index]
+        return part.reshape(shape)
 
     def store(self, tensor: Array, tile: Array) -> Any:
         """Returns the index of what it wrote."""
@@ -182,8 +183,8 @@ def _concat(machine: Machine, op: Operation, *tensors: Array) -> Array:
     if len({tensor.shape[:axis] + tensor.shape[axis + 1 :] for tensor in tensors}) > 1:
         raise Fault(f"joins tensors whose other sizes differ: {', '.join(str(list(t.shape)) for t in tensors)}")
     machine.heap.make_room(sum(tensor.nbytes for tensor in tensors))
-    result = np.concatenate(tensors, axis)
-    return _cast(machine, op, result)
+    result: Array = _cast(machine, op, np.concatenate(tensors, axis))
+    return result
 
 
 @runs("tensor.generate")

@@ -12,7 +12,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.types import is_tensor
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
 from payload_ir.evaluate.machine import Machine
-from payload_ir.evaluate.memory import Buffer, contents, check_indices, row_major
+from payload_ir.evaluate.memory import Buffer, check_indices, contents, row_major
 from payload_ir.evaluate.numbers import Lanes, dtype_for, element_shape
 from payload_ir.views.transfers import Transfer
 

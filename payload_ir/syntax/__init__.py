@@ -11,13 +11,14 @@ from payload_ir.core.errors import Location, Source
 from payload_ir.core.ir import Block, Operation, Region
 from payload_ir.core.text import to_text
 from payload_ir.core.types import Type
+from payload_ir.syntax.limits import MAX_NESTING, MAX_PAYLOAD_BYTES
 from payload_ir.syntax.parser import Parser
 from payload_ir.syntax.printer import op_text
-from payload_ir.syntax.scanner import MAX_NESTING
 from payload_ir.syntax.write_builtin import attribute_text, map_text, type_text
 
-MAX_PAYLOAD_BYTES = 4 << 30
-_ALIAS = re.compile(r"([#!])([\w$\-]+)\s*=")
+__all__ = ["MAX_PAYLOAD_BYTES", "read_module"]
+
+_ALIAS = re.compile(r"([#!][\w$\-]+)\s*=")
 
 to_text.register(Operation, op_text)
 to_text.register(Type, type_text)
@@ -32,10 +33,7 @@ def read_module(source: Source) -> Operation:
     parser, block = Parser(source), Block()
     while parser.position < len(source.text):
         if alias := parser.match(_ALIAS):
-            if alias[1] == "#":
-                parser.attribute_aliases[alias[2]] = parser.attribute()
-            else:
-                parser.type_aliases[alias[2]] = parser.type()
+            parser.define_alias(alias[1])
         elif parser.accept("{-#"):
             parser.separated(lambda: _read_resources(parser, 0))
             parser.expect("#-}")

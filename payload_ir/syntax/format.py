@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from payload_ir.core.attributes import UNIT, Attribute
 from payload_ir.core.definition import Group, OpDefinition
@@ -31,7 +31,7 @@ class Spelling(NamedTuple):
 class Directive(NamedTuple):
     """`custom<Name>(...)`. Each function also gets the names in the parentheses."""
 
-    read: Callable[..., object]
+    read: Callable[..., Any]
     write: Callable[..., None]
 
 
@@ -89,7 +89,8 @@ class Format:
 
     def _arguments(self) -> list[str]:
         """The names between parentheses, with `type(...)` around one dropped."""
-        names, depth = [], 0
+        names: list[str] = []
+        depth = 0
         while True:
             token = self.tokens.pop()
             depth += (token == "(") - (token == ")")

@@ -218,7 +218,7 @@ class Parser(BuiltinReader):
         form, state = cast(CustomForm, definition.syntax), State(definition, start)
         form.read(self, state)
         form.infer_types(state)
-        operands = []
+        operands: list[Value] = []
         for group in definition.operands:
             refs, types = state.operands.get(group.name, ()), state.types.get(group.name, ())
             if refs and len(refs) != len(types):

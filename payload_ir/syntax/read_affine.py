@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from payload_ir.core.affine import AffineExpr, AffineMap, Binary, Dim, Symbol, flatten
+from payload_ir.syntax.limits import MAX_AFFINE_TERMS
 from payload_ir.syntax.scanner import Scanner
-
-_MAX_TERMS = 200
 
 
 def read_map(scanner: Scanner) -> AffineMap:
@@ -55,8 +54,8 @@ class _Expression:
     def atom(self) -> AffineExpr:
         scanner = self.scanner
         self.terms += 1
-        if self.terms > _MAX_TERMS:
-            raise scanner.error(f"this affine expression has more than {_MAX_TERMS} terms")
+        if self.terms > MAX_AFFINE_TERMS:
+            raise scanner.error(f"this affine expression has more than {MAX_AFFINE_TERMS} terms")
         if scanner.accept("-"):
             return _negated(self.atom())
         if scanner.accept("("):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple, cast
 
 from payload_ir.core import attributes as a
 from payload_ir.core import types as t
 from payload_ir.core.errors import Source
+from payload_ir.syntax.limits import MAX_ALIAS_GROWTH, MAX_ALIAS_SLACK
 from payload_ir.syntax.read_affine import read_map
 from payload_ir.syntax.read_elements import Number, elements_from, number_as, read_nested, read_number
 from payload_ir.syntax.scanner import Scanner
@@ -20,15 +22,41 @@ _NAME = re.compile(r"[#!]([A-Za-z_$.\d][\w$.\-]*)")
 _SYMBOL = re.compile(r"@([\w$.]+)")
 _SCALARS = (t.IntegerType, t.IndexType, t.FloatType)
 _KEPT_AS_WRITTEN = ("affine_set", "sparse", "loc", "distinct")
+_WIDEST_INTEGER = (1 << 24) - 1
+_STRING_OR_NAME = re.compile(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_NAME.pattern}')
+
+
+class _Alias(NamedTuple):
+    value: t.Type | a.Attribute
+    length: int
+    depth: int
 
 
 class BuiltinReader(Scanner):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.type_aliases: dict[str, t.Type] = {}
-        self.attribute_aliases: dict[str, a.Attribute] = {}
         self.blobs: dict[str, a.Blob] = {}
+        self._aliases: dict[str, _Alias] = {}  # by name, with its `#` or `!`
+        self._expanded = 0  # characters that the aliases used so far stand for
         self._known_types: dict[str, t.Type] = {}
+
+    def define_alias(self, name: str) -> None:
+        start, expanded, self.deepest = self.position, self._expanded, 0
+        value = self.type() if name[0] == "!" else self.attribute()
+        depth = 0 if isinstance(value, a.VerbatimAttr) else self.deepest
+        self._aliases[name] = _Alias(value, self.position - start + self._expanded - expanded, depth)
+
+    def _expand(self, name: str, start: int) -> t.Type | a.Attribute:
+        """Aliases are printed in full, so they count as what they stand for."""
+        if name not in self._aliases:
+            raise self.error(f"the alias `{name}` is not defined", start, "define it above its first use")
+        value, length, depth = self._aliases[name]
+        self._expanded += length
+        if self._expanded > (limit := MAX_ALIAS_SLACK + MAX_ALIAS_GROWTH * len(self.text)):
+            raise self.error(f"the aliases of this file stand for more than its limit of {limit:,} characters", start)
+        self.descend(depth)
+        self.depth -= depth
+        return value
 
     def type(self) -> t.Type:
         plain = _PLAIN_TYPE.match(self.text, self.position)
@@ -58,12 +86,15 @@ class BuiltinReader(Scanner):
         if self.at("("):
             return self.function_type()
         if self.at("!"):
-            name, body = self._dialect_name(self.type_aliases, "type")
-            return self.type_aliases[name] if body is None and "." not in name else t.DialectType(name, body)
+            start, (name, body) = self.position, self._dialect_name("a type")
+            is_alias = body is None and "." not in name
+            return cast(t.Type, self._expand(f"!{name}", start)) if is_alias else t.DialectType(name, body)
         start, word = self.position, self.word("a type")
         if word in t.FLOAT_WIDTHS:
             return t.FloatType(word)
         if integer := _INTEGER_TYPE.fullmatch(word):
+            if int(integer[2]) > _WIDEST_INTEGER:
+                raise self.error(f"an integer has at most {_WIDEST_INTEGER:,} bits", start)
             return t.IntegerType(int(integer[2]), integer[1])
         if word in ("index", "none"):
             return t.INDEX if word == "index" else t.NoneType()
@@ -73,6 +104,8 @@ class BuiltinReader(Scanner):
             raise self.error(f"`{word}` is not a type", start)
         self.expect("<")
         type = t.ComplexType(self.type()) if word == "complex" else self._shaped(word, start)
+        if isinstance(type, t.ComplexType) and not isinstance(type.element, t.IntegerType | t.FloatType):
+            raise self.error("a complex number has integer or float parts", start)
         self.expect(">")
         return type
 
@@ -105,23 +138,20 @@ class BuiltinReader(Scanner):
             layout = None
         return t.UnrankedMemRefType(element, space) if unranked else t.MemRefType(shape, element, layout, space)
 
-    def _dialect_name(self, aliases: dict[str, t.Type] | dict[str, a.Attribute], what: str) -> tuple[str, str | None]:
-        start, found = self.position, self.match(_NAME)
+    def _dialect_name(self, what: str) -> tuple[str, str | None]:
+        found = self.match(_NAME)
         if found is None:
-            raise self.expected(f"the name of a {what}")
+            raise self.expected(f"the name of {what}")
         body = self.bracketed() if self.position == found.end() and self.at("<") else None
-        if body is None and "." not in found[1] and found[1] not in aliases:
-            raise self.error(f"the {what} alias `{found[0]}` is not defined", start, "define it above its first use")
         return found[1], body and self.without_aliases(body)
 
     def without_aliases(self, text: str) -> str:
         """Text that is kept as written cannot name an alias, since aliases are not printed back."""
 
         def spelled(found: re.Match[str]) -> str:
-            table = self.type_aliases if found[0][0] == "!" else self.attribute_aliases
-            return str(table.get(found[0][1:], found[0])) if found[0][0] != '"' else found[0]
+            return str(self._expand(found[0], self.position)) if found[0] in self._aliases else found[0]
 
-        return re.sub(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_NAME.pattern}', spelled, text)
+        return _STRING_OR_NAME.sub(spelled, text)
 
     def symbol(self) -> str:
         if found := self.match(_SYMBOL):
@@ -151,9 +181,9 @@ class BuiltinReader(Scanner):
     def _attribute(self, typed: Callable[[], t.Type | None]) -> a.Attribute:
         start = self.position
         if self.at("#"):
-            name, body = self._dialect_name(self.attribute_aliases, "attribute")
+            name, body = self._dialect_name("an attribute")
             if body is None and "." not in name:
-                return self.attribute_aliases[name]
+                return cast(a.Attribute, self._expand(f"#{name}", start))
             if body and "." not in name and (short := re.fullmatch(r"(\w+)\s*<(.*)>", body, re.S)):
                 name, body = f"{name}.{short[1]}", short[2]
             return a.DialectAttr(name, body, typed())
@@ -178,9 +208,8 @@ class BuiltinReader(Scanner):
             self.word()
             if word == "distinct":
                 self.bracketed()
-            opening = self.position
-            self.bracketed()
-            text = self.without_aliases(self.text[start : self.position].rstrip()) if opening else ""
+            opening, inner = self.position, self.bracketed()
+            text = self.without_aliases(self.text[start : opening + len(inner) + 2])
             return a.VerbatimAttr(text, typed() if word == "sparse" else None)
         if word not in ("dense", "dense_resource", "array", "affine_map", "strided"):
             return a.TypeAttr(self.type())
@@ -196,18 +225,21 @@ class BuiltinReader(Scanner):
     def _elements(self, kind: str, typed: Callable[[], t.Type | None], start: int) -> a.Attribute:
         name = (self.string() if self.at('"') else self.word()) if kind == "dense_resource" else None
         literal = read_nested(self) if name is None else None
+        end = self.position + 1
         self.expect(">")
-        end, type = self.position, typed()
+        type = typed()
         if not isinstance(type, t.ShapedType) or not type.is_static:
             raise self.error("a list of elements needs a type with a static shape", start)
         if literal is None:
             return a.DenseResourceAttr(type, self.blobs.setdefault(name or "", a.Blob(name or "")))
         if not isinstance(type.element, (*_SCALARS, t.ComplexType)):
-            return a.VerbatimAttr(self.text[start:end].rstrip(), type)
+            return a.VerbatimAttr(self.text[start:end], type)
         return elements_from(self, literal, type, start)
 
     def _array(self) -> a.Attribute:
-        element = self.type()
+        start, element = self.position, self.type()
+        if not isinstance(element, t.IntegerType | t.FloatType) or (element.width % 8 and element.width != 1):
+            raise self.error(f"an `array` holds integers or floats of whole bytes, not `{element}`", start)
         numbers: list[Number] = self.separated(lambda: read_number(self)) if self.accept(":") else []
         items = [number_as(self, number, element) for number in numbers]
         return a.DenseArrayAttr(tuple(i.bits if isinstance(i, a.FloatAttr) else i.value for i in items), element)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from payload_ir.core.errors import Error, Location, Source
+from payload_ir.syntax.limits import MAX_NESTING
 
 T = TypeVar("T")
-MAX_NESTING = 512
 
-_SPACE = re.compile(r"(?:\s+|//[^\n]*)*")
+_SPACE = re.compile(r"[\s\0]*+(?://[^\n]*+[\s\0]*+)*+")
 _WORD = re.compile(r"[A-Za-z_][\w$.]*")
 _INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,1000}|[0-9]{1,1000})")
 _STRING = re.compile(r'"([^"\\\n]*(?:\\.[^"\\\n]*)*)"')
@@ -26,7 +26,7 @@ class Scanner:
 
     def __init__(self, source: Source) -> None:
         self.source, self.text = source, source.text
-        self.position = self.depth = 0
+        self.position = self.depth = self.deepest = 0
         self.advance(0)
 
     def advance(self, end: int) -> None:
@@ -46,10 +46,12 @@ class Scanner:
             return self.error(f"expected {what}, but the file ends here", help="check that the file is complete")
         return self.error(f"expected {what}, not `{found[0] if found[0].isprintable() else ascii(found[0])}`")
 
-    def descend(self) -> None:
-        self.depth += 1
-        if self.depth > MAX_NESTING:
-            raise self.error(f"the payload nests more than {MAX_NESTING} levels deep")
+    def descend(self, levels: int = 1) -> None:
+        self.depth += levels
+        if self.depth > self.deepest:
+            self.deepest = self.depth
+            if self.depth > MAX_NESTING:
+                raise self.error(f"the payload nests more than {MAX_NESTING} levels deep")
 
     def at(self, symbol: str) -> bool:
         return self.text.startswith(symbol, self.position)
@@ -106,6 +108,8 @@ class Scanner:
     def bracketed(self) -> str:
         """The text between the bracket here and its partner."""
         start, depth = self.position, 0
+        if not self.text.startswith(("<", "(", "[", "{"), start):
+            raise self.expected("a bracket")
         for found in _BRACKET.finditer(self.text, start):
             depth += (found[0] in "<([{") - (found[0] in ">)]}")
             if depth == 0:

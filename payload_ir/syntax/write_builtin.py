@@ -10,10 +10,12 @@ from functools import lru_cache
 from payload_ir.core import attributes as a
 from payload_ir.core import types as t
 from payload_ir.core.affine import AffineExpr, AffineMap, Binary, Dim
+from payload_ir.syntax.read_elements import fills_its_bytes
 
 _BARE = re.compile(r"[A-Za-z_][\w$.]*", re.A)
 _UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
 _MOST_LISTED_ELEMENTS = 100
+_MOST_DECIMAL_BITS = 1024  # Python converts long numbers to and from decimal slowly, or not at all
 
 
 def quoted(text: str) -> str:
@@ -98,6 +100,8 @@ def map_text(map: AffineMap) -> str:
 
 def number_text(number: a.IntegerAttr | a.FloatAttr) -> str:
     if isinstance(number, a.IntegerAttr):
+        if number.value.bit_length() > _MOST_DECIMAL_BITS:
+            return f"{number.value:#x}"
         return str(bool(number.value)).lower() if number.type == t.I1 else str(number.value)
     for digits in (6, 8, 16) if math.isfinite(number.value) else ():
         if a.scalar(float(text := f"{number.value:.{digits}e}"), number.type) == number:
@@ -107,9 +111,9 @@ def number_text(number: a.IntegerAttr | a.FloatAttr) -> str:
 
 def _elements_text(elements: a.DenseElementsAttr) -> str:
     type = elements.type
-    if not elements.is_splat and type.count > _MOST_LISTED_ELEMENTS and type.element != t.I1:
-        return f'"0x{elements.data.hex().upper()}"'
     part = type.element.element if isinstance(type.element, t.ComplexType) else type.element
+    if not elements.is_splat and type.count > _MOST_LISTED_ELEMENTS and fills_its_bytes(part):
+        return f'"0x{elements.data.hex().upper()}"'
     size = t.byte_size(part)
     chunks = (elements.data[start : start + size] for start in range(0, len(elements.data), size))
     items = [number_text(a.from_bits(int.from_bytes(chunk, "little"), part)) for chunk in chunks]

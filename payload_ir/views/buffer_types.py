@@ -27,6 +27,8 @@ def is_row_major(type: Type) -> bool:
     """Whether it is a ranked buffer with the identity layout, written or not."""
     if not isinstance(type, MemRefType):
         return False
+    if isinstance(type.layout, StridedLayoutAttr):  # upstream asks whether its map is the identity
+        return type.layout == StridedLayoutAttr((1,))
     return type.layout is None or (isinstance(type.layout, AffineMapAttr) and type.layout.value.is_identity)
 
 

@@ -33,7 +33,8 @@ def assert_matches_reference(text, *arguments, sizes=(), tolerance=None, cpus=(N
         kernel = compile_module(module, cpu=cpu, threads=threads)
         if machine(cpu).runs_here:
             limit = tolerance_of(module) if tolerance is None else tolerance
-            assert compare(signature.observe(kernel, arguments), expected, limit) is None, cpu
+            difference = compare(signature.observe(kernel, arguments), expected, limit)
+            assert difference is None, f"on {cpu or 'this processor'}, {difference}"
         else:
             assert "ts.run" in kernel.assembly
 

@@ -61,7 +61,7 @@ def extract(op: Operation) -> Folded:
         return same_elements(op) if position is not None else None
     for _ in range(_MOST_HOPS):
         insertion = whole.defined_by("vector.insert")
-        written = insertion and position_of(insertion)
+        written = position_of(insertion) if insertion else None
         if insertion is None or written is None or position is None:
             break
         if written == position and insertion.operands[0].type == type:

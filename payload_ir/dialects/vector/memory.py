@@ -111,6 +111,7 @@ def _write_transfer(printer: Printer, op: Operation) -> None:
     parts += map(printer.name, (*(op.group("padding") if reads else ()), *op.group("mask")))
     printer.token(", ".join(parts))
     is_plain = op.attribute("permutation_map", AffineMapAttr).value == _minor_identity(base.shaped, vector.shaped)
+    is_plain &= base.shaped.rank > 0 or vector.shaped.rank == 0 or not reads  # or upstream's parser wants the map
     printer.attr_dict(op, ["permutation_map"] * is_plain + ["in_bounds"] * (not any(transfer.in_bounds)))
     printer.token(f": {types_text([base.type, vector.type] if reads else [vector.type, base.type])}")
 

@@ -9,7 +9,9 @@ CONTRACT = """vector.contract {indexing_maps = [affine_map<(i, k) -> (i, k)>, af
 
 
 def parsed(ops):
-    return payload_ir.parse(f"func.func @f({ARGUMENTS}) {{\n%c = vector.broadcast %s : f32 to vector<2xf32>\n{ops}\nreturn }}")
+    return payload_ir.parse(
+        f"func.func @f({ARGUMENTS}) {{\n%c = vector.broadcast %s : f32 to vector<2xf32>\n{ops}\nreturn }}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,9 @@ def parsed(ops):
 def test_ops_print_as_they_parse(ops):
     module = parsed(ops)
     again = payload_ir.parse(str(module))
-    assert [(op.name, op.attributes, len(op.operands)) for op in again.walk()] == [(op.name, op.attributes, len(op.operands)) for op in module.walk()]
+    assert [(op.name, op.attributes, len(op.operands)) for op in again.walk()] == [
+        (op.name, op.attributes, len(op.operands)) for op in module.walk()
+    ]
 
 
 @pytest.mark.parametrize(
@@ -45,17 +49,32 @@ def test_ops_print_as_they_parse(ops):
         ("vector.bitcast %v : vector<4xf32> to vector<4xi16>", "bits of each row"),
         ("vector.transpose %w, [1, 1] : vector<2x4xf32> to vector<4x4xf32>", "permutation"),
         ("vector.extract %w[2] : vector<4xf32> from vector<2x4xf32>", "index 2"),
-        ("vector.extract_strided_slice %v {offsets = [3], sizes = [2], strides = [1]} : vector<4xf32> to vector<2xf32>", "only 4"),
-        ("vector.insert_strided_slice %c, %v {offsets = [3], strides = [1]} : vector<2xf32> into vector<4xf32>", "only 4"),
+        (
+            "vector.extract_strided_slice %v {offsets = [3], sizes = [2], strides = [1]} : vector<4xf32> to vector<2xf32>",
+            "only 4",
+        ),
+        (
+            "vector.insert_strided_slice %c, %v {offsets = [3], strides = [1]} : vector<2xf32> into vector<4xf32>",
+            "only 4",
+        ),
         ("vector.shuffle %v, %c [6] : vector<4xf32>, vector<2xf32>", "below 6"),
         ("vector.transfer_read %m[%i], %s : memref<8x8xf32>, vector<4xf32>", "2 indices"),
-        ("vector.transfer_write %v, %m[%i, %i] {permutation_map = affine_map<(a, b) -> (0)>} : vector<4xf32>, memref<8x8xf32>", "distinct"),
+        (
+            "vector.transfer_write %v, %m[%i, %i] {permutation_map = affine_map<(a, b) -> (0)>} : vector<4xf32>, memref<8x8xf32>",
+            "distinct",
+        ),
         ("vector.multi_reduction <add>, %w, %c [0] : vector<2x4xf32> to vector<2xf32>", "vector<4xf32>"),
         ("vector.reduction <xor>, %v : vector<4xf32> into f32", "cannot combine"),
         (f"{CONTRACT} %w, %c, %c : vector<2x4xf32>, vector<2xf32> into vector<2xf32>", "for its operand"),
         ("vector.constant_mask [5] : vector<4xi1>", "5 of 4"),
-        ("vector.mask %on { vector.reduction <add>, %c : vector<2xf32> into f32 } : vector<4xi1> -> f32", "for its mask"),
-        ("vector.mask %on { vector.broadcast %s : f32 to vector<4xf32> } : vector<4xi1> -> vector<4xf32>", "cannot mask"),
+        (
+            "vector.mask %on { vector.reduction <add>, %c : vector<2xf32> into f32 } : vector<4xi1> -> f32",
+            "for its mask",
+        ),
+        (
+            "vector.mask %on { vector.broadcast %s : f32 to vector<4xf32> } : vector<4xi1> -> vector<4xf32>",
+            "cannot mask",
+        ),
     ],
 )
 def test_invalid_ops_are_refused(ops, message):

@@ -126,7 +126,8 @@ func.func @main(%n: index, %fail: i1) -> tensor<?xf32> {
 
 class MallocInfo(ctypes.Structure):
     _fields_ = [
-        (name, ctypes.c_size_t) for name in ["arena", "ordblks", "smblks", "hblks", "mapped", "usmblks", "fsmblks", "used", "free", "top"]
+        (name, ctypes.c_size_t)
+        for name in ["arena", "ordblks", "smblks", "hblks", "mapped", "usmblks", "fsmblks", "used", "free", "top"]
     ]
 
 
