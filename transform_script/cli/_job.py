@@ -12,7 +12,7 @@ import payload_ir
 import transform_script
 from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
-from transform_script.interpreter.apply import apply_schedule
+from transform_script.interpreter.apply import apply_schedule, check_params
 from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t
 from transform_script.language.files import spelling_of
@@ -47,6 +47,12 @@ class Job:
 
     def apply(self, observer: Callable[[Machine, Applied], None] | None = None) -> Operation:
         return apply_schedule(self.module, self.schedule, self.params, self.cpu, observer)
+
+    def steps(self) -> t.Schedule:
+        """What `apply` runs on the `unscheduled` payload."""
+        schedule = self.schedule or t.Schedule(())
+        check_params(schedule, self.module, self.params)
+        return schedule
 
     def unscheduled(self) -> Operation:
         return apply_schedule(self.module, t.Schedule(()))

@@ -59,8 +59,10 @@ scheduling = _together(
 )
 """Passes `payload`, `schedule`, `settings` and `cpu`: the arguments of `Job`."""
 
+entry = click.option("--entry", metavar="NAME", help="The function.  [default: main, or the only public one]")
+
 compiling = _together(
-    click.option("--entry", metavar="NAME", help="The function.  [default: main, or the only public one]"),
+    entry,
     click.option("--threads", type=click.IntRange(1), metavar="N", help="For parallel loops.  [default: all cores]"),
 )
 

@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+import click
+
+from transform_script.cli import _options as options
+
+
+@click.command("explain")
+@options.scheduling
+@click.option("--html", metavar="FILE", help="Write one page with each step's IR diff, loop nest and handles.")
+@options.entry
+def command(
+    payload: str, schedule: str | None, settings: dict[str, str], cpu: str | None, html: str | None, entry: str | None
+) -> None:
+    """Show the loop nest after each step, and what is still slow.
+
+    If a step is refused, it explains the steps before that one, and then fails.
+    """
+    from transform_script.cli._job import Job
+    from transform_script.cli._output import write_output
+    from transform_script.report.findings import findings_of
+    from transform_script.report.trace import trace_of
+
+    job = Job(payload, schedule, settings, cpu)
+    trace = trace_of(job.unscheduled(), job.steps(), job.params, cpu)
+    if trace.refusal is None or trace.records:
+        findings = findings_of(trace, job.module, entry)
+        if html is None:
+            from transform_script.report.terminal import explanation
+
+            write_output("-", explanation(trace, findings))
+        else:
+            from transform_script.report.page import page
+
+            write_output(html, page(trace, findings))
+    if trace.refusal is not None:
+        raise trace.refusal
