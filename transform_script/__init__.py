@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from payload_ir.core.ir import Operation
     from transform_script.language.tree import Schedule
     from transform_script.steps.declaration import step
+    from transform_script.tuning.result import Result
+    from transform_script.tuning.trials import Objective
 
-__all__ = ["apply", "load", "parse", "step", "suggest"]
+__all__ = ["apply", "load", "parse", "step", "suggest", "tune"]
 
 
 def parse(text: str, name: str = "<schedule>") -> Schedule:
@@ -43,6 +45,39 @@ def suggest(module: Operation, *, cpu: str | None = None) -> Schedule:
     from transform_script.tuning.suggest import suggest
 
     return suggest(module, cpu)
+
+
+def tune(
+    module: Operation,
+    schedule: Schedule,
+    *,
+    objective: Objective = "time",
+    trials: int = 60,
+    timeout: float | None = None,
+    seed: int = 0,
+    params: Mapping[str, Any] | None = None,
+    arguments: Sequence[Any] | None = None,
+    entry: str | None = None,
+    threads: int | None = None,
+    cpu: str | None = None,
+    study: str | os.PathLike[str] | None = None,
+    cluster: str | None = None,
+    trial_timeout: float = 60,
+    trial_memory: int | None = None,
+) -> Result:
+    """Search all that the schedule leaves open, but for `params`. The result's `schedule` is the best, made plain.
+
+    The keywords are the options of `transform-script tune`. `arguments` are by default random. Times are in seconds,
+    and `trial_memory` is in MiB.
+    """
+    from transform_script.tuning.search import Settings, search
+
+    settings = Settings(
+        objective=objective, trials=trials, timeout=timeout, seed=seed, params=params or {}, arguments=arguments,
+        entry=entry, threads=threads, cpu=cpu, study=study, cluster=cluster, trial_timeout=trial_timeout,
+        trial_memory=trial_memory,
+    )  # fmt: skip
+    return search(module, schedule, settings)
 
 
 def __getattr__(name: str) -> Any:

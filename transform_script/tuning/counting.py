@@ -44,7 +44,9 @@ class Cost(NamedTuple):
         return Cost(self.ops + other.ops, max(self.peak, self.kept + other.peak), self.kept + other.kept)
 
     def times(self, count: int) -> Cost:
-        return Cost(self.ops * count, self.peak + max(self.kept, 0) * (count - 1), self.kept * count) if count else Cost()
+        return (
+            Cost(self.ops * count, self.peak + max(self.kept, 0) * (count - 1), self.kept * count) if count else Cost()
+        )
 
 
 def cost_of(signature: Signature, arguments: Sequence[object]) -> Cost:
@@ -227,7 +229,9 @@ class _CountingMachine(Machine):
     def _size(self, arrays: dict[Value, Any], value: Value, dimension: int) -> int:
         """A result that is not made yet counts as its static size, or else as large as the first operand with one."""
         static = value.shaped.shape[dimension]
-        shaped = (arrays[each] for each in (value, *arrays) if each in arrays and getattr(each.type, "rank", 0) > dimension)
+        shaped = (
+            arrays[each] for each in (value, *arrays) if each in arrays and getattr(each.type, "rank", 0) > dimension
+        )
         array = next(shaped, None)
         if static is not None or array is None:
             return 1 if static is None else static

@@ -54,7 +54,9 @@ def _is_plain(value: object) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, list) else isinstance(value, int | float | str)
 
 
-def open_params(module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: str | None) -> dict[str, OpenParam]:
+def open_params(
+    module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: str | None
+) -> dict[str, OpenParam]:
     """Each list of choices is worked out once, in a run of the schedule as written."""
     finder = _Finder(module, schedule, pinned, cpu)
     with suppress(_AllFound, Error):  # the first trial reports why the written schedule is refused

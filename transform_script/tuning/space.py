@@ -159,7 +159,9 @@ class Space:
         under: dict[tuple[str, Decision] | None, int] = {}
         for choice in reversed(self.choices):
             count = len(choice.labels)
-            ways = math.factorial(count) if choice.is_order else sum(under.get((choice.name, n), 1) for n in range(count))
+            ways = (
+                math.factorial(count) if choice.is_order else sum(under.get((choice.name, n), 1) for n in range(count))
+            )
             under[choice.within] = under.get(choice.within, 1) * ways
         return under.get(None, 1)
 
@@ -182,7 +184,9 @@ class Space:
             made[self.choices[following - 1].name] = decision
 
     def describe(self, candidate: Candidate) -> dict[str, str]:
-        return {choice.name: choice.describe(candidate[choice.name]) for choice in self.choices if choice.name in candidate}
+        return {
+            choice.name: choice.describe(candidate[choice.name]) for choice in self.choices if choice.name in candidate
+        }
 
     def params(self, candidate: Candidate) -> dict[str, Any]:
         """The values of the pinned params and of the open ones."""
@@ -221,7 +225,8 @@ def _is_inlined(statement: t.Statement, bodies: Sequence[t.Block]) -> bool:
     """A path from the schedule's folder would not hold where the result is written."""
     if not isinstance(statement, t.Include):
         return False
-    is_shipped = statement.body and Path(statement.body[0].location.file).resolve() == (
-        LIBRARY / statement.path.removeprefix("lib/")
-    ).resolve()
+    is_shipped = (
+        statement.body
+        and Path(statement.body[0].location.file).resolve() == (LIBRARY / statement.path.removeprefix("lib/")).resolve()
+    )
     return not is_shipped or list(t.walk(bodies[0])) != list(t.walk(statement.body))

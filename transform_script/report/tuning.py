@@ -1,0 +1,79 @@
+"""A search in the terminal: its progress, and its summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from transform_script.tuning.result import Result
+from transform_script.tuning.search import Watcher
+from transform_script.tuning.trials import Objective, Trial, ranked
+
+_MOST_LISTED = 8
+
+
+def amount(value: float, objective: Objective) -> str:
+    if objective != "time":
+        return f"{value:,.0f} {'ops' if objective == 'ops' else 'bytes'}"
+    scale, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "us")
+    return f"{value * scale:.4g} {unit}"
+
+
+def headline(result: Result) -> str:
+    best = amount(result.best, result.objective)
+    if result.written is None:
+        return f"Best: {best} (trial {result.best_trial}). The schedule as written is not valid."
+    if result.best_trial == 0:
+        return f"Best: {best}, the schedule as written."
+    gain = "" if result.gain is None else f"{result.gain:.2f}x "
+    written = amount(result.written, result.objective)
+    return f"Best: {best} (trial {result.best_trial}), {gain}better than {written} as written."
+
+
+def coverage(result: Result) -> str:
+    if result.space_size == 1:
+        return "The schedule leaves nothing open: add `param ... in`, `choose`, `optional` or `any_order`."
+    count = len(result.trials)
+    repeats = sum(row.same_as is not None for row in result.trials)
+    invalid = sum(row.status != "valid" and row.same_as is None for row in result.trials)
+    size = f"{result.space_size:,}" if result.space_size < 10**15 else "over 10^15"
+    extent = f"all {count:,}" if result.is_exhaustive else f"{count:,} of {size}"
+    kinds = f"{count - repeats - invalid:,} measured, {repeats:,} with the IR of another, {invalid:,} not valid"
+    return f"Tried {extent} candidates: {kinds}."
+
+
+def summary(result: Result) -> str:
+    effects = [f"{e.factor:5.2f}x  {e.choice}: {e.better}, not {e.worse}" for e in result.effects]
+    sections = {
+        "Chosen": [f"{name}: {option}" for name, option in result.choices.items()],
+        "What mattered": effects[:_MOST_LISTED],
+        "Not valid": [f"{r.count} {r.status}: {r.reason}" for r in result.rejections[:_MOST_LISTED]],
+    }
+    lines = [headline(result), coverage(result)]
+    for title, items in sections.items():
+        lines += ["", title, *(f"  {item}" for item in items)] if items else []
+    return "\n".join(lines) + "\n"
+
+
+@contextmanager
+def progress(objective: Objective) -> Iterator[Watcher]:
+    """A live bar on standard error. If that is not a terminal, a line for each new best."""
+    console = Console(stderr=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    # Drawn only between trials: a thread that redraws would disturb the timings.
+    bar = Progress(*columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("running the unscheduled payload", total=None)
+
+    def watch(trials: list[Trial], planned: int) -> None:
+        status = "nothing valid yet"
+        for value, best in ranked(trials)[:1]:
+            status = f"best {amount(value, objective)} (trial {best.number})"
+            if not console.is_terminal and best is trials[-1]:
+                console.out(f"{len(trials)}/{planned}: {status}", highlight=False)
+        bar.update(task, description=status, completed=len(trials), total=planned, refresh=True)
+
+    with bar if console.is_terminal else nullcontext():
+        yield watch

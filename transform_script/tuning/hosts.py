@@ -1,0 +1,99 @@
+"""Where candidates are measured: what the search asks of any such place, and this machine as one."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Protocol
+
+from payload_ir.native import targets
+from transform_script.tuning.measuring import Bench
+from transform_script.tuning.trials import Outcome
+from transform_script.tuning.workers import Limits, Lost, Worker
+
+
+class Hosts(Protocol):
+    cpu: str
+    """That of all the machines that are used."""
+
+    def prepare(self, bench: Bench, limits: Limits) -> None: ...
+
+    def has_room(self) -> bool: ...
+
+    def submit(self, digest: str, text: str, best: float) -> None: ...
+
+    def collect(self) -> tuple[str, Outcome]:
+        """Wait for any that was submitted."""
+
+    def race(self, texts: Sequence[str]) -> list[float] | None: ...
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def _alone_on_host() -> Iterator[None]:
+    """The lock is on a folder, which every user can open. The system frees it if its holder is killed."""
+    folder = Path(tempfile.gettempdir(), "transform-script-timing")
+    folder.mkdir(exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class Station:
+    """One worker process. For `time` it has the host to itself, even to compile, which would disturb another."""
+
+    def __init__(self, bench: Bench, limits: Limits) -> None:
+        self.worker = Worker(bench, limits)
+        self._turn = _alone_on_host if bench.objective == "time" else nullcontext
+
+    def measure(self, text: str, best: float) -> Outcome:
+        try:
+            with self._turn():
+                outcome: Outcome = self.worker.call("measure", text, best)
+        except Lost as lost:
+            return Outcome("failed", reason=str(lost))
+        return outcome
+
+    def race(self, texts: Sequence[str]) -> list[float] | None:
+        try:
+            with self._turn():
+                times: list[float] = self.worker.call("race", texts, patience=2 * len(texts))
+        except Lost:
+            return None
+        return times
+
+
+class ThisHost:
+    def __init__(self) -> None:
+        self.cpu = targets.host().cpu
+        self._station: Station | None = None
+        self._done: list[tuple[str, Outcome]] = []
+
+    def prepare(self, bench: Bench, limits: Limits) -> None:
+        self._station = Station(bench, limits)
+
+    def has_room(self) -> bool:
+        return not self._done
+
+    def submit(self, digest: str, text: str, best: float) -> None:
+        assert self._station is not None
+        self._done.append((digest, self._station.measure(text, best)))
+
+    def collect(self) -> tuple[str, Outcome]:
+        return self._done.pop()
+
+    def race(self, texts: Sequence[str]) -> list[float] | None:
+        assert self._station is not None
+        return self._station.race(texts)
+
+    def close(self) -> None:
+        if self._station is not None:
+            self._station.worker.close()

@@ -1,0 +1,95 @@
+"""The finished trials of a search, kept in SQLite.
+
+The tables are ours and not Optuna's, whose schema changes between its releases: a study stays readable.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from payload_ir.core.errors import Error, Location
+from transform_script.tuning.space import key_of
+from transform_script.tuning.trials import Outcome, Trial
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"tfsT")
+_SCHEMA = f"""
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT_VERSION};
+    CREATE TABLE subject (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE trials (
+        number INTEGER PRIMARY KEY, candidate TEXT NOT NULL, status TEXT NOT NULL, value NUMERIC,
+        reason TEXT NOT NULL, digest TEXT
+    );
+"""
+_ANOTHER_FILE = "give `--study` another file"
+
+
+class Study:
+    """With no path it is kept in memory. One process at a time may have a file open."""
+
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self._location = Location.of_file("<study>" if path is None else os.fspath(path))
+        with self._reporting():
+            self._database = sqlite3.connect(":memory:" if path is None else os.path.abspath(path), timeout=1)
+        try:
+            with self._reporting():
+                self._open()
+        except Error:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        database = self._database
+        database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+        if not database.execute("SELECT name FROM sqlite_master").fetchall():
+            database.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        if database.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
+            raise Error("this database is not a study", self._location, help=_ANOTHER_FILE)
+        if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+            message = f"this study has format version {version}, and only version {FORMAT_VERSION} can be read"
+            raise Error(message, self._location, help=f"upgrade transform-script, or {_ANOTHER_FILE}")
+        self.trials = [
+            Trial(number, _candidate(candidate), Outcome(status, value, reason), digest)
+            for number, candidate, status, value, reason, digest in database.execute("SELECT * FROM trials ORDER BY 1")
+        ]
+        self.subject: dict[str, str] = dict(database.execute("SELECT * FROM subject")) if self.trials else {}
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, json.JSONDecodeError) as failure:
+            if getattr(failure, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise Error("another process is using this study", self._location, help=_ANOTHER_FILE) from None
+            raise Error(f"cannot use this file as a study: {failure}", self._location) from None
+
+    def claim(self, subject: Mapping[str, str]) -> None:
+        """Record what the trials are of. Those of anything else cannot be compared with new ones."""
+        if different := [name for name, value in self.subject.items() if subject.get(name) != value]:
+            name = different[0]
+            old, new = self.subject[name], subject.get(name, "")
+            detail = "" if old.startswith("sha256:") or new.startswith("sha256:") else f": {old}, not {new}"
+            raise Error(f"this study was made with another {name}{detail}", self._location, help=_ANOTHER_FILE)
+        with self._reporting(), self._database:
+            self._database.execute("DELETE FROM subject")
+            self._database.executemany("INSERT INTO subject VALUES (?, ?)", subject.items())
+
+    def add(self, trial: Trial) -> None:
+        outcome = trial.outcome
+        reason = outcome.reason.encode(errors="replace").decode()  # a file's name need not be UTF-8
+        row = (trial.number, key_of(trial.candidate), outcome.status, outcome.value, reason, trial.digest)
+        with self._reporting(), self._database:
+            self._database.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?)", row)
+        self.trials.append(trial)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _candidate(text: str) -> dict[str, int | tuple[int, ...]]:
+    return {name: tuple(made) if isinstance(made, list) else made for name, made in json.loads(text).items()}
