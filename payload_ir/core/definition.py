@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from attrs import field, frozen
 
@@ -51,6 +51,11 @@ class Edge(NamedTuple):
     target: Region | None
     operands: Sequence[Use]
     inputs: Sequence[Value]
+
+
+class Flow(Protocol):
+    def __call__(self, op: Operation, prune: bool = True) -> Sequence[Edge]:
+        """With `prune`, the edges that constants rule out are left out."""
 
 
 class Indexing(NamedTuple):
@@ -123,7 +128,7 @@ class OpDefinition:
     """Whether running it where it was not going to run could fail, hang or be undefined."""
     fold: Callable[[Operation], Sequence[Value | Attribute] | None] | None = None
     """An existing value or a constant for each result. It changes nothing."""
-    flow: Callable[[Operation], Sequence[Edge]] | None = None
+    flow: Flow | None = None
     """Every edge that control may take between the op and its regions."""
     successor_operands: Callable[[Operation, int], Sequence[Use]] | None = None
     """The operands that a branch passes to its successor of that number."""

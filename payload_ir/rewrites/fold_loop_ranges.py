@@ -39,12 +39,14 @@ def _fold_into_range(rewriter: Rewriter, op: Operation) -> Replacement:
         name, amount = ("arith.muli", 2) if other is counter else (op.name, other)
         if (op.name != "arith.addi") if other is counter else owner.contains(other):
             continue
-        span = loop.ranges[counter.position]
+        spans = loop.ranges
+        span = spans[counter.position]
         if _keeps_the_trips(span, name, amount, counter.type, "unsignedCmp" in owner.attributes):
             with rewriter.before(owner):
                 lower, upper = (_apply(rewriter, name, end, amount, counter.type) for end in (span.lower, span.upper))
                 step = _apply(rewriter, name, span.step, amount, counter.type) if name == "arith.muli" else span.step
-                loop.set_range(rewriter, counter.position, Range(lower, upper, step))
+                spans[counter.position] = Range(lower, upper, step)
+                loop.set_ranges(rewriter, spans)
             return counter
     return None
 

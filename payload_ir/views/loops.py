@@ -75,16 +75,15 @@ class Loop:
         """The block of a parallel loop's `scf.forall.in_parallel`."""
         return self.body.terminator.body
 
-    def set_range(self, rewriter: Rewriter, position: int, span: Range) -> None:
-        """Give one counter other values. New constants go at the insertion point."""
+    def set_ranges(self, rewriter: Rewriter, spans: Sequence[Range]) -> None:
+        """Give the counters other values. New constants go at the insertion point."""
         if self.is_parallel:
-            spans = self.ranges
-            spans[position] = span
             groups, attributes = _forall_parts(spans)
             rewriter.set_operands(self.op, groups)
             for name, attribute in attributes.items():
                 rewriter.set_attribute(self.op, name, attribute)
             return
+        (span,) = spans
         for operand, bound in enumerate((span.lower, span.upper, span.step)):
             old = self.op.operands[operand]
             if bound != _folded(old):
