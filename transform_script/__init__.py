@@ -1,4 +1,4 @@
-"""Schedules: short scripts that rewrite a payload. Each function loads what it needs, so that the command starts fast."""
+"""Schedules: short scripts that rewrite a payload. Each function loads what it needs, so the command starts fast."""
 
 from __future__ import annotations
 

@@ -62,7 +62,8 @@ def command(
     if [output, report].count(STANDARD) + as_json > 1:
         raise click.UsageError("only one of the schedule, the report and the JSON can go to standard output")
     spelling, study = output_spelling(output), search_options["study"]
-    _check_destinations([path for path in (output, report, study) if path not in (None, STANDARD)], payload)
+    sources = [payload, input, schedule if schedule != output else None]  # a schedule may be tuned in place
+    _check_destinations([p for p in (output, report, study) if p not in (None, STANDARD)], [p for p in sources if p])
     job = Job(payload, schedule, settings, search_options["cpu"])
     assert job.schedule is not None
     signature = Signature(find_entry(job.module, search_options["entry"]))
@@ -83,12 +84,12 @@ def command(
         click.echo(summary(result), nl=False, err=STANDARD in (output, report))
 
 
-def _check_destinations(paths: list[str], payload: str) -> None:
+def _check_destinations(paths: list[str], sources: list[str]) -> None:
     """Before the search, so that a slip does not cost all of it."""
     from payload_ir.core.errors import Error, Location
 
-    if len({os.path.realpath(path) for path in (*paths, payload)}) <= len(paths):
-        raise click.UsageError("the payload, -o, --report and --study must be different files")
+    if len(set(map(os.path.realpath, paths)) - set(map(os.path.realpath, sources))) < len(paths):
+        raise click.UsageError("-o, --report, --study and the inputs must be different files")
     for path in paths:
         folder = os.path.dirname(os.path.realpath(path))
         if os.path.isdir(path) or not os.path.isdir(folder):

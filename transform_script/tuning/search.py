@@ -14,7 +14,7 @@ from attrs import field, frozen
 
 from payload_ir import calling, evaluate
 from payload_ir.calling.arrays import Array
-from payload_ir.core.errors import Error, Location, Note
+from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
 from payload_ir.native import targets
 from transform_script.interpreter.apply import check_params
@@ -104,7 +104,7 @@ def search(module: Operation, schedule: t.Schedule, settings: Settings, watcher:
         )
         run = _Run(space, sampler, applier, hosts, study, settings, watcher)
         run.explore(deadline)
-        return run.conclude((schedule.body[0] if schedule.body else module).location)
+        return run.conclude((schedule.body[0] if schedule.body else module).location.file)
 
 
 def _hosts(settings: Settings, study: Study) -> Hosts:
@@ -216,12 +216,12 @@ class _Run:
             planned = max(len(self.study.trials), self.sampler.planned)
             self.watcher(self.study.trials, planned)
 
-    def conclude(self, location: Location) -> Result:
+    def conclude(self, file: str) -> Result:
         trials = self.study.trials
         valid, rejections = ranked(trials), rejections_of(trials)
         if not valid:
-            notes = [Note(location, f"{r.count} {r.status}: {r.reason}") for r in rejections[:_MOST_REASONS]]
-            raise Error(f"no candidate is valid, of {len(trials)} tried", location, notes)
+            reasons = "".join(f"\n  {r.count} {r.status}: {r.reason}" for r in rejections[:_MOST_REASONS])
+            raise Error(f"no candidate is valid, of {len(trials)} tried{reasons}", Location.of_file(file))
         first: dict[str | None, int] = {}
         for trial in trials:
             first.setdefault(trial.digest, trial.number)

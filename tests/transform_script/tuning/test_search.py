@@ -1,0 +1,134 @@
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import payload_ir
+import transform_script
+from payload_ir.native import targets
+from transform_script.tuning import measuring
+from transform_script.tuning.hosts import Station
+from transform_script.tuning.params import Requirements, open_params
+from transform_script.tuning.space import Space
+from transform_script.tuning.trials import Outcome
+
+
+def tune(module, text, **options):
+    return transform_script.tune(module, transform_script.parse(text), **{"objective": "ops"} | options)
+
+
+@pytest.fixture
+def measured(monkeypatch):
+    texts, measure = [], Station.measure
+    monkeypatch.setattr(Station, "measure", lambda self, text, best: texts.append(text) or measure(self, text, best))
+    return texts
+
+
+def test_it_finds_the_order_that_lets_ranges_fold(examples, measured):
+    module = payload_ir.load(examples / "scale.mlir")
+    result = transform_script.tune(module, transform_script.load(examples / "order.tfs"), objective="ops")
+    assert str(result.schedule).split()[-1] == "fold_loop_ranges()"
+    assert result.written - result.best == 64 * 64 - 64  # an addition for each element, for one for each row
+    assert (len(result.trials), len(measured), result.is_exhaustive) == (6, 2, True)
+    assert {e.better for e in result.effects} == {f"{step}() before fold_loop_ranges()" for step in ("licm", "cse")}
+
+
+def test_the_shipped_matmul_space_holds_the_shipped_schedule(examples):
+    root, cpu = examples.parents[1], "znver5"
+    module, schedule = (
+        payload_ir.load(root / "workloads/matmul_1024.mlir"),
+        transform_script.load(examples / "matmul.tfs"),
+    )
+    space, requirements = (
+        Space(schedule, open_params(module, schedule, {}, cpu), {}),
+        Requirements(module, schedule, cpu),
+    )
+    assert sum(requirements.hold(space.params(candidate)) for candidate in space) >= 5000
+    wanted = {"128", "6", "64", "[0, 1, 2]", "in", "pack_operand(matmul, operand=1, at=panels)"}
+    sizes = {"panel": 128, "rows": 6, "columns": 64, "order": [0, 1, 2]}
+    point = next(c for c in space if space.params(c) == sizes and set(space.describe(c).values()) == wanted)
+    shipped = transform_script.load(root / "schedules/matmul_1024.yaml")
+    found, expected = (str(transform_script.apply(module, each, cpu=cpu)) for each in (space.plain(point), shipped))
+    assert found == expected
+
+
+def test_refusals_are_recorded_and_never_compiled(matmul, measured):
+    result = tune(
+        matmul,
+        """param depth = 4 in [0, 2, 4, 8]
+        require depth < 8
+        loops = tile(match("linalg.matmul"), sizes=[4, 0, depth])
+        fuse_producer(match("linalg.fill"), into=loops[-1])""",
+    )
+    assert [(row.choices["depth"], row.status) for row in result.trials] == [
+        ("4", "refused"),
+        ("0", "valid"),
+        ("2", "refused"),
+    ]
+    assert (result.written, result.gain, len(measured)) == (None, None, 1)
+    (rejection,) = result.rejections
+    assert rejection.count == 2 and rejection.reason.startswith("<schedule>:4:9: cannot fuse")
+
+
+def test_the_written_schedule_wins_a_tie(matmul):
+    assert tune(matmul, "param n = 2 in [1, 2, 3]").choices == {"n": "2"}
+
+
+def test_memory_finds_the_fusion_that_needs_no_whole_temporary():
+    module = payload_ir.parse("""
+    func.func @main(%x: tensor<?x32xf32>, %s: tensor<?xf32>) -> tensor<?xf32> {
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %x, %c0 : tensor<?x32xf32>
+      %empty = tensor.empty(%n) : tensor<?x32xf32>
+      %e = linalg.exp ins(%x : tensor<?x32xf32>) outs(%empty : tensor<?x32xf32>) -> tensor<?x32xf32>
+      %r = linalg.reduce { arith.addf } ins(%e : tensor<?x32xf32>) outs(%s : tensor<?xf32>) dimensions = [1]
+      return %r : tensor<?xf32>
+    }""")
+    text = 'param rows = 64 in [4, 16, 64]\ntile_and_fuse(match("linalg.reduce"), sizes=[rows])'
+    result = tune(module, text, objective="memory", arguments=[np.ones((64, 32), "f"), np.ones(64, "f")])
+    assert result.choices == {"rows": "4"} and result.written - result.best == 60 * 32 * 4
+
+
+def test_a_timeout_still_tries_the_written_schedule(matmul):
+    result = tune(matmul, "param n = 2 in [1, 2, 3]", timeout=1e-9)
+    assert (len(result.trials), result.is_exhaustive) == (1, False)
+
+
+@pytest.mark.parametrize(("again", "winner"), [([3.0, 2.0, 4.0], 2), ([2.0, 4.0, 2.02], 0), (None, 1)])
+def test_the_finalists_second_times_pick_the_winner(matmul, monkeypatch, again, winner):
+    # The race is in the order of the first times: trials 1, 2 and 0.
+    first = iter([1.2, 1.0, 1.1, 9.0])
+    monkeypatch.setattr(Station, "measure", lambda *_: Outcome("valid", next(first)))
+    monkeypatch.setattr(Station, "race", lambda *_: again)
+    result = tune(matmul, 'param n = 1 in [1, 2, 3, 4]\ntile(match("linalg.matmul"), sizes=[n])', objective="time")
+    assert result.best_trial == winner
+
+
+@pytest.mark.parametrize(("best", "calls"), [(math.inf, 5), (0.09, 5), (0.05, 1), (0.001, 0)])
+def test_timing_stops_when_a_candidate_is_clearly_slower(monkeypatch, best, calls):
+    made = []
+
+    def kernel():
+        made.append(0.125)
+
+    kernel.signature = SimpleNamespace(buffers=())
+    monkeypatch.setattr(measuring, "time", SimpleNamespace(perf_counter=lambda: sum(made)))
+    assert measuring.Bench("time", "main", 1, None, [], [], 0)._time(kernel, 0.125, best) == 0.125
+    assert len(made) == calls
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"objective": "speed"}, "no objective 'speed'"),
+        ({"trials": 0}, "`trials` must be more than 0"),
+        ({"timeout": math.nan}, "`timeout` must be more than 0"),
+        ({"seed": -1}, "`seed` must be 0 or more"),
+        ({"params": {"n": 1}}, "no param `n`"),
+        ({"cpu": "haswell" if targets.machine("apple-m1").runs_here else "apple-m1"}, "cannot run code"),
+    ],
+)
+def test_bad_options(matmul, options, message):
+    with pytest.raises(payload_ir.Error, match=message):
+        tune(matmul, "cse()", **options)

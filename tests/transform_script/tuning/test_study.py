@@ -1,0 +1,99 @@
+import json
+import shutil
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import payload_ir
+import transform_script
+from payload_ir.native import targets
+from transform_script.tuning.hosts import Station
+from transform_script.tuning.study import Study
+
+COMMAND = "matmul.mlir -s tiles.tfs -o best.tfs --objective ops --study s.db"
+STORED_SCHEDULE = """
+param depth = 0 in [0, 4]
+loops = tile(match("linalg.matmul"), sizes=[4, 0, depth])
+any_order {
+  fuse_producer(match("linalg.fill"), into=loops[-1])
+  cse()
+}
+"""
+
+
+def execute(statement):
+    with closing(sqlite3.connect("s.db")) as database, database:
+        return database.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_the_same_command_goes_on_after_a_signal(tune, folder, start, sent, status):
+    process = start(f"transform_script tune {COMMAND} --trials 150", stderr=subprocess.PIPE)
+    for _ in range(2):  # the written schedule, and a better one
+        last_seen = int(process.stderr.readline().partition("/")[0])
+    process.send_signal(sent)
+    assert process.wait() == status and "Traceback" not in process.stderr.read()
+    kept = execute("SELECT * FROM trials")
+    assert last_seen <= len(kept) < 150 and not (folder / "best.tfs").exists()
+
+    trials = json.loads(tune(f"{COMMAND} --trials {len(kept) + 3} --json").stdout)["trials"]
+    assert len({str(row["choices"]) for row in trials}) == len(trials) == len(kept) + 3
+    assert execute("SELECT * FROM trials")[: len(kept)] == kept
+
+
+def test_a_study_does_not_mix_with_another(tune, folder):
+    assert tune(f"{COMMAND} --trials 1").exit_code == 0
+    (folder / "other.tfs").write_text((folder / "tiles.tfs").read_text() + "cse()")
+    (folder / "other.mlir").write_text((folder / "matmul.mlir").read_text().replace("0.0", "1.0"))
+    np.savez("args.npz", arg0=np.ones((12, 8), "f"), arg1=np.ones((8, 16), "f"))
+    for line, name in [
+        (COMMAND.replace("matmul", "other"), "payload"),
+        (COMMAND.replace("tiles", "other"), "schedule"),
+        (COMMAND.replace("ops", "time"), "objective: ops, not time"),
+        (f"{COMMAND} --set rows=2", "set of fixed params"),
+        (f"{COMMAND} --input args.npz", "input"),
+    ]:
+        done = tune(line)
+        assert done.exit_code == 1 and f"s.db:1:1: error: this study was made with another {name}" in done.stderr
+
+    (folder / "tiles.tfs").write_text("# A comment changes nothing.\n" + (folder / "tiles.tfs").read_text())
+    assert tune(f"{COMMAND} --trials 1").exit_code == 0
+    execute("UPDATE subject SET value = 'pentium' WHERE name = 'CPU'")
+    assert "another CPU: pentium, not " in tune(COMMAND).stderr
+    execute("PRAGMA user_version = 2")
+    assert "format version 2" in tune(COMMAND).stderr
+    assert len(execute("SELECT * FROM trials")) == 1
+
+
+def test_another_kind_of_file_is_left_alone(tune, folder):
+    execute("CREATE TABLE mine (x)")
+    for contents, message in [((folder / "s.db").read_bytes(), "is not a study"), (b"notes\n" * 99, "not a database")]:
+        (folder / "s.db").write_bytes(contents)
+        done = tune(COMMAND)
+        assert done.exit_code == 1 and message in done.stderr and (folder / "s.db").read_bytes() == contents
+
+
+def test_one_process_at_a_time(tune):
+    with closing(Study("s.db")):
+        assert "another process is using this study" in tune(COMMAND).stderr
+
+
+@pytest.mark.skipif(not targets.machine("x86-64").runs_here, reason="the study was made for x86-64")
+def test_format_version_1_stays_readable(folder, monkeypatch):
+    """Never make this file again: users have files like it."""
+    shutil.copy(Path(__file__).with_name("study_v1.db"), "s.db")
+    monkeypatch.delattr(Station, "measure")
+    module, schedule = payload_ir.load("matmul.mlir"), transform_script.parse(STORED_SCHEDULE)
+    result = transform_script.tune(module, schedule, objective="ops", cpu="x86-64", study="s.db")
+    assert [(row.status, row.same_as) for row in result.trials] == [
+        ("valid", None),
+        ("valid", 0),
+        ("refused", None),
+        ("refused", None),
+    ]
+    assert (result.best, result.choices["depth"]) == (3279, "0")
