@@ -203,7 +203,8 @@ class Window:
             (stored.type, "zeroinitializer"),
         )
         load = code.call(stored.type, f"llvm.masked.load.{stored.suffix}.p0", *arguments)
-        return lanes.from_memory(code.load(load, place))
+        # Without the `freeze`, LLVM 22 merges the load into a later `select` on its mask, past any store between.
+        return lanes.from_memory(stored.unary("freeze", code.load(load, place)))
 
     # Writing
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from payload_ir.core import floats
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import F16, F64, I1, I64, FloatType, element_of
+from payload_ir.core.types import F16, F32, F64, I1, I64, FloatType, element_of
 from payload_ir.native.emitter import Emitter, emits
 from payload_ir.native.llvm import maths
 from payload_ir.native.llvm.code import Unsupported
@@ -39,7 +39,9 @@ def _libm(name: str, lanes: Lanes, *operands: str) -> str:
 
 def _approximated(name: str, lanes: Lanes, x: str) -> str:
     approximation: Callable[[Lanes, str], str] = getattr(maths, name)
-    return _libm(name, lanes, x) if lanes.element == F64 else approximation(lanes, x)
+    if lanes.element == F64:
+        return _libm(name, lanes, x)
+    return approximation(lanes.of(F32), x)  # or its coefficients would be rounded to f16 or bf16
 
 
 def _intrinsic(name: str, lanes: Lanes, *operands: str) -> str:

@@ -87,7 +87,7 @@ def test_float_ops(element):
     check(element, [*ops, ("arith.negf %a : T", element), ("math.copysign %b, %b : T", element)], tolerance=0)
 
 
-@pytest.mark.parametrize("element", ["bf16", "f32", "f64"])
+@pytest.mark.parametrize("element", ["f16", "bf16", "f32", "f64"])
 def test_math_ops(element):
     ops = [(f"math.{name} %a : T", element) for name in UNARY_MATH.split()]
     check(element, ops + [(f"math.{text} : T", element) for text in ("atan2 %a, %b", "powf %a, %b", "fma %a, %b, %a")])

@@ -189,6 +189,15 @@ def test_indexed_and_masked_access():
     )
 
 
+def test_a_masked_load_stays_before_a_store_to_its_elements():
+    body = """
+      %c0 = arith.constant 0 : index
+      %old = vector.maskedload %m[%c0], %on, %v : memref<32xf32>, vector<32xi1>, vector<32xf32> into vector<32xf32>
+      vector.maskedstore %m[%c0], %on, %v : memref<32xf32>, vector<32xi1>, vector<32xf32>"""
+    text = function("%m: memref<32xf32>, %on: vector<32xi1>, %v: vector<32xf32>", body, {"%old": "vector<32xf32>"})
+    assert_matches_reference(text, cpus=[None, *OTHER_CPUS])
+
+
 STREAM = """
 func.func @main(%a: memref<4x32xf32>, %b: memref<4x48xf32>, %j: index) {
   %c0 = arith.constant 0 : index
