@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from attrs import define, field, frozen
 
@@ -172,6 +173,12 @@ def dense(type: ShapedType, elements: Iterable[IntegerAttr | FloatAttr]) -> Dens
     """All the elements in row-major order, or a single one for a splat."""
     chunks = [bytes_of(item) for item in elements]
     return DenseElementsAttr(type, b"".join(chunks[:1] if len(set(chunks)) == 1 else chunks))
+
+
+@lru_cache(maxsize=4096)
+def shared_array(values: tuple[int, ...], element: Type = I64) -> DenseArrayAttr:
+    """One object for the many ops that have these sizes or strides."""
+    return DenseArrayAttr(values, element)
 
 
 def integers_of(attribute: Attribute) -> tuple[int, ...]:

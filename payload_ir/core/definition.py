@@ -28,6 +28,8 @@ class Trait(enum.Enum):
     NO_TERMINATOR = enum.auto()
     VIEW = enum.auto()  # its memref result aliases its first operand
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and traits are looked up for every op
+
 
 class EffectKind(enum.Enum):
     READ = enum.auto()
@@ -120,6 +122,8 @@ class OpDefinition:
     """Whether `operandSegmentSizes` says where the operand groups end."""
     syntax: object = None
     """The custom form, as `payload_ir.syntax` understands it."""
+    check_types: Callable[[Operation], None] | None = None
+    """Raises Error for what the op's types and attributes alone show."""
     verify: Callable[[Operation], None] | None = None
     """Raises Error for what the groups and properties cannot say."""
     effects: Callable[[Operation], Sequence[Effect] | None] = no_effects
@@ -136,6 +140,12 @@ class OpDefinition:
     """The operand group whose tensors the results update, in order."""
     indexing: Callable[[Operation], Indexing] | None = None
     """Set on structured ops: see `views.structured`."""
+    defaults: Mapping[str, Attribute] = field(init=False)
+    """Of the properties that have one."""
+
+    @defaults.default
+    def _defaults(self) -> Mapping[str, Attribute]:
+        return {each.name: each.default for each in self.properties if each.default is not None}
 
 
 _DEFINITIONS: dict[str, OpDefinition] = {}

@@ -8,6 +8,7 @@ import sys
 from payload_ir.core.errors import Error, Location, Source
 
 _BYTECODE_MAGIC = b"ML\xefR"
+_SNIFFED_BYTES = 4096
 
 
 def read_source(path: str | os.PathLike[str], limit: int) -> Source:
@@ -27,6 +28,8 @@ def read_source(path: str | os.PathLike[str], limit: int) -> Source:
         raise Error(too_large, here)
     if data.startswith(_BYTECODE_MAGIC):
         raise Error("this is MLIR bytecode, not text", here, help="turn it into text with `mlir-opt FILE -o TEXT.mlir`")
+    if b"\0" in data[:_SNIFFED_BYTES]:
+        raise Error("this is a binary file, not UTF-8 text", here, help="if it is text, save it as UTF-8")
     try:
         return Source(name, data.decode("utf-8-sig"))
     except UnicodeDecodeError as failure:

@@ -5,10 +5,12 @@ Methods that change them are for the Rewriter, and for the parser and `clone`, w
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
-from payload_ir.core.attributes import Attribute, DenseArrayAttr, integers_of
+from payload_ir.core.attributes import Attribute, integers_of
 from payload_ir.core.definition import DEFINITIONS, UNKNOWN_OP, Group, OpDefinition, Trait
 from payload_ir.core.errors import UNKNOWN, Location
 from payload_ir.core.text import Printable
@@ -154,7 +156,7 @@ class Operation(Printable):
         """The attribute, or else its declared default, if it is of that kind."""
         found = self.attributes.get(name)
         if found is None:
-            found = next((p.default for p in self.definition.properties if p.name == name), None)
+            found = self.definition.defaults.get(name)
         return found if isinstance(found, kind) else None
 
     def attribute(self, name: str, kind: type[A]) -> A:
@@ -164,22 +166,14 @@ class Operation(Printable):
 
     def integers(self, name: str) -> tuple[int, ...]:
         """A list of integers in any spelling; empty if it is absent."""
-        found = self.find(name, Attribute)
+        found = self.attributes.get(name) or self.definition.defaults.get(name)
         return () if found is None else integers_of(found)
 
     def group_range(self, name: str) -> range:
         """The positions of a named operand group."""
-        groups = self.definition.operands
-        if self.definition.segmented:
-            sizes: Sequence[int] = self.attribute(SEGMENT_SIZES, DenseArrayAttr).values
-        else:
-            sizes = group_sizes(groups, len(self.operands))
-        start = 0
-        for group, size in zip(groups, sizes, strict=True):
-            if group.name == name:
-                return range(start, start + size)
-            start += size
-        raise KeyError(f"{self.name} has no operand group `{name}`")
+        definition = self.definition
+        sizes = integers_of(self.attributes[SEGMENT_SIZES]) if definition.segmented else len(self.operands)
+        return operand_ranges(definition, sizes)[name]
 
     def group(self, name: str) -> tuple[Value, ...]:
         positions = self.group_range(name)
@@ -223,7 +217,7 @@ class Operation(Printable):
 
     def add_uses(self) -> None:
         for position, value in enumerate(self.operands):
-            value.uses[Use(self, position)] = None
+            value.uses[tuple.__new__(Use, (self, position))] = None  # as `Use(...)`, less a call in Python
 
     def drop_uses(self) -> None:
         for position, value in enumerate(self.operands):
@@ -249,6 +243,22 @@ def group_sizes(groups: Sequence[Group], total: int) -> list[int]:
     varying = sum(group.arity != "1" for group in groups)
     each = (total - len(groups) + varying) // varying if varying else 0
     return [1 if group.arity == "1" else each for group in groups]
+
+
+def _ranges(groups: Sequence[Group], sizes: int | Sequence[int]) -> Mapping[str, range]:
+    ends = accumulate(group_sizes(groups, sizes) if isinstance(sizes, int) else sizes, initial=0)
+    return {group.name: range(*pair) for group, pair in zip(groups, pairwise(ends), strict=True)}
+
+
+@lru_cache(maxsize=4096)
+def operand_ranges(definition: OpDefinition, sizes: int | tuple[int, ...]) -> Mapping[str, range]:
+    """Where each group lies, given their sizes or their total."""
+    return _ranges(definition.operands, sizes)
+
+
+@lru_cache(maxsize=4096)
+def result_ranges(definition: OpDefinition, total: int) -> Mapping[str, range]:
+    return _ranges(definition.results, total)
 
 
 class Block:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from payload_ir.core.attributes import DenseArrayAttr
+from payload_ir.core.collector import collector_paused
 from payload_ir.core.definition import Edge, Group, Trait
 from payload_ir.core.dominance import dominates, immediate_dominators
 from payload_ir.core.errors import Error, Note
@@ -12,13 +13,19 @@ from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value, g
 from payload_ir.core.symbols import name_of
 
 
+@collector_paused()
 def verify(root: Operation) -> None:
     ops = root.walk_post_order()
     trees: dict[Region, dict[Block, Block]] = {}
+    passed: set[Hashable] = set()
     for op in ops:
         _check_uses(op, trees)
         if op.definition.name:
-            _check_record(op)
+            if (form := _form_of(op)) not in passed:
+                _check_record(op)
+                passed.add(form)
+            if op.next is not None and Trait.TERMINATOR in op.definition.traits:
+                raise _invalid(op, "must be the last op of its block")
             if op.regions:
                 _check_regions(op)
     for op in ops:  # only now, so that a verifier may trust the shape of the ops around its own
@@ -71,6 +78,13 @@ def _check_groups(
         start += size
 
 
+def _form_of(op: Operation) -> Hashable:
+    """All that `_check_record` looks at. Most ops share theirs with many others."""
+    types = [id(value.type) for value in op.operands + op.results]
+    counts = len(op.operands), len(op.regions), len(op.successors)
+    return (op.name, counts, *types, *op.attributes, *map(id, op.attributes.values()))
+
+
 def _check_record(op: Operation) -> None:
     definition = op.definition
     sizes: Sequence[int] = group_sizes(definition.operands, len(op.operands))
@@ -89,8 +103,8 @@ def _check_record(op: Operation) -> None:
         found = op.attributes.get(property.name)
         if property.required if found is None else not property.constraint.holds(found):
             raise _invalid(op, f"needs {property.constraint.description} as its attribute `{property.name}`")
-    if op.next is not None and Trait.TERMINATOR in definition.traits:
-        raise _invalid(op, "must be the last op of its block")
+    if definition.check_types is not None:
+        definition.check_types(op)
 
 
 def _check_regions(op: Operation) -> None:

@@ -151,9 +151,9 @@ INTEGER_LIST = array_of("a list of integers", lambda item: isinstance(item, a.In
 
 def _indices(opening: str, closing: str) -> Directive:
     def read(parser: Parser, state: State, dynamic: str, static: str) -> None:
-        items = parser.listed(opening, lambda: parser.ref() if parser.at("%") else parser.integer(), closing)
+        items = parser.listed(opening, parser.index, closing)
         state.operands[dynamic] = [item for item in items if not isinstance(item, int)]
-        state.attributes[static] = a.DenseArrayAttr(tuple(i if isinstance(i, int) else a.DYNAMIC for i in items))
+        state.attributes[static] = a.shared_array(tuple([i if isinstance(i, int) else a.DYNAMIC for i in items]))
 
     def write(printer: Printer, op: Operation, dynamic: str, static: str) -> None:
         items = merge_mixed(op.integers(static), op.group(dynamic))
@@ -194,23 +194,25 @@ class _Syntax:
         self.finish: Callable[[Operation], None] | None = None
 
     def infer_types(self, state: State) -> None:
+        operands, types = state.operands, state.types
         for group, type in self.fixed:
-            state.types.setdefault(group.name, [type] * len(state.operands.get(group.name, "1" * (group.arity == "1"))))
+            if (name := group.name) not in types:
+                types[name] = [type] * (len(operands[name]) if name in operands else group.arity == "1")
         for name, source, derive in self.rules:
-            given: Sequence[Any] = state.types.get(source) or [state.attributes.get(source)]
-            count = len(state.operands.get(name, "1" * (self.groups[name].arity == "1")))
-            if name in state.types or given[0] is None:
+            derived: Any = given[0] if (given := types.get(source)) else state.attributes.get(source)
+            if name in types or derived is None:
                 continue
-            holds = self.groups[source].constraint.holds if source in self.groups else ANY.holds
-            derived = given[0] if derive is None or not holds(given[0]) else derive(given[0])
-            state.types[name] = list(derived) if isinstance(derived, Sequence) else [derived] * count
+            if derive is not None and (source not in self.groups or self.groups[source].constraint.holds(derived)):
+                derived = derive(derived)
+            count = len(operands[name]) if name in operands else self.groups[name].arity == "1"
+            types[name] = list(derived) if isinstance(derived, list | tuple) else [derived] * count
 
     def check_types(self, op: Operation) -> None:
         for name, source, derive in self.rules:
             given = [v.type for v in values_of(op, source)] if source in self.groups else [op.find(source, a.Attribute)]
             if given and given[0] is not None and (actual := [value.type for value in values_of(op, name)]):
                 derived = given[0] if derive is None else derive(given[0])
-                wanted: list[Any] = list(derived) if isinstance(derived, Sequence) else [derived] * len(actual)
+                wanted: list[Any] = list(derived) if isinstance(derived, list | tuple) else [derived] * len(actual)
                 if actual != wanted:
                     require(op, False, f"needs `{types_text(wanted)}` for its `{name}`, not `{types_text(actual)}`")
 
@@ -257,10 +259,5 @@ def op(
         form = compiled.read, compiled.write
     if form is not None:
         syntax.read, syntax.write = form
-
-    def check(operation: Operation) -> None:
-        syntax.check_types(operation)
-        if verify is not None:
-            verify(operation)
-
-    return register(evolve(definition, syntax=syntax if form else None, verify=check if types else verify))
+    check_types = syntax.check_types if types else None
+    return register(evolve(definition, syntax=syntax if form else None, check_types=check_types, verify=verify))

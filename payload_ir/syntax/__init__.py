@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import sys
 
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import Attribute
+from payload_ir.core.collector import collector_paused
 from payload_ir.core.errors import Location, Source
 from payload_ir.core.ir import Block, Operation, Region
 from payload_ir.core.text import to_text
@@ -14,11 +14,12 @@ from payload_ir.core.types import Type
 from payload_ir.syntax.limits import MAX_NESTING, MAX_PAYLOAD_BYTES
 from payload_ir.syntax.parser import Parser
 from payload_ir.syntax.printer import op_text
+from payload_ir.syntax.scanner import token
 from payload_ir.syntax.write_builtin import attribute_text, map_text, type_text
 
 __all__ = ["MAX_PAYLOAD_BYTES", "read_module"]
 
-_ALIAS = re.compile(r"([#!][\w$\-]+)\s*=")
+_ALIAS = token(r"([#!][\w$\-]+)\s*=")
 
 to_text.register(Operation, op_text)
 to_text.register(Type, type_text)
@@ -28,6 +29,7 @@ to_text.register(AffineMap, map_text)
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + 12 * MAX_NESTING))
 
 
+@collector_paused()
 def read_module(source: Source) -> Operation:
     """The file's ops as one module, not yet verified."""
     parser, block = Parser(source), Block()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from payload_ir.core.attributes import UNIT, Attribute
 from payload_ir.core.definition import Group, OpDefinition
-from payload_ir.core.ir import Operation, Value, group_sizes
+from payload_ir.core.ir import Operation, Value, group_sizes, result_ranges
 from payload_ir.core.types import FunctionType, Type
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
-from payload_ir.syntax.write_builtin import type_text, types_text
+from payload_ir.syntax.write_builtin import type_text
 
 Reader = Callable[[Parser, State], None]
 Writer = Callable[[Printer, Operation], None]
@@ -44,14 +44,11 @@ class Element(NamedTuple):
 
 def values_of(op: Operation, name: str) -> Sequence[Value]:
     """An operand or result group."""
-    start = 0
-    for group, size in zip(op.definition.results, group_sizes(op.definition.results, len(op.results)), strict=True):
-        if group.name == name:
-            return op.results[start : start + size]
-        start += size
-    if any(group.name == name for group in op.definition.operands):
-        return op.group(name)
-    return op.operands if name == "operands" else op.results
+    if (positions := result_ranges(op.definition, len(op.results)).get(name)) is not None:
+        return op.results[positions.start : positions.stop]
+    if name in ("operands", "results") and all(group.name != name for group in op.definition.operands):
+        return op.operands if name == "operands" else op.results
+    return op.group(name)
 
 
 def _in_turn(elements: Sequence[Element]) -> tuple[Reader, Writer]:
@@ -170,14 +167,16 @@ class Format:
         groups = self._groups(name)
         is_operand = all(group in self.definition.operands for group in groups)
 
+        is_single = len(groups) == 1 and groups[0].arity != "*"
+
         def read(parser: Parser, state: State) -> None:
-            if len(groups) == 1 and groups[0].arity != "*":
+            if is_single:
                 state.types[groups[0].name] = [parser.type()]
             elif not is_operand or any(state.operands.get(group.name) for group in groups):
                 self._assign(parser, state, name, parser.types())
 
         def write(printer: Printer, op: Operation) -> None:
-            printer.token(types_text(value.type for value in values_of(op, name)))
+            printer.token(", ".join([type_text(value.type) for value in values_of(op, name)]))
 
         return Element(read, write, None, lambda op: bool(values_of(op, name)))
 
@@ -209,13 +208,23 @@ def _operands(group: Group, _: int) -> Element:
     name, many, optional = group.name, group.arity == "*", group.arity == "?"
 
     def read(parser: Parser, state: State) -> None:
-        state.operands[name] = parser.refs() if many else [] if optional and not parser.at("%") else [parser.ref()]
+        state.operands[name] = parser.refs() if many else [parser.ref()] if parser.at("%") else []
 
     def write(printer: Printer, op: Operation) -> None:
         if values := op.group(name):
             printer.token(printer.names(values))
 
-    return Element(read, write, lambda p: p.at("%"), lambda op: bool(op.group(name)))
+    def read_one(parser: Parser, state: State) -> None:
+        state.operands[name] = [parser.ref()]
+
+    def write_one(printer: Printer, op: Operation) -> None:
+        printer.token(printer.name(op.operands[op.group_range(name).start]))
+
+    return Element(
+        *((read, write) if many or optional else (read_one, write_one)),
+        lambda p: p.at("%"),
+        lambda op: bool(op.group(name)),
+    )
 
 
 def _region(group: Group, position: int) -> Element:

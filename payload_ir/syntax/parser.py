@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, cast
+from typing import Protocol, cast
 
-from payload_ir.core.attributes import Attribute, DenseArrayAttr, DictionaryAttr
+from attrs import define
+
+from payload_ir.core.attributes import Attribute, DictionaryAttr, shared_array
 from payload_ir.core.definition import DEFINITIONS, OpDefinition, Trait
 from payload_ir.core.errors import Error, Location, Source
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value
 from payload_ir.core.types import I32, Type
 from payload_ir.syntax.read_builtin import BuiltinReader
+from payload_ir.syntax.scanner import SPACE, token
 
-_VALUE = re.compile(r"%([\w$.\-]+)(?:#(\d{1,9}))?")
-_RESULT = re.compile(r"%([\w$.\-]+)(?:\s*:\s*(\d{1,9}))?")
-_LABEL = re.compile(r"\^([\w$.\-]+)")
+_VALUE = token(r"%([\w$.\-]+)(?:#(\d{1,9}))?")
+_RESULT = token(r"%([\w$.\-]+)(?:\s*:\s*(\d{1,9}))?")
+_NEXT_VALUE = token(f",{SPACE}{_VALUE.pattern}")
+_ONE_RESULT = token(rf"%([\w$.\-]+)(){SPACE}=")
+_LABEL = token(r"\^([\w$.\-]+)")
 
 
-class Ref(NamedTuple):
+@define
+class Ref:
     """A value's name, before its type is known."""
 
     name: str
@@ -28,6 +34,8 @@ class Ref(NamedTuple):
 
 class State:
     """What a custom form has said so far, by group name."""
+
+    __slots__ = ("attributes", "definition", "operands", "position", "regions", "successors", "types")
 
     def __init__(self, definition: OpDefinition, position: int) -> None:
         self.definition, self.position = definition, position
@@ -60,20 +68,21 @@ class Parser(BuiltinReader):
         self._dialect = "builtin"
 
     def ref(self) -> Ref:
-        if found := self.match(_VALUE):
-            return Ref(found[1], int(found[2] or 0), found.start())
-        raise self.expected("a value such as `%x`")
+        start, found = self.position, _VALUE.match(self.text, self.position)
+        if found is None:
+            raise self.expected("a value such as `%x`")
+        self.position = found.end()
+        return Ref(found[1], int(found[2]) if found[2] else 0, start)
+
+    def index(self) -> Ref | int:
+        return self.ref() if self.text.startswith("%", self.position) else self.integer()
 
     def refs(self) -> list[Ref]:
         """None or more. A comma that no value follows is left."""
-        refs = [self.ref()] if self.at("%") else []
-        while refs and self.at(","):
-            comma = self.position
-            self.expect(",")
-            if not self.at("%"):
-                self.position = comma
-                break
-            refs.append(self.ref())
+        refs, found = [], self.match(_VALUE)
+        while found:
+            refs.append(Ref(found[1], int(found[2] or 0), found.start(1) - 1))
+            found = self.match(_NEXT_VALUE)
         return refs
 
     def argument(self) -> Argument:
@@ -84,11 +93,11 @@ class Parser(BuiltinReader):
         return ref, type
 
     def attr_dict(self, state: State, keyword: bool = False) -> None:
-        if self.accept("attributes") if keyword else self.at("{"):
+        if self.accept("attributes") if keyword else self.text.startswith("{", self.position):
             state.attributes.update(self.dictionary())
 
     def skip_location(self) -> None:
-        if self.at("loc(") or self.at("loc ("):
+        if self.text.startswith(("loc(", "loc ("), self.position):
             self.word()
             self.bracketed()
 
@@ -115,9 +124,12 @@ class Parser(BuiltinReader):
             raise self.error(f"`%{name}` is defined twice", position, "give one of them another name")
         self._values[name] = values
         self._defined.append(name)
-        for value in values:
-            value.name = None if name[0].isdigit() else name
-        for stand_in, ref in self._early.pop(name, {}).values():
+        if not name[0].isdigit():
+            for value in values:
+                value.name = name
+        if name not in self._early:
+            return
+        for stand_in, ref in self._early.pop(name).values():
             value = self._resolve(ref, stand_in.type)
             for use in list(stand_in.uses):
                 use.op.assign_operand(use.position, value)
@@ -167,22 +179,22 @@ class Parser(BuiltinReader):
         return block
 
     def operation(self) -> Operation:
-        names = []
-        if self.at("%"):
+        names = [only] if (only := self.match(_ONE_RESULT)) else []
+        if not names and self.at("%"):
             names = self.separated(lambda: self.match(_RESULT) or self._fail("a result's name"))
             self.expect("=")
         op = self._generic() if self.at('"') else self._custom()
         self.skip_location()
-        for property in op.definition.properties:
-            if property.default is not None and op.attributes.get(property.name) == property.default:
-                del op.attributes[property.name]
-        counts = [int(name[2] or 1) for name in names]
-        if names and sum(counts) != len(op.results):
-            raise Error(f"`{op.name}` has {len(op.results)} results, but {sum(counts)} are named", op.location)
-        start = 0
-        for name, count in zip(names, counts, strict=True):
-            self._define(name[1], op.results[start : start + count], name.start())
-            start += count
+        for name, default in op.definition.defaults.items() if op.attributes else ():
+            if op.attributes.get(name) == default:
+                del op.attributes[name]
+        named = 0
+        for found in names:
+            start, named = named, named + int(found[2] or 1)
+            if named <= len(op.results):
+                self._define(found[1], op.results[start:named], found.start())
+        if names and named != len(op.results):
+            raise Error(f"`{op.name}` has {len(op.results)} results, but {named} are named", op.location)
         return op
 
     def _fail(self, what: str) -> re.Match[str]:
@@ -210,30 +222,34 @@ class Parser(BuiltinReader):
 
     def _custom(self) -> Operation:
         start, word = self.position, self.word("an op")
-        names = (word, f"{self._dialect}.{word}", f"builtin.{word}", f"func.{word}")
-        definition = next((DEFINITIONS[name] for name in names if name in DEFINITIONS), None)
+        definition = DEFINITIONS.get(word)
+        if definition is None:
+            names = (f"{dialect}.{word}" for dialect in (self._dialect, "builtin", "func"))
+            definition = next((DEFINITIONS[name] for name in names if name in DEFINITIONS), None)
         if definition is None or definition.syntax is None:
             remedy = "check its spelling, or export the payload with `--mlir-print-op-generic`"
             raise self.error(f"the custom form of `{word}` is unknown", start, remedy)
-        form, state = cast(CustomForm, definition.syntax), State(definition, start)
+        form, state = cast("CustomForm", definition.syntax), State(definition, start)
         form.read(self, state)
         form.infer_types(state)
         operands: list[Value] = []
         for group in definition.operands:
-            refs, types = state.operands.get(group.name, ()), state.types.get(group.name, ())
-            if refs and len(refs) != len(types):
-                raise self.error(f"`{word}` has {len(refs)} `{group.name}`, but {len(types)} types for them", start)
-            operands += map(self._resolve, refs, types)
+            if refs := state.operands.get(group.name):
+                types = state.types.get(group.name, ())
+                if len(refs) != len(types):
+                    raise self.error(f"`{word}` has {len(refs)} `{group.name}`, but {len(types)} types for them", start)
+                operands += map(self._resolve, refs, types)
         if definition.segmented:
-            sizes = tuple(len(state.operands.get(group.name, ())) for group in definition.operands)
-            state.attributes[SEGMENT_SIZES] = DenseArrayAttr(sizes, I32)
+            sizes = tuple([len(state.operands.get(group.name, ())) for group in definition.operands])
+            state.attributes[SEGMENT_SIZES] = shared_array(sizes, I32)
+        regions, successors = definition.regions, definition.successors
         op = Operation(
             definition.name,
             operands,
             [type for group in definition.results for type in state.types.get(group.name, ())],
             state.attributes,
-            [r for g in definition.regions for r in state.regions.get(g.name, [Region()] if g.arity == "1" else ())],
-            [block for group in definition.successors for block in state.successors.get(group.name, ())],
+            [r for g in regions for r in state.regions.get(g.name, [Region()] * (g.arity == "1"))] if regions else (),
+            [block for group in successors for block in state.successors.get(group.name, ())] if successors else (),
             Location(self.source, start),
         )
         if form.finish is not None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Protocol, cast
 
 from payload_ir.core.attributes import ArrayAttr, Attribute, Blob, DenseResourceAttr, DictionaryAttr
+from payload_ir.core.collector import collector_paused
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value
 from payload_ir.core.types import FunctionType
@@ -13,6 +14,7 @@ from payload_ir.syntax.write_builtin import attribute_text, dictionary_text, nam
 
 _CLOSERS = frozenset(",)]>")
 _OPENERS = frozenset("([<")
+_HUGGED = _OPENERS | {" "}
 _SPACED = (":", "=", "->", ",")
 
 
@@ -49,9 +51,12 @@ class Printer:
 
     def token(self, text: str) -> None:
         """Add text, after a space unless punctuation makes that look wrong."""
-        last = next((part for part in reversed(self.parts) if part), "")
-        hugs = text[:1] in _CLOSERS or not last or last[-1] in _OPENERS or last[-1] == " "
-        self.write(text if hugs or (text[:1] in _OPENERS and not last.endswith(_SPACED)) else f" {text}")
+        parts, first = self.parts, text[:1]
+        while not parts[-1]:
+            parts.pop()
+        last = parts[-1]
+        hugs = first in _CLOSERS or last[-1] in _HUGGED or (first in _OPENERS and not last.endswith(_SPACED))
+        parts.append(text if hugs else f" {text}")
 
     def newline(self) -> None:
         self.write(self._indent)
@@ -78,8 +83,9 @@ class Printer:
         return self._labels[block]
 
     def attr_dict(self, op: Operation, hidden: Collection[str] = (), keyword: bool = False) -> None:
-        shown = {k: v for k, v in op.attributes.items() if k not in hidden and k != SEGMENT_SIZES}
-        if shown:
+        if op.attributes and (
+            shown := {k: v for k, v in op.attributes.items() if k not in hidden and k != SEGMENT_SIZES}
+        ):
             self.write(f"{' attributes' * keyword} {dictionary_text(shown)}")
 
     def region(self, region: Region, arguments: bool = True, terminators: bool = True) -> None:
@@ -94,7 +100,7 @@ class Printer:
             self._indent = outer + "  "
             for op in block:
                 if terminators or op.next or op.operands or op.attributes or not op.has(Trait.TERMINATOR):
-                    self.newline()
+                    self.write(self._indent)
                     self.operation(op)
             self._indent = outer
         self.write(f"{outer}}}")
@@ -104,17 +110,16 @@ class Printer:
             stem = self.name(op.results[0]).partition("#")[0]
             self.write(f"{stem}:{len(op.results)} = " if len(op.results) > 1 else f"{stem} = ")
         names = self._names
-        if op.has(Trait.ISOLATED):
+        if op.regions and op.has(Trait.ISOLATED):
             self._names = _Names()
         if op.definition.syntax is None:
             self.generic(op)
         else:
-            parent = op.parent
             is_short = op.name == "builtin.module" or (
-                op.name == "func.return" and parent and parent.name == "func.func"
+                op.name == "func.return" and op.parent and op.parent.name == "func.func"
             )
             self.write(op.name.partition(".")[2] if is_short else op.name)
-            cast(CustomForm, op.definition.syntax).write(self, op)
+            cast("CustomForm", op.definition.syntax).write(self, op)
         self._names = names
 
     def generic(self, op: Operation) -> None:
@@ -148,7 +153,8 @@ def _blobs(attributes: Sequence[Attribute]) -> Iterator[Blob]:
 def op_text(root: Operation) -> str:
     """A whole module comes with its resources."""
     printer = Printer()
-    printer.operation(root)
+    with collector_paused():
+        printer.operation(root)
     if root.block is None:
         attributes = [item for op in root.walk() for item in (*op.attributes.values(), op.properties) if item]
         entries = [

@@ -12,18 +12,24 @@ from payload_ir.core.errors import Source
 from payload_ir.syntax.limits import MAX_ALIAS_GROWTH, MAX_ALIAS_SLACK
 from payload_ir.syntax.read_affine import read_map
 from payload_ir.syntax.read_elements import Number, elements_from, number_as, read_nested, read_number
-from payload_ir.syntax.scanner import Scanner
+from payload_ir.syntax.scanner import Scanner, token
 
-_PLAIN_TYPE = re.compile(r"(?:tensor|vector|memref)<[\w?]+>|(?:index|[if]\d+)(?![\w$.])")
+_PLAIN_TYPE = token(  # whole types that name no alias, so that the same text is the same type
+    r"((?:tensor|vector|memref)<[\w?]+(?:, strided<[\w?\[\], :]+>)?>|(?:index|bf16|[if]\d+)(?![\w$.]))"
+)
 _INTEGER_TYPE = re.compile(r"([su]?)i(\d{1,8})")
-_SIZE = re.compile(r"(\d{1,19}|\?|\[\s*\d{1,19}\s*\])\s*x")
-_UNRANKED = re.compile(r"\*\s*x")
-_NAME = re.compile(r"[#!]([A-Za-z_$.\d][\w$.\-]*)")
-_SYMBOL = re.compile(r"@([\w$.]+)")
+_SIZE = token(r"(\d{1,19}|\?|\[\s*\d{1,19}\s*\])\s*x")
+_UNRANKED = token(r"\*\s*x")
+_SPELLED_NAME = r"[#!]([A-Za-z_$.\d][\w$.\-]*)"
+_NAME = token(_SPELLED_NAME)
+_SYMBOL = token(r"@([\w$.]+)")
 _SCALARS = (t.IntegerType, t.IndexType, t.FloatType)
 _KEPT_AS_WRITTEN = ("affine_set", "sparse", "loc", "distinct")
+# The same objects as everywhere else, since comparing those takes no call.
+_COMMON: dict[str, t.Type] = {f"i{type.width}": type for type in (t.I1, t.I8, t.I16, t.I32, t.I64)}
+_COMMON |= {type.name: type for type in (t.F16, t.BF16, t.F32, t.F64)}
 _WIDEST_INTEGER = (1 << 24) - 1
-_STRING_OR_NAME = re.compile(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_NAME.pattern}')
+_STRING_OR_NAME = re.compile(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_SPELLED_NAME}')
 
 
 class _Alias(NamedTuple):
@@ -43,7 +49,7 @@ class BuiltinReader(Scanner):
     def define_alias(self, name: str) -> None:
         start, expanded, self.deepest = self.position, self._expanded, 0
         value = self.type() if name[0] == "!" else self.attribute()
-        depth = 0 if isinstance(value, a.VerbatimAttr) else self.deepest
+        depth = 0 if isinstance(value, a.VerbatimAttr) else max(self.deepest - 1, 0)
         self._aliases[name] = _Alias(value, self.position - start + self._expanded - expanded, depth)
 
     def _expand(self, name: str, start: int) -> t.Type | a.Attribute:
@@ -60,14 +66,14 @@ class BuiltinReader(Scanner):
 
     def type(self) -> t.Type:
         plain = _PLAIN_TYPE.match(self.text, self.position)
-        if plain and (known := self._known_types.get(plain[0])):
-            self.advance(plain.end())
+        if plain and (known := self._known_types.get(plain[1])):
+            self.position = plain.end()
             return known
         self.descend()
         type = self._new_type()
         self.depth -= 1
         if plain:
-            self._known_types[plain[0]] = type
+            self._known_types[plain[1]] = type
         return type
 
     def types(self) -> list[t.Type]:
@@ -91,11 +97,11 @@ class BuiltinReader(Scanner):
             return cast(t.Type, self._expand(f"!{name}", start)) if is_alias else t.DialectType(name, body)
         start, word = self.position, self.word("a type")
         if word in t.FLOAT_WIDTHS:
-            return t.FloatType(word)
+            return _COMMON.get(word) or t.FloatType(word)
         if integer := _INTEGER_TYPE.fullmatch(word):
             if int(integer[2]) > _WIDEST_INTEGER:
                 raise self.error(f"an integer has at most {_WIDEST_INTEGER:,} bits", start)
-            return t.IntegerType(int(integer[2]), integer[1])
+            return _COMMON.get(word) or t.IntegerType(int(integer[2]), integer[1])
         if word in ("index", "none"):
             return t.INDEX if word == "index" else t.NoneType()
         if word == "tuple":
@@ -142,7 +148,7 @@ class BuiltinReader(Scanner):
         found = self.match(_NAME)
         if found is None:
             raise self.expected(f"the name of {what}")
-        body = self.bracketed() if self.position == found.end() and self.at("<") else None
+        body = self.bracketed() if self.position == found.end(1) and self.at("<") else None
         return found[1], body and self.without_aliases(body)
 
     def without_aliases(self, text: str) -> str:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from typing import NamedTuple
 
 from payload_ir.core import attributes as a
 from payload_ir.core import types as t
-from payload_ir.syntax.scanner import Scanner
+from payload_ir.syntax.scanner import Scanner, token
 
-_NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]+|[0-9]{1,1000}(\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true|false")
+_NUMBER = token(r"(-?(?:0x[0-9a-fA-F]+|[0-9]{1,1000}(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true|false)")
 
 
 class Number(NamedTuple):
@@ -32,7 +31,7 @@ class Literal(NamedTuple):
 
 def read_number(scanner: Scanner) -> Number:
     if found := scanner.match(_NUMBER):
-        return Number(found[0], found.start())
+        return Number(found[1], found.start())
     raise scanner.expected("a value")
 
 

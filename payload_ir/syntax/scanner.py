@@ -11,10 +11,27 @@ from payload_ir.syntax.limits import MAX_NESTING
 
 T = TypeVar("T")
 
-_SPACE = re.compile(r"[\s\0]*+(?://[^\n]*+[\s\0]*+)*+")
-_WORD = re.compile(r"[A-Za-z_][\w$.]*")
-_INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,1000}|[0-9]{1,1000})")
-_STRING = re.compile(r'"([^"\\\n]*(?:\\.[^"\\\n]*)*)"')
+SPACE = r"[\s\0]*+(?://[^\n]*+[\s\0]*+)*+"
+
+
+def token(pattern: str) -> re.Pattern[str]:
+    """For `Scanner.match`: the pattern, and the space and comments after it."""
+    return re.compile(f"(?:{pattern}){SPACE}")
+
+
+class _Literals(dict[str, Callable[[str, int], re.Match[str] | None]]):
+    """The `match` of each symbol or whole word."""
+
+    def __missing__(self, text: str) -> Callable[[str, int], re.Match[str] | None]:
+        self[text] = token(re.escape(text) + r"(?![\w$.])" * text[-1].isalnum()).match
+        return self[text]
+
+
+_LITERALS = _Literals()
+_SPACE = token("")
+_WORD = token(r"([A-Za-z_][\w$.]*)")
+_INTEGER = token(r"(-?0x[0-9a-fA-F]{1,1000})|(-?[0-9]{1,1000})")
+_STRING = token(r'"([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)"')
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _FOUND = re.compile(r"[\w%@^#!$.]{1,40}|.", re.S)
@@ -57,35 +74,39 @@ class Scanner:
         return self.text.startswith(symbol, self.position)
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Take a pattern that `token` made."""
         found = pattern.match(self.text, self.position)
         if found:
-            self.advance(found.end())
+            self.position = found.end()
         return found
 
     def peek_word(self) -> str | None:
         found = _WORD.match(self.text, self.position)
-        return found[0] if found else None
+        return found[1] if found else None
 
-    def accept(self, token: str) -> bool:
+    def accept(self, literal: str) -> bool:
         """Take a symbol, or a whole word."""
-        if not self.text.startswith(token, self.position) or (token[-1].isalnum() and self.peek_word() != token):
+        found = _LITERALS[literal](self.text, self.position)
+        if found is None:
             return False
-        self.advance(self.position + len(token))
+        self.position = found.end()
         return True
 
-    def expect(self, *tokens: str) -> None:
-        for token in tokens:
-            if not self.accept(token):
-                raise self.expected(f"`{token}`")
+    def expect(self, *literals: str) -> None:
+        for literal in literals:
+            found = _LITERALS[literal](self.text, self.position)
+            if found is None:
+                raise self.expected(f"`{literal}`")
+            self.position = found.end()
 
     def word(self, what: str = "a name") -> str:
         if found := self.match(_WORD):
-            return found[0]
+            return found[1]
         raise self.expected(what)
 
     def integer(self) -> int:
         if found := self.match(_INTEGER):
-            return int(found[0], 16 if "x" in found[0] else 10)
+            return int(found[1], 16) if found[1] else int(found[2])
         raise self.expected("an integer")
 
     def raw_string(self) -> str:

@@ -92,6 +92,7 @@ def expression_text(expression: AffineExpr, tight: bool = False) -> str:
     return f"({text})" if tight else text
 
 
+@lru_cache(maxsize=4096)
 def map_text(map: AffineMap) -> str:
     dims = ", ".join(f"d{i}" for i in range(map.dims))
     symbols = f"[{', '.join(f's{i}' for i in range(map.symbols))}]" if map.symbols else ""

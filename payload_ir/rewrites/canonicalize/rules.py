@@ -24,8 +24,8 @@ def edit_if_valid(rewriter: Rewriter, op: Operation, edit: Callable[[Rewriter], 
     try:
         with suppress(_Rehearsed), rehearsal.transaction(), rehearsal.before(op):
             edit(rehearsal)
-            if op.definition.verify is not None:
-                op.definition.verify(op)
+            for check in filter(None, (op.definition.check_types, op.definition.verify)):
+                check(op)
             raise _Rehearsed
     except Error:
         return False
