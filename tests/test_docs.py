@@ -37,7 +37,7 @@ def matches(expected, output):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path):
-    for folder in ("workloads", "schedules"):
+    for folder in ("workloads", "schedules", "examples"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     script = ""
     for language, title, text in FENCE.findall(page.read_text()):
