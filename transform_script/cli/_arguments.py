@@ -16,26 +16,31 @@ from payload_ir.calling.limits import MAX_RUN_BYTES
 from payload_ir.core.errors import Error, Location
 from transform_script.cli._options import Shapes
 
+_SAVING = "write it with `numpy.savez(file, arg0=..., arg1=...)`"
+
 
 def arguments_for(signature: Signature, input: str | None, seed: int, shape: Shapes) -> list[Array]:
     if input is None:
         return random_arguments(signature, seed, shape.sizes, shape.by_argument)
-    arrays = _read_arguments(input)
+    arrays = _read_arguments(input, len(signature.parameters))
     signature.check_arguments(arrays)
     return arrays
 
 
-def _read_arguments(path: str) -> list[Array]:
+def _read_arguments(path: str, wanted: int) -> list[Array]:
     here = Location.of_file("<stdin>" if path == "-" else path)
     try:
         with zipfile.ZipFile(io.BytesIO(sys.stdin.buffer.read(MAX_RUN_BYTES)) if path == "-" else path) as archive:
             present = set(archive.namelist())
             members = list(takewhile(present.__contains__, (f"arg{number}.npy" for number in count())))
+            if len(members) < wanted:
+                names = ", ".join(sorted(name.removesuffix(".npy") for name in present)[:8]) or "nothing"
+                remedy = f"{_SAVING}; it has {names}"
+                raise Error(f"this file has no `arg{len(members)}`", here, help=remedy)
             if sum(archive.getinfo(member).file_size for member in members) > MAX_RUN_BYTES:
                 raise Error(f"these arguments are larger than the limit of {MAX_RUN_BYTES:,} bytes", here)
             return [np.lib.format.read_array(archive.open(member)) for member in members]
     except OSError as failure:
         raise Error(f"cannot read this file: {failure.strerror or failure}", here) from None
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError) as failure:
-        remedy = "write it with `numpy.savez(file, arg0=..., arg1=...)`"
-        raise Error(f"this is not an .npz file of plain arrays: {failure}", here, help=remedy) from None
+        raise Error(f"this is not an .npz file of plain arrays: {failure}", here, help=_SAVING) from None

@@ -12,6 +12,7 @@ import payload_ir
 import transform_script
 from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
+from payload_ir.native.targets import named
 from transform_script.interpreter.apply import apply_schedule, check_params
 from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t
@@ -37,6 +38,8 @@ class Job:
     def __init__(self, payload: str, schedule: str | None, settings: Mapping[str, str], cpu: str | None) -> None:
         if payload == schedule == "-":
             raise click.UsageError("only one of the payload and the schedule can come from standard input")
+        if cpu is not None:
+            named(cpu)  # a misspelt name is refused even if no step asks about the processor
         self.module, self.cpu = load_payload(payload), cpu
         self.schedule: t.Schedule | None = None
         if schedule == AUTO:

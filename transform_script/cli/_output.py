@@ -10,9 +10,24 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import click
+
 from payload_ir.core.errors import Error, Location
 
 STANDARD = "-"
+
+
+def check_apart(output: str | None, *inputs: str | None) -> None:
+    """Refuse to write over an input that is another kind of file."""
+    for path in inputs:
+        if (
+            output
+            and path
+            and STANDARD not in (output, path)
+            and os.path.isfile(path)
+            and os.path.realpath(output) == os.path.realpath(path)
+        ):
+            raise click.UsageError(f"the output would replace the input {path}")
 
 
 def write_output(path: str, contents: str | bytes) -> None:

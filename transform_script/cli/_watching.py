@@ -11,6 +11,7 @@ from attrs import evolve
 import payload_ir
 from payload_ir.core.errors import Error, Note
 from payload_ir.core.verify import verify
+from transform_script.cli._interrupts import running_native_code
 from transform_script.cli._job import Job
 from transform_script.interpreter.apply import check_params
 from transform_script.interpreter.machine import Applied, LimitError, Machine
@@ -50,7 +51,8 @@ class ResultCheck:
         try:
             verify(machine.module)
             kernel = payload_ir.compile(machine.module, self._threads, entry=self._signature.name, cpu=self._cpu)
-            actual = self._signature.observe(kernel, self._arguments)
+            with running_native_code():
+                actual = self._signature.observe(kernel, self._arguments)
         except Error as error:
             notes = [Note(error.location, error.message), *error.notes]
             raise WrongResult(f"the payload does not run after `{name}`", location, notes, error.help) from None

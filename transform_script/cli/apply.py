@@ -40,8 +40,9 @@ def command(
     import payload_ir
     from transform_script.cli import _watching
     from transform_script.cli._job import Job
-    from transform_script.cli._output import write_output
+    from transform_script.cli._output import check_apart, write_output
 
+    check_apart(output, schedule, payload if emit != "mlir" else None, inputs["input"])
     job = Job(payload, schedule, settings, cpu)
     if stop_after is not None:
         _watching.stop_after(job, stop_after)

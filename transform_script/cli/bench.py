@@ -41,6 +41,7 @@ def command(
     import payload_ir
     from payload_ir import calling
     from transform_script.cli._arguments import arguments_for
+    from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
     from transform_script.cli._measuring import count_flops, time_calls
     from transform_script.cli._output import write_output
@@ -51,14 +52,17 @@ def command(
     arguments = arguments_for(signature, **inputs)
     flops = count_flops(signature.function, arguments)
     kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu)
-    results, baseline = signature.observe(kernel, arguments), None
-    if not no_baseline:
-        plain = payload_ir.compile(unscheduled, threads, entry=entry, cpu=cpu)
-        if difference := calling.compare(results, signature.observe(plain, arguments), calling.tolerance_of(module)):
-            message, remedy = f"the schedule changes a result: {difference}", "`apply --check` names the step"
-            raise payload_ir.Error(message, signature.function.location, help=remedy)
-        baseline = time_calls(plain, [array.copy() for array in arguments], seconds).best_ms
-    timing = time_calls(kernel, [array.copy() for array in arguments], seconds)
+    with running_native_code():
+        results, baseline = signature.observe(kernel, arguments), None
+        if not no_baseline:
+            plain = payload_ir.compile(unscheduled, threads, entry=entry, cpu=cpu)
+            if difference := calling.compare(
+                results, signature.observe(plain, arguments), calling.tolerance_of(module)
+            ):
+                message, remedy = f"the schedule changes a result: {difference}", "`apply --check` names the step"
+                raise payload_ir.Error(message, signature.function.location, help=remedy)
+            baseline = time_calls(plain, [array.copy() for array in arguments], seconds).best_ms
+        timing = time_calls(kernel, [array.copy() for array in arguments], seconds)
     gflops = None if flops is None else flops / timing.best_ms / 1e6
     speedup = None if baseline is None else baseline / timing.best_ms
     if as_json:

@@ -26,10 +26,11 @@ def command(
     """
     from payload_ir.native.objects import build_object
     from transform_script.cli._job import Job
-    from transform_script.cli._output import write_outputs
+    from transform_script.cli._output import check_apart, write_outputs
 
     path = Path(output)
     if output == "-" or path.name in ("", "..") or path.suffix.lower() == ".h":
         raise click.BadParameter("give the name of an object file, such as kernel.o", param_hint="-o")
+    check_apart(output, payload, schedule)
     built = build_object(Job(payload, schedule, settings, cpu).apply(), path.stem, entry, threads, cpu)
     write_outputs({output: built.object, str(path.with_suffix(".h")): built.header})

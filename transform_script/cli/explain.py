@@ -17,10 +17,11 @@ def command(
     If a step is refused, it explains the steps before that one, and then fails.
     """
     from transform_script.cli._job import Job
-    from transform_script.cli._output import write_output
+    from transform_script.cli._output import check_apart, write_output
     from transform_script.report.findings import findings_of
     from transform_script.report.trace import trace_of
 
+    check_apart(html, payload, schedule)
     job = Job(payload, schedule, settings, cpu)
     trace = trace_of(job.unscheduled(), job.steps(), job.params, cpu)
     if trace.refusal is None or trace.records:

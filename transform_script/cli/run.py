@@ -34,16 +34,19 @@ def command(
     import payload_ir
     from payload_ir import calling, evaluate
     from transform_script.cli._arguments import arguments_for
+    from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
-    from transform_script.cli._output import write_output
+    from transform_script.cli._output import check_apart, write_output
 
+    check_apart(output, payload, schedule)
     job = Job(payload, schedule, settings, cpu)
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.
     arguments = arguments_for(calling.Signature(calling.find_entry(job.module, entry)), **inputs)
     is_native = engine == "native"
     kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu) if is_native else evaluate.prepare(module, entry)
-    returned = kernel(*arguments)
+    with running_native_code():
+        returned = kernel(*arguments)
     results = {f"result{i}": array for i, array in enumerate(returned if isinstance(returned, tuple) else [returned])}
     if output is None:
         lines = (

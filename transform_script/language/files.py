@@ -37,11 +37,14 @@ def write_schedule(schedule: t.Schedule, spelling: str) -> str:
         from transform_script.language.yaml_writer import write_yaml
 
         return write_yaml(schedule)
-    return text_writer.write_text(schedule)
+    return text_writer.write_text(schedule) or "# no steps\n"
 
 
 def load_schedule(path: str | os.PathLike[str]) -> t.Schedule:
-    return read_schedule(read_source(path, t.MAX_SCHEDULE_BYTES), spelling_of(path))
+    source = read_source(path, t.MAX_SCHEDULE_BYTES)
+    if not source.text.strip():  # more likely lost than meant
+        raise Error("this schedule is empty", Location(source), help="write a step in it, or a comment")
+    return read_schedule(source, spelling_of(path))
 
 
 def read_schedule(source: Source, spelling: str = "text") -> t.Schedule:
