@@ -59,14 +59,18 @@ def _history(valid: Sequence[tuple[float, Row]], count: int, scale: _Scale) -> P
     return Plot("Each trial, and the best so far", dots, labels, [*line, (100, line[-1][1])])
 
 
+def _shortened(label: str, room: int) -> str:
+    """Both ends stay, as options often start alike."""
+    return label if len(label) <= room else f"{label[: room // 3]}…{label[room // 3 + 1 - room :]}"
+
+
 def _by_option(name: str, valid: Sequence[tuple[float, Row]], scale: _Scale) -> Plot | None:
     made = [(value, row) for value, row in valid if name in row.choices]
     options = sorted({row.choices[name] for _, row in made}, key=lambda label: (len(label), label))
     if not 1 < len(options) <= _MOST_PLOTS:
         return None
     places = {option: _middle(at, len(options)) for at, option in enumerate(options)}
-    room = 48 // len(options)
-    labels = [(x, option if len(option) <= room else f"{option[: room - 1]}…") for option, x in places.items()]
+    labels = [(x, _shortened(option, 56 // len(options))) for option, x in places.items()]
     return Plot(name, [Dot(places[row.choices[name]], scale.y(value), row) for value, row in made], labels)
 
 

@@ -48,6 +48,7 @@ class Sampler:
         self._space, self._is_allowed, self._random_trials = space, is_allowed, random_trials
         self._random = random.Random(seed)
         self._seen: set[str] = set()
+        self._best: tuple[float, Candidate] | None = None
         self._scan = filter(is_allowed, itertools.islice(space, max(budget, _MOST_SCANNED)))
         self.is_exhaustive, self.planned = False, budget
         if space.size <= max(budget, _MOST_SCANNED):
@@ -57,7 +58,7 @@ class Sampler:
             self._scan = filter(is_allowed, itertools.chain(first, self._scan))
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        tpe = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=0, multivariate=False)
+        tpe = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=0)
         self._study = optuna.create_study(sampler=tpe)
         optuna.logging.set_verbosity(verbosity)
 
@@ -65,6 +66,8 @@ class Sampler:
         self._seen.add(key_of(trial.candidate))
         if self.is_exhaustive:
             return
+        if trial.outcome.value is not None and (self._best is None or trial.outcome.value < self._best[0]):
+            self._best = trial.outcome.value, trial.candidate
         made = [choice for choice in self._space.choices if choice.name in trial.candidate]
         distributions = {name: each for choice in made for name, each in _distributions(choice).items()}
         values = (value for choice in made for value in _encoded(choice, trial.candidate[choice.name]))
@@ -87,6 +90,9 @@ class Sampler:
         yield self._space.written
         if not self.is_exhaustive:
             if len(self._seen) > self._random_trials:
+                # TPE finds the right region and then wanders in it, so later on every other trial is next to the best.
+                if self._best and len(self._seen) % 2 and len(self._seen) > self.planned // 2:
+                    yield from filter(self._is_allowed, self._around(self._best[1]))
                 yield from filter(self._is_allowed, self._around(self._ask()))
             drawn = (self._space.candidate(lambda c: c.random_decision(self._random)) for _ in range(_RANDOM_TRIES))
             yield from filter(self._is_allowed, drawn)

@@ -13,6 +13,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from payload_ir.core.errors import Error
 from transform_script.language import tree as t
 from transform_script.language.files import LIBRARY
 from transform_script.language.text_writer import expression_text, headline
@@ -24,6 +25,8 @@ Candidate = dict[str, Decision]
 Place = tuple[int, ...]
 """A statement's position in its block, after the positions of the statements and blocks around it."""
 
+MAX_ORDERED = 32
+"""Steps in one `any_order`. The sampler has a parameter for each pair."""
 _LABEL_WIDTH = 48
 
 
@@ -112,6 +115,9 @@ class Space:
                     name = self._add(here, Choice("choose", _distinct([_label(b) for b in branches]), within=within))
                 case t.Optional(body):
                     name = self._add(here, Choice(f"optional {{ {_label(body)} }}", ("in", "out"), within=within))
+                case t.AnyOrder(body) if len(body) > MAX_ORDERED:
+                    message = f"this `any_order` passes the limit of {MAX_ORDERED} statements for tuning"
+                    raise Error(message, statement.location, help="split it, or nest some in another `any_order`")
                 case t.AnyOrder(body):
                     labels = _distinct([_label((item,)) for item in body])
                     self._add(here, Choice("any_order", labels, tuple(range(len(body))), True, within=within))

@@ -51,6 +51,19 @@ def test_choices_must_be_a_list_of_values(matmul, choices):
         space_of(matmul, f"param n = 1 in {choices}")
 
 
+def test_too_many_steps_to_order(matmul):
+    with pytest.raises(payload_ir.Error, match="limit of 32 statements"):
+        space_of(matmul, "any_order {\n" + "cse()\n" * 33 + "}")
+
+
+def test_included_choices_are_made_in_the_result(matmul, folder):
+    (folder / "outer.tfs").write_text('include "lib/gemm.tfs"\ninclude "tiles.tfs"')
+    schedule = transform_script.load("outer.tfs")
+    space = Space(schedule, open_params(matmul, schedule, {}, None), {})
+    assert str(space.plain({"rows": 2, "columns": 4})).split("\n")[0] == 'include "lib/gemm.tfs"'
+    assert "param rows = 3\nparam columns = 5\n" in str(space.plain({"rows": 2, "columns": 4}))
+
+
 def test_a_shared_prefix_is_applied_once(matmul):
     text = 'param n = 2 in [2, 3, 4]\nm = match("linalg.matmul")\ntile(m, sizes=[6])\ntile(m, sizes=[0, n])'
     space, runner, applied = space_of(matmul, text), PrefixRunner(clone(matmul)), []
