@@ -13,7 +13,7 @@ import transform_script
 from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
 from payload_ir.native.targets import named
-from transform_script.interpreter.apply import apply_schedule, check_params
+from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule
 from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t
 from transform_script.language.files import spelling_of
@@ -53,7 +53,7 @@ class Job:
 
     def steps(self) -> t.Schedule:
         """What `apply` runs on the `unscheduled` payload."""
-        schedule = self.schedule or t.Schedule(())
+        schedule = self.schedule or embedded_schedule(self.module)
         check_params(schedule, self.module, self.params)
         return schedule
 

@@ -23,6 +23,20 @@ def check_params(schedule: t.Schedule, module: Operation, params: Mapping[str, A
         )
 
 
+def _may_hold_a_script(module: Operation) -> bool:
+    """Spares most payloads the loading of upstream's front end."""
+    return any(op.name == "builtin.module" or op.name.startswith("transform.") for op in module.body)
+
+
+def embedded_schedule(module: Operation) -> t.Schedule:
+    """The upstream script in a payload; an empty schedule if there is none."""
+    if not _may_hold_a_script(module):
+        return t.Schedule(())
+    from transform_script.language.upstream import translate
+
+    return t.Schedule(translate(module) or (), "mlir")
+
+
 def apply_schedule(
     module: Operation,
     schedule: t.Schedule | None,
@@ -31,7 +45,11 @@ def apply_schedule(
     observer: Callable[[Machine, Applied], None] | None = None,
 ) -> Operation:
     result = clone(module)
-    schedule = schedule or t.Schedule(())
+    schedule = schedule or embedded_schedule(module)
+    if _may_hold_a_script(module):
+        from transform_script.language.upstream import erase_script
+
+        erase_script(result)
     check_params(schedule, module, params or {})
     Machine(result, params, cpu, observer).run(schedule.body)
     verify(result)

@@ -15,7 +15,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.target import Target
 from payload_ir.native.targets import named
-from transform_script.interpreter.handles import Handle, Tracker
+from transform_script.interpreter.handles import Cause, Handle, Tracker
 from transform_script.interpreter.operators import bounded, describe, items_of, operate, truth
 from transform_script.interpreter.steps import StepCaller
 from transform_script.language import tree as t
@@ -38,8 +38,12 @@ class Applied(NamedTuple):
     seconds: float
 
 
-class LimitError(Error):
-    """A schedule asks for too much. `first_of` does not go on to its next branch."""
+class DefiniteError(Error):
+    """A fault in the schedule, not a refusal: `first_of` does not go on to its next branch."""
+
+
+class LimitError(DefiniteError):
+    """A schedule asks for too much."""
 
 
 class _Returned(Exception):
@@ -117,6 +121,8 @@ class Machine:
 
     def _execute(self, statement: t.Statement) -> None:
         self._count(statement.location)
+        for uses in statement.uses:
+            self._use(uses, statement.location)
         match statement:
             case t.Run(value, names):
                 self._assign(names, self.evaluate(value), statement)
@@ -149,6 +155,19 @@ class Machine:
                 with _within(statement.location, "included from here"):
                     self.run(body)
 
+    def _use(self, uses: t.Uses, location: Location) -> None:
+        handles = {name: value for name in uses.read if isinstance(value := self.scope.get(name), Handle)}
+        for handle in handles.values():
+            if (cause := self.tracker.consumer_of(handle)) is not None:
+                notes = [
+                    Note(handle.definition, "the handle was defined here"),
+                    Note(cause.location, f"`{cause.name}` consumed its ops, or an op around them, here"),
+                ]
+                remedy = "use a result of the op that consumed it, or match again"
+                raise DefiniteError(f"`{uses.op}` uses a handle that is no longer valid", location, notes, remedy)
+        for name in handles.keys() & uses.consumed:
+            self.tracker.consume(handles[name], Cause(uses.op, location))
+
     def _assign(self, names: tuple[str, ...], value: Any, statement: t.Statement) -> None:
         if names and value is None:
             raise Error(f"this gives nothing to call `{names[0]}`", help="drop the name: handles follow their ops")
@@ -156,7 +175,8 @@ class Machine:
         if len(values) != len(names):
             raise Error(f"there are {len(names)} names for {len(values)} items", help="give one name, and index it")
         for name, item in zip(names, values, strict=True):
-            self.scope[name] = Handle(item.ops, item.time, statement.location) if isinstance(item, Handle) else item
+            is_handle = isinstance(item, Handle)
+            self.scope[name] = self.tracker.handle(self.tracker.held(item), statement.location) if is_handle else item
 
     def _repeat(self, count: Any, body: t.Block, location: Location) -> None:
         if type(count) is not int or count < 0:
@@ -175,7 +195,7 @@ class Machine:
                         self.run(branch)
                     except _Returned as leaving:
                         returned = leaving
-            except LimitError:
+            except DefiniteError:
                 raise
             except Error as error:
                 reasons += [Note(error.location, error.message), *error.notes]

@@ -68,8 +68,9 @@ def operate(tracker: Tracker, symbol: str, values: Sequence[Any]) -> Any:
         return not truth(first)
     if symbol in ("==", "!="):
         return (first == rest[0]) == (symbol == "==")
-    if symbol == "+" and all(isinstance(value, Handle) for value in values):
-        return tracker.handle((op for value in values for op in tracker.held(value)), first.definition)
+    handles = [value for value in values if isinstance(value, Handle)]
+    if symbol == "+" and handles and len(handles) + list(values).count([]) == len(values):
+        return tracker.handle((op for value in handles for op in tracker.held(value)), handles[0].definition)
     if symbol == "+" and all(isinstance(value, list) for value in values):
         return reduce(lambda a, b: bounded(a + b), values)
     for value in rest if symbol[0] == "[" else values:

@@ -65,6 +65,8 @@ class StepCaller:
         handles = value if kind.ops and isinstance(value, list) else [value]
         if not kind.ops or not all(isinstance(handle, Handle) for handle in handles):
             plain = self._alive(value, expression) if isinstance(value, Handle) else value
+            if isinstance(value, list) and kind.description != "any value":  # sizes may be the ops that compute them
+                plain = [self._alive(item, expression) if isinstance(item, Handle) else item for item in value]
             if kind.ops or not kind.holds(plain):
                 raise mismatch(f"`{text}` is {describe(value)}" if text != describe(value) else f"it is {text}")
             return plain

@@ -28,6 +28,10 @@ def _reader(spelling: str) -> Callable[[Source], t.Block]:
         from transform_script.language.yaml_reader import read_yaml
 
         return read_yaml
+    if spelling == "mlir":
+        from transform_script.language.upstream import read_upstream
+
+        return read_upstream
     return read_text
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from attrs import evolve, field, frozen
 
@@ -54,8 +55,18 @@ class Call(Expression):
     named: tuple[tuple[str, Expression], ...] = ()
 
 
+class Uses(NamedTuple):
+    """The handles that an upstream op reads, and those that it consumes. They matter only to a script that errs."""
+
+    op: str
+    read: tuple[str, ...]
+    consumed: tuple[str, ...]
+
+
 @frozen
 class Statement(Node):
+    uses: tuple[Uses, ...] = field(default=(), eq=False, kw_only=True, repr=False)
+    """Of the upstream ops that start with this statement. No other spelling has them."""
     comment: str = field(default="", eq=False, kw_only=True, repr=False)
     """The lines above it, without their `#`. An empty line stands for a blank one."""
 

@@ -23,7 +23,7 @@ FORMS = {
     **dict.fromkeys(("include", "require", "return", "first_of", "choose", "optional", "any_order"), ((), ())),
 }
 """The statements that are no call of a step, and the other keys that each needs and allows."""
-_RESERVED = {*FORMS.keys() - {"let"}, "in", "or", "and", "not", "if", "else", "true", "false"}
+RESERVED = {*FORMS.keys() - {"let"}, "in", "or", "and", "not", "if", "else", "true", "false"}
 
 
 def read_yaml(source: Source) -> t.Block:
@@ -159,7 +159,7 @@ class _Reader(Document):
 
     def _name(self, node: Node) -> str:
         name = self.text(node, "a name")
-        if not name.isidentifier() or name in _RESERVED:
+        if not name.isidentifier() or name in RESERVED:
             remedy = (
                 QUOTING if name.endswith((")", "]")) else "use letters, digits and `_`, and no word of the language"
             )

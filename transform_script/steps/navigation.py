@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 from collections.abc import Iterable
 
 from payload_ir.core.attributes import UNIT, Attribute, IntegerAttr, StringAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.errors import Error, Refusal
 from payload_ir.core.ir import SEGMENT_SIZES, Operation
 from payload_ir.core.rewriter import Rewriter
@@ -66,14 +68,14 @@ def match(
 
 
 @step(example="fill = producer(matmul, operand=2)")
-def producer(target: Ops, operand: Count = 0) -> list[Operation]:
-    """The op that computes an operand, seen through slices and the values that loops carry."""
+def producer(target: Ops, operand: Count = 0, direct: Flag = False) -> list[Operation]:
+    """The op that computes an operand, seen through slices and the values that loops carry unless `direct` is set."""
     found = []
     for op in target:
         if operand >= len(op.operands):
             raise Refusal(f"`{op.name}` has only {len(op.operands)} operands", op.location, help="they count from 0")
         value = op.operands[operand]
-        while True:
+        while not direct:
             loop = None if value.op else value.block.op
             if view := value.defined_by("tensor.extract_slice", "tensor.cast", "memref.subview"):
                 value = view.operands[0]
@@ -96,30 +98,48 @@ def consumers(target: Ops, result: Count | None = None) -> list[Operation]:
 
 
 @step(example='rows = parent(matmul, "scf.for", level=2)')
-def parent(target: Ops, name: Names | None = None, level: Positive = 1) -> list[Operation]:
-    """The op around each op. With `name`, only ops of that name count; `level` 2 is the next one out."""
+def parent(
+    target: Ops, name: Names | None = None, level: Positive = 1, *, isolated: Flag = False, allow_empty: Flag = False
+) -> list[Operation]:
+    """The op around each op. With `name`, only ops of that name count; `level` 2 is the next one out.
+
+    With `isolated`, only functions and modules count. Finding none is an error unless `allow_empty` is set.
+    """
     names, found = [name] if isinstance(name, str) else name, []
     for op in target:
         around = [outer for outer in op.ancestors() if names is None or outer.name in names]
-        if len(around) < level:
+        around = [outer for outer in around if not isolated or outer.has(Trait.ISOLATED)]
+        if len(around) < level and not allow_empty:
             listed = ", ".join(outer.name for outer in op.ancestors()) or "nothing"
             raise Refusal(f"`{op.name}` has no such parent", op.location, help=f"it is inside {listed}")
-        found.append(around[level - 1])
+        found += around[level - 1 : level]
     return found
 
 
 @step(example='annotate(matmul, "hot")')
 def annotate(rewriter: Rewriter, target: Ops, name: Name, value: Anything = None) -> None:
-    """Give ops an attribute that `match` can find."""
-    for op in target:
+    """Give ops an attribute that `match` can find. `value` may be a list, with one item or with one for each op."""
+    values = value if isinstance(value, list) else [value]
+    if len(values) not in (1, len(target)):
+        raise Error(f"there are {len(values)} values for {len(target)} ops", help="give one, or one for each op")
+    for op, item in zip(target, itertools.cycle(values)):
         if not name or name == SEGMENT_SIZES or any(name == property.name for property in op.definition.properties):
             raise Refusal(
                 f"`{name}` cannot label `{op.name}`: it could change its meaning", op.location, help="pick another name"
             )
-        rewriter.set_attribute(op, name, _as_attribute(value))
+        rewriter.set_attribute(op, name, _as_attribute(item))
 
 
 @step(name="print", example='print(matmul, "after tiling")')
 def print_ops(log: Log, target: Scope, title: Name | None = None) -> None:
     """Show ops, or the whole module, on standard error."""
     log.write("\n".join([*([f"// {title}"] if title else []), *map(str, target)]))
+
+
+@step(example='remark(matmul, "tiled")')
+def remark(log: Log, target: Scope, message: Name = "", value: Anything = None) -> None:
+    """Show a message, and perhaps a value, at the place of each op in the payload, on standard error."""
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    text = " ".join(filter(None, [message, ", ".join(map(str, items))]))
+    for op in target:
+        log.write(f"{op.location}: remark: {text}")

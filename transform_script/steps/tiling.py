@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites import fuse_consumer as consumer_fusion
@@ -9,38 +12,51 @@ from payload_ir.rewrites import fuse_producer as producer_fusion
 from payload_ir.rewrites import pack_operand as packing
 from payload_ir.rewrites import tile as tiling
 from payload_ir.rewrites import tile_and_fuse as greedy_fusion
-from transform_script.steps.declaration import Count, Counts, Flag, Loop, Ops, step
+from transform_script.steps.declaration import Count, Counts, Flag, Loop, Name, Ops, step
+from transform_script.steps.sizes import Sizes, mapping_of, sizes_for
 
 
 @step(example="rows, columns = tile(matmul, sizes=[6, 16])")
 def tile(
-    rewriter: Rewriter, target: Ops, sizes: Counts, order: Counts | None = None, parallel: Flag = False
+    rewriter: Rewriter,
+    target: Ops,
+    sizes: Sizes,
+    order: Counts | None = None,
+    parallel: Flag = False,
+    *,
+    counts: Flag = False,
+    mapping: Name | None = None,
 ) -> list[Operation]:
     """Cut each op into loops over tiles, and return the loops, outermost first. The handle then holds the tile.
 
     There is a size for each of the op's loops; 0 or none leaves that one whole, and a size need not divide. `order`
-    lists the op's loops from the outermost. With `parallel`, there is one `scf.forall` for them all.
+    lists the op's loops from the outermost. With `parallel`, there is one `scf.forall` for them all, and
+    `mapping` is the text of its attribute of that name. With `counts`, each size says how many tiles there are.
 
         c = a @ b   ->   for i in 0..M step 6:
                            for j in 0..N step 16:
                              c[i:+6, j:+16] = a[i:+6, :] @ b[:, j:+16]
     """
-    return [loop for op in target for loop in tiling.tile(rewriter, op, sizes, order, parallel).loops]
+    options: dict[str, Any] = {"count_tiles": counts, "mapping": mapping_of(mapping)}
+    nests = (tiling.tile(rewriter, op, sizes_for(op, target, sizes), order, parallel, **options) for op in target)
+    return [loop for nest in nests for loop in nest.loops]
 
 
 @step(example="blocks = tile_and_fuse(divide, sizes=[4], parallel=true)")
 def tile_and_fuse(
     rewriter: Rewriter,
     target: Ops,
-    sizes: Counts,
+    sizes: Sizes,
     order: Counts | None = None,
     parallel: Flag = False,
     only: Ops | None = None,
     skip: Ops | None = None,
+    innermost: Flag = False,
 ) -> list[Operation]:
     """Like `tile`, and then fuse every producer that legally can be, as far out as its tile stays the same.
 
-    A producer whose tile is the same on every trip stays outside. `only` and `skip` limit the producers.
+    A producer whose tile is the same on every trip stays outside. `only` and `skip` limit the producers. With
+    `innermost`, every tile goes where it is read.
 
         e = exp(x)      ->   for i in 0..M step 4:
         s = sum(e)             e = exp(x[i:+4, :]); s = sum(e)
@@ -51,20 +67,21 @@ def tile_and_fuse(
     def wanted(op: Operation) -> bool:
         return (allowed is None or op in allowed) and op not in skipped
 
-    nests = (greedy_fusion.tile_and_fuse(rewriter, op, sizes, order, parallel, wanted=wanted) for op in target)
-    return [loop for nest in nests for loop in nest.loops]
+    fuse = partial(greedy_fusion.tile_and_fuse, order=order, parallel=parallel, wanted=wanted, at_slices=innermost)
+    return [loop for op in target for loop in fuse(rewriter, op, sizes_for(op, target, sizes)).loops]
 
 
 @step(example="fuse_producer(fill, into=loops[-1])")
-def fuse_producer(rewriter: Rewriter, target: Ops, into: Loop) -> None:
+def fuse_producer(rewriter: Rewriter, target: Ops, into: Loop, innermost: Flag = False) -> None:
     """Compute, in each trip of a loop, just what that trip reads of each op. The handle then holds the tiles.
 
-    It reaches through slices, reshapes and the values that loops carry, at any depth.
+    It reaches through slices, reshapes and the values that loops carry, at any depth. With `innermost`, each tile
+    goes where it is read, even if that is in a loop further in.
 
         t = exp(x)                            ->   for i in 0..M step 4:
         for i in 0..M step 4: f(t[i:+4])             f(exp(x[i:+4]))
     """
-    producer_fusion.fuse_producers(rewriter, target, into)
+    producer_fusion.fuse_producers(rewriter, target, into, innermost)
 
 
 @step(example="fuse_consumer(relu, into=loops[-1])")

@@ -80,7 +80,7 @@ def length(items: Anything) -> int:
 @step(name="range", example="param columns = 64 in range(16, 257, 16)")
 def span(start: Integer, stop: Integer, step: Positive = 1) -> list[int]:
     """The integers from `start` up to `stop`, which is left out."""
-    _check_length((stop - start) // step)
+    check_length((stop - start) // step)
     return list(range(start, stop, step))
 
 
@@ -89,10 +89,10 @@ def permutations(items: Anything) -> list[list[object]]:
     """Every order of a list's items."""
     if not isinstance(items, list):
         raise Error("`permutations` needs a list")
-    _check_length(math.factorial(min(len(items), 20)))
+    check_length(math.factorial(min(len(items), 20)))
     return [list(order) for order in itertools.permutations(items)]
 
 
-def _check_length(count: int) -> None:
+def check_length(count: int) -> None:
     if count > MAX_LIST_LENGTH:
         raise Error(f"this list would pass the limit of {MAX_LIST_LENGTH:,} items")

@@ -1,0 +1,114 @@
+"""The parts of the transform ops' text that a format string cannot say."""
+
+from __future__ import annotations
+
+from payload_ir.core.attributes import DYNAMIC, DenseArrayAttr, IntegerAttr
+from payload_ir.core.ir import Operation
+from payload_ir.core.types import I1
+from payload_ir.dialects.declare import INDICES
+from payload_ir.syntax.format import Directive
+from payload_ir.syntax.parser import Parser, Ref, State
+from payload_ir.syntax.printer import Printer
+from payload_ir.views.indices import merge_mixed
+
+
+def _read_sizes(parser: Parser, state: State, dynamic: str, static: str, scalable: str) -> None:
+    def size() -> tuple[Ref | int, bool]:
+        is_scalable = parser.accept("[")
+        item = parser.ref() if parser.at("%") else parser.integer()
+        parser.expect(*"]" * is_scalable)
+        return item, is_scalable
+
+    sizes = parser.listed("[", size, "]")
+    state.operands[dynamic] = [item for item, _ in sizes if not isinstance(item, int)]
+    state.attributes[static] = DenseArrayAttr(tuple(item if isinstance(item, int) else DYNAMIC for item, _ in sizes))
+    state.attributes[scalable] = DenseArrayAttr(tuple(int(flag) for _, flag in sizes), I1)
+
+
+def _write_sizes(printer: Printer, op: Operation, dynamic: str, static: str, scalable: str) -> None:
+    items, flags = merge_mixed(op.integers(static), op.group(dynamic)), op.integers(scalable)
+    texts = [str(item) if isinstance(item, int) else printer.name(item) for item in items]
+    printer.write(f" [{', '.join(f'[{text}]' if any(flags[i : i + 1]) else text for i, text in enumerate(texts))}]")
+
+
+SCALABLE_SIZES = Directive(_read_sizes, _write_sizes)
+
+
+def clauses(**lists: tuple[str, ...]) -> Directive:
+    """Lists of sizes after keywords, in any order. Each names its operands, its attribute and perhaps a third part.
+
+    A third part that starts with `packed` is one operand for the whole list, written `*(%sizes)`. Any other is the
+    attribute that says which sizes are scalable.
+    """
+
+    def read(parser: Parser, state: State, *_: str) -> None:
+        for dynamic, _static, *third in lists.values():
+            state.operands.update({name: [] for name in (dynamic, *third) if name == dynamic or _is_packed(name)})
+        while (keyword := parser.peek_word()) in lists and lists[keyword][1] not in state.attributes:
+            parser.word()
+            dynamic, static, *third = lists[keyword]
+            if third and not _is_packed(third[0]):
+                _read_sizes(parser, state, dynamic, static, third[0])
+            elif third and parser.accept("*"):
+                parser.expect("(")
+                state.operands[third[0]], state.attributes[static] = [parser.ref()], DenseArrayAttr(())
+                parser.expect(")")
+            else:
+                INDICES.read(parser, state, dynamic, static)
+
+    def write(printer: Printer, op: Operation, *_: str) -> None:
+        for keyword, (dynamic, static, *third) in lists.items():
+            if third and _is_packed(third[0]) and op.group(third[0]):
+                printer.write(f" {keyword} *({printer.names(op.group(third[0]))})")
+            elif static in op.attributes:
+                printer.write(f" {keyword}")
+                _write_sizes(printer, op, dynamic, static, "".join(third))
+
+    return Directive(read, write)
+
+
+def _is_packed(name: str) -> bool:
+    return name.startswith("packed")
+
+
+def _read_chunk(parser: Parser, state: State, dynamic: str, static: str) -> None:
+    state.operands[dynamic] = [parser.ref()] if parser.at("%") else []
+    state.attributes[static] = IntegerAttr(DYNAMIC if state.operands[dynamic] else parser.integer())
+
+
+def _write_chunk(printer: Printer, op: Operation, dynamic: str, static: str) -> None:
+    printer.token(printer.names(op.group(dynamic)) or str(op.attribute(static, IntegerAttr).value))
+
+
+CHUNK = Directive(_read_chunk, _write_chunk)
+
+
+def _read_bindings(parser: Parser, state: State, root: str, extra: str) -> None:
+    refs = parser.refs()
+    types = []
+    if refs:
+        parser.expect(":")
+        types = parser.listed("(", parser.type, ")") if parser.at("(") else parser.types()
+    state.operands.update({root: refs[:1], extra: refs[1:]})
+    state.types.update({root: types[:1], extra: types[1:]})
+
+
+def _write_bindings(printer: Printer, op: Operation, *_: str) -> None:
+    if op.operands:
+        printer.write(f" {printer.names(op.operands)} : {', '.join(str(value.type) for value in op.operands)}")
+
+
+BINDINGS = Directive(_read_bindings, _write_bindings)
+
+
+def _read_regions(parser: Parser, state: State, name: str) -> None:
+    state.regions[name] = parser.separated(lambda: parser.region((), state))
+
+
+def _write_regions(printer: Printer, op: Operation, _: str) -> None:
+    for number, region in enumerate(op.regions):
+        printer.write("," if number else "")
+        printer.region(region)
+
+
+REGIONS = Directive(_read_regions, _write_regions)

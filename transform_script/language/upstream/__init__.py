@@ -1,0 +1,61 @@
+"""Upstream's transform scripts, as schedules. `sequences` and `rewrites` say what each op becomes."""
+
+from __future__ import annotations
+
+import payload_ir
+from payload_ir.core.errors import Error, Location, Source
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.symbols import name_of
+from transform_script.language import tree as t
+from transform_script.language.upstream import rewrites, sequences  # noqa: F401 (importing them fills the table)
+from transform_script.language.upstream.translator import Translator
+
+ENTRY = "__transform_main"
+_MARK = "transform.with_named_sequence"
+
+
+def read_upstream(source: Source) -> t.Block:
+    body = translate(payload_ir.parse(source.text, source.name))
+    if body is None:
+        remedy = f"add a `transform.named_sequence @{ENTRY}`; a payload goes before `-s`, and a script after it"
+        raise Error("there is no transform script in this file", Location(source), help=remedy)
+    return body
+
+
+def script_ops(module: Operation) -> list[Operation]:
+    """The outermost transform ops of a module, and of the modules in it."""
+    found, pending = [], [module]
+    while pending:
+        op = pending.pop()
+        if op.name == "builtin.module":
+            pending += reversed(op.body)
+        elif op.name.startswith("transform."):
+            found.append(op)
+    return found
+
+
+def translate(module: Operation) -> t.Block | None:
+    """The script in a module, if there is one."""
+    ops = script_ops(module)
+    if not ops:
+        return None
+    entry = next((op for op in ops if name_of(op) == ENTRY), None) or next((op for op in ops if not name_of(op)), None)
+    if entry is None:
+        raise Error(
+            f"this script has no `@{ENTRY}`", ops[0].location, help="give that name to the sequence to start from"
+        )
+    return Translator().script(entry)
+
+
+def erase_script(module: Operation) -> None:
+    """Leave just the payload."""
+    rewriter = Rewriter()
+    for op in script_ops(module)[::-1]:
+        holder = op.parent
+        assert holder is not None
+        if not any(result.uses for result in op.results):
+            rewriter.erase(op)
+        rewriter.set_attribute(holder, _MARK, None)
+        if holder is not module and holder.body.first is None:
+            rewriter.erase(holder)
