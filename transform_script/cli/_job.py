@@ -41,21 +41,17 @@ class Job:
         if cpu is not None:
             named(cpu)  # a misspelt name is refused even if no step asks about the processor
         self.module, self.cpu = load_payload(payload), cpu
-        self.schedule: t.Schedule | None = None
-        if schedule == AUTO:
+        if schedule is None:
+            self.schedule = embedded_schedule(self.module)
+        elif schedule == AUTO:
             self.schedule = transform_script.suggest(self.module, cpu=cpu)
-        elif schedule is not None:
+        else:
             self.schedule = transform_script.load(schedule)
         self.params = {name: _value_of(name, text, cpu) for name, text in settings.items()}
+        check_params(self.schedule, self.module, self.params)
 
     def apply(self, observer: Callable[[Machine, Applied], None] | None = None) -> Operation:
         return apply_schedule(self.module, self.schedule, self.params, self.cpu, observer)
-
-    def steps(self) -> t.Schedule:
-        """What `apply` runs on the `unscheduled` payload."""
-        schedule = self.schedule or embedded_schedule(self.module)
-        check_params(schedule, self.module, self.params)
-        return schedule
 
     def unscheduled(self) -> Operation:
         return apply_schedule(self.module, t.Schedule(()))

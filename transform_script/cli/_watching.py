@@ -13,7 +13,6 @@ from payload_ir.core.errors import Error, Note
 from payload_ir.core.verify import verify
 from transform_script.cli._interrupts import running_native_code
 from transform_script.cli._job import Job
-from transform_script.interpreter.apply import check_params
 from transform_script.interpreter.machine import Applied, LimitError, Machine
 from transform_script.language import tree as t
 from transform_script.language.text_writer import expression_text
@@ -35,7 +34,7 @@ class ResultCheck:
         from payload_ir import calling, evaluate
         from transform_script.cli._arguments import arguments_for
 
-        reference = evaluate.prepare(job.module, entry)
+        reference = evaluate.prepare(job.unscheduled(), entry)
         self._signature, self._threads, self._cpu = reference.signature, threads, job.cpu
         self._arguments = arguments_for(self._signature, input, seed, shape)
         self._expected = self._signature.observe(reference, self._arguments)
@@ -77,9 +76,6 @@ def print_timing(steps: Sequence[Applied]) -> None:
 
 def stop_after(job: Job, line: int) -> None:
     """Drop the statements that start after a line. One that repeats or chooses is kept whole."""
-    if job.schedule is None:
-        raise click.UsageError("--stop-after needs a schedule, given with -s")
-    check_params(job.schedule, job.module, job.params)
     job.schedule = evolve(job.schedule, body=_up_to(job.schedule.body, line))
     kept = {statement.name for statement in t.walk(job.schedule.body) if isinstance(statement, t.Param)}
     job.params = {name: value for name, value in job.params.items() if name in kept}

@@ -23,7 +23,7 @@ def command(
 
     check_apart(html, payload, schedule)
     job = Job(payload, schedule, settings, cpu)
-    trace = trace_of(job.unscheduled(), job.steps(), job.params, cpu)
+    trace = trace_of(job.unscheduled(), job.schedule, job.params, cpu)
     if trace.refusal is None or trace.records:
         findings = findings_of(trace, job.module, entry)
         if html is None:

@@ -27,6 +27,7 @@ from transform_script.report.trace import Trace
 from transform_script.report.work import runs_of
 
 _NOTABLE_GROWTH = 1.05
+_ALLOCATIONS = ("memref.alloc", "memref.alloca")
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
 
 
@@ -44,21 +45,19 @@ def findings_of(trace: Trace, payload: Operation, entry: str | None) -> dict[str
     """By heading. `payload` is the unscheduled one."""
     origins = {op.location: op for op in payload.walk_post_order()}
     found: dict[str, list[Finding]] = {}
+    if entry is not None:
+        find_entry(payload, entry)
     try:
         module, causes = _lowered(find_entry(trace.module, entry))
     except Error as error:
-        if entry is not None:
-            raise
         message = f"{error.message}{f' ({error.help})' if error.help else ''}"
         found["Allocations, copies and scalar loops are unknown"] = [Finding(error.location, message)]
     else:
         ops = list(module.walk())
-        found["Allocations"] = [
-            _allocation(op, origins, causes) for op in ops if op.name in ("memref.alloc", "memref.alloca")
-        ]
-        found["Copies"] = [
-            _copy(op, causes.get(op) or trace.causes.get(op.location)) for op in ops if op.name == "memref.copy"
-        ]
+        copies = [op for op in ops if op.name == "memref.copy"]
+        causes = {op: trace.causes[op.location] for op in copies if op.location in trace.causes} | causes
+        found["Allocations"] = [_allocation(op, origins, causes) for op in ops if op.name in _ALLOCATIONS]
+        found["Copies"] = [_copy(op, causes.get(op)) for op in copies]
         found["Scalar loops"] = [finding for op in ops if (finding := _scalar_loop(op))]
     found["Recomputation"] = list(_recomputation(trace, origins))
     found["Steps that changed nothing"] = list(_idle_steps(trace))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from attrs import frozen
 
@@ -76,6 +76,7 @@ class Outline(Listener):
         self._writer = _Writer()
         self._pieces: dict[Operation, Piece] = {}
         self._top_of: dict[Operation, Operation] = {}
+        self._moves: list[tuple[Operation, Operation]] = []  # each with the top-level op that it left
         self._edited: set[Operation] = set()
         self._closers: dict[int, Piece] = {}
 
@@ -84,9 +85,18 @@ class Outline(Listener):
 
     modified = erasing = inserted
 
-    def forget(self) -> None:
-        """For when edits are undone, of which listeners do not hear."""
-        self._pieces.clear()
+    def restorer(self) -> Callable[[], None]:
+        """Goes back to how things were at the last `pieces`, for when the edits since are undone."""
+        pieces, mark = dict(self._pieces), len(self._moves)
+
+        def restore() -> None:
+            self._pieces = pieces
+            self._edited.clear()
+            while len(self._moves) > mark:
+                op, top = self._moves.pop()
+                self._top_of[op] = top
+
+        return restore
 
     def pieces(self) -> list[Piece]:
         """A piece that has not changed is the same object as last time."""
@@ -110,7 +120,9 @@ class Outline(Listener):
             elif op in self._pieces:
                 yield self._pieces[op]
             else:
-                self._top_of.update(dict.fromkeys(op.walk(), op))
+                inside = list(op.walk())
+                self._moves += [(inner, top) for inner in inside if (top := self._top_of.get(inner, op)) is not op]
+                self._top_of.update(dict.fromkeys(inside, op))
                 piece = _piece(self._writer.lines(op), depth + 1, nest_lines([op]), nest_depth, _work(op))
                 yield self._pieces.setdefault(op, piece)
         yield self._closers.setdefault(depth, _piece(["}"], depth, [], 0, Counter()))

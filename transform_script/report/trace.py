@@ -107,7 +107,7 @@ class _Recorder(Machine):
             self.callers.pop()
 
     def record(self, applied: Applied) -> None:
-        before = self.trace.end
+        before, restore = self.trace.end, self.outline.restorer()
         after = self.outline.pieces() if applied.changed else before
         record = Record(applied.call, tuple(self.callers), applied.changed, applied.seconds, before, after, {})
         self.trace.records.append(record)
@@ -115,7 +115,7 @@ class _Recorder(Machine):
 
         def undo() -> None:
             record.is_undone = True
-            self.outline.forget()
+            restore()
 
         self.rewriter.on_undo(undo)
 

@@ -102,3 +102,24 @@ def test_timing(cli):
     assert [name for _, name in rows] == ["tile", "fuse_producer", "deallocate", "vectorize", "in"]
     assert sum(float(time) for time, _ in rows[:-1]) == pytest.approx(float(rows[-1][0]), abs=0.05)
     assert result.stdout == expected()
+
+
+SCRIPT = """
+transform.named_sequence @__transform_main(%root: !transform.any_op) {
+  %m = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  %tile, %loop = transform.structured.tile_using_for %m tile_sizes [4] : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
+  transform.yield
+}
+"""
+
+
+def test_an_embedded_script_runs_without_a_schedule(cli):
+    write("both.mlir", f"module attributes {{transform.with_named_sequence}} {{\n{PAYLOAD}{SCRIPT}}}")
+    printed = cli("apply both.mlir --check").stdout
+    assert "scf.for" in printed and "transform." not in printed
+    assert "scf.for" not in cli("apply both.mlir --stop-after 1").stdout
+    assert "matmul 4 x 16 x 8" in cli("explain both.mlir").stdout
+    assert "speed-up" in cli("bench both.mlir --seconds 0").stdout
+    assert cli("lint both.mlir").output == ""
+    cli("convert both.mlir -o script.tfs")
+    assert "scf.for" in cli("apply p.mlir -s script.tfs").stdout

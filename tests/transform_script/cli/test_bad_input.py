@@ -104,6 +104,8 @@ def test_unreadable_files(refusal, ending, contents, message):
         ("apply s.tfs -s p.mlir", "this is a schedule, where a payload is expected"),
         ("run s.yaml", "this is a schedule, where a payload is expected"),
         ("suggest s.tfs", "this is a schedule, where a payload is expected"),
+        ("lint p.mlir", "transform.named_sequence"),
+        ("convert p.mlir", "transform.named_sequence"),
     ],
 )
 def test_swapped_arguments(refusal, line, message):

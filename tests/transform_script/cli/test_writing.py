@@ -1,6 +1,7 @@
 """`lint`, `convert`, `steps` and the files that `steps` generates."""
 
 import json
+import re
 from pathlib import Path
 
 import jsonschema
@@ -9,6 +10,7 @@ import yaml
 
 import transform_script
 from tests.support.commands import ROOT, TEXT, YAML, write
+from transform_script.cli import main
 from transform_script.language.files import write_schedule
 from transform_script.language.schema import json_schema
 from transform_script.steps import all_steps
@@ -120,3 +122,10 @@ def test_the_schema_refuses_what_is_refused(validator, cli, text):
     assert not validator.is_valid(yaml.safe_load(text))
     Path("bad.yaml").write_text(text.replace("steps: [{", "steps: [{match: a.b, as: m}, {", 1))
     assert "error" in cli("lint bad.yaml", 1).stderr
+
+
+def test_the_manual_has_every_command_and_flag():
+    words = set(re.findall(r"[\w-]+", (ROOT / "docs" / "commands.md").read_text()))
+    for name in main.list_commands(None):
+        flags = [flag for parameter in main.get_command(None, name).params for flag in parameter.opts if flag[0] == "-"]
+        assert {name, *flags} - words == set()

@@ -38,7 +38,7 @@ def test_each_example_lacks_only_its_names(name):
         ('unroll(parent(m, "func.func"), 2)', "holds `func.func`"),
         ("tile(4, [4])", "must be ops, but `4` is an integer"),
         ("tile([m, 4], [4])", "has in it an integer"),
-        ("tile(m, m)", "`m` is a handle"),
+        ("tile(m, [4], order=m)", "`m` is a handle"),
         ("tile(m, len(m))", "`len(m)` is an integer"),
         ("tile(m, [len(m), -1])", "has in it -1"),
         ("tile(m, [4], parallel=1)", "must be true or false"),
