@@ -55,6 +55,8 @@ class Cluster:
             raise Error("a cluster needs Dask", self._location, help=remedy) from None
         self._dask: Any = distributed
         try:
+            # A client that fails on the address's form hangs when the program ends.
+            self._dask.comm.get_address_host_port(address)
             self._client = self._dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as failure:
             remedy = "give the address that `dask scheduler` prints, as tcp://HOST:8786"

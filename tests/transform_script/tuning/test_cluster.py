@@ -76,6 +76,14 @@ def test_no_scheduler(tune, monkeypatch):
     assert done.exit_code == 1 and "cannot reach a Dask scheduler" in done.stderr
 
 
+def test_a_malformed_address(folder, start):
+    process = start(
+        "transform_script tune matmul.mlir -s tiles.tfs -o best.tfs --cluster 127.0.0.1:x", stderr=subprocess.PIPE
+    )
+    message = process.stderr.read()
+    assert process.wait() == 1 and "cannot reach a Dask scheduler" in message and "Traceback" not in message
+
+
 def test_no_dask(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(payload_ir.Error, match=r"transform-script\[cluster\]"):
