@@ -20,6 +20,7 @@ from payload_ir.core.types import (
     Type,
     UnrankedMemRefType,
     UnrankedTensorType,
+    VectorType,
     byte_size,
     element_of,
 )
@@ -31,7 +32,8 @@ _FLOAT_DTYPES = {"f16": "float16", "bf16": "float32", "f32": "float32", "f64": "
 
 def scalar_of(type: Type) -> Type:
     """The innermost element: `f32` for a `memref<8xvector<4xf32>>`."""
-    return element_of(element_of(type))
+    element = element_of(type)
+    return element.element if isinstance(element, VectorType) else element
 
 
 def dtype_of(type: Type) -> np.dtype[Any] | None:

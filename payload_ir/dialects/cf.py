@@ -19,7 +19,8 @@ _SEGMENTS = "case_operand_segments"
 
 def verify_weights(op: Operation, name: str, count: int, what: str) -> None:
     if name in op.attributes:
-        require(op, op.find(name, DenseArrayAttr), f"needs an `array<i32>` as its `{name}`")
+        given = op.find(name, DenseArrayAttr)
+        require(op, given and given.element == I32, f"needs an `array<i32>` as its `{name}`")
         weights = op.integers(name)
         require(op, len(weights) in (0, count), f"has {count} {what}, but {len(weights)} `{name}`")
         require(op, not weights or any(weights), f"cannot have `{name}` that are all zero")
@@ -83,6 +84,7 @@ def _write_switch(printer: Printer, op: Operation) -> None:
 
 
 def _verify_switch(op: Operation) -> None:
+    verify_weights(op, "branch_weights", len(op.successors), "successors")
     values, sizes = op.find("case_values", DenseElementsAttr), op.integers(_SEGMENTS)
     require(op, values is None or values.type.element == op.operands[0].type, "needs cases of its flag's type")
     require(op, len(op.integers("case_values")) == len(sizes) == len(op.successors) - 1, "needs a block for each case")

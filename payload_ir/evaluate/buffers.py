@@ -118,9 +118,9 @@ def _atomic(machine: Machine, op: Operation, operand: Lanes, buffer: Buffer, *in
 
 @runs_directly("memref.generic_atomic_rmw")
 def _generic_atomic(machine: Machine, op: Operation, buffer: Buffer, *indices: Lanes) -> Task[list[Lanes]]:
-    stored = yield from machine.run_block(op.body, [element_at(buffer.array, indices)])
-    buffer.array[indices] = stored[0]
-    return stored
+    old = element_at(buffer.array, indices)
+    (buffer.array[indices],) = yield from machine.run_block(op.body, [old])
+    return [old]  # as upstream's lowering gives, and as `memref.atomic_rmw` does
 
 
 @runs_directly("memref.prefetch", "bufferization.dealloc_tensor")

@@ -95,17 +95,19 @@ def _write(machine: Machine, op: Operation) -> Function:
     return write
 
 
-def _lanes(base: Array | Buffer, starts: Sequence[Lanes], steps: Sequence[Array], live: Lanes) -> tuple[Array, ...]:
+def _lanes(
+    base: Array | Buffer, starts: Sequence[Lanes], steps: Sequence[Array], live: Lanes, wraps: bool
+) -> tuple[Array, ...]:
     """The index of each live lane, which is `steps` from `starts` along the last dimensions.
 
-    As addresses do, a step past the end of a row goes on into the next, if rows are contiguous.
+    If it `wraps`, a step past the end of a row goes on into the next, if rows are contiguous.
     """
     sizes = base.sizes if isinstance(base, Buffer) else base.shape
     if len(steps) > len(sizes):
         raise unsupported("its vector has more dimensions than its base")
     offsets = [0] * (len(starts) - len(steps)) + list(steps)
     index = tuple(np.broadcast_to(start + step, live.shape)[live] for start, step in zip(starts, offsets, strict=True))
-    if len(sizes) > 1 and (not isinstance(base, Buffer) or base.strides == row_major(sizes)):
+    if wraps and len(sizes) > 1 and (not isinstance(base, Buffer) or base.strides == row_major(sizes)):
         flat = sum(each * stride for each, stride in zip(index, row_major(sizes), strict=True))
         if np.any((flat < 0) | (flat >= np.prod(sizes))):
             raise Fault(f"is out of bounds: it reaches outside sizes {list(sizes)} from {[int(s) for s in starts]}")
@@ -118,7 +120,10 @@ def _selection(machine: Machine, op: Operation, shape: tuple[int, ...]) -> tuple
     """For a load, store, gather or scatter: NumPy indices of the live lanes, in the base and in the vector."""
     values, base = machine.values, op.operand("base")
     is_indexed = op.name in ("vector.gather", "vector.scatter")
+    is_packed = op.name in ("vector.expandload", "vector.compressstore")
     starts = [values[index] for index in op.group("offsets" if is_indexed else "indices")]
+    if len(shape) > len(starts) and not is_indexed and not element_shape(base.type):
+        raise unsupported("its vector has more dimensions than its base")
     if element_shape(base.type) or not starts:
         check_indices(starts, contents(values[base]).shape)
         return tuple(starts), ...
@@ -126,11 +131,11 @@ def _selection(machine: Machine, op: Operation, shape: tuple[int, ...]) -> tuple
     live = live if machine.mask is None else live & machine.mask
     if is_indexed:
         steps = [values[op.operand("indices")].astype(np.int64)]
-    elif op.name in ("vector.expandload", "vector.compressstore"):
+    elif is_packed:
         steps = [np.cumsum(live).reshape(shape) - 1]
     else:
-        steps = list(np.ix_(*map(np.arange, shape)))[-len(starts) :]
-    return _lanes(values[base], starts, steps, live), live
+        steps = list(np.ix_(*map(np.arange, shape)))
+    return _lanes(values[base], starts, steps, live, is_indexed or is_packed), live
 
 
 @runs_directly("vector.load", "vector.maskedload", "vector.expandload", "vector.gather")

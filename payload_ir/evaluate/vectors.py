@@ -11,9 +11,9 @@ from payload_ir.calling.arrays import Array
 from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, ArrayAttr, DialectAttr, IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.trampoline import Task
-from payload_ir.core.types import Type
+from payload_ir.core.types import Type, VectorType
 from payload_ir.evaluate.elementwise import arithmetic, cast
-from payload_ir.evaluate.handlers import Function, runs, runs_directly
+from payload_ir.evaluate.handlers import Function, runs, runs_directly, unsupported
 from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import check_indices
 from payload_ir.evaluate.numbers import Lanes, converter, dtype_for, from_bits, garbage, to_bits, width_of
@@ -125,6 +125,8 @@ def _make_mask(machine: Machine, op: Operation, *dynamic: Lanes) -> Array:
 
 @runs_directly("vector.mask")
 def _mask(machine: Machine, op: Operation, mask: Array, *passthru: Array) -> Task[list[Any]]:
+    if passthru and not isinstance(op.result.type, VectorType):
+        raise unsupported("its pass-through value is not a vector")
     machine.mask = mask
     results = yield from machine.run_block(op.body)
     machine.mask = None

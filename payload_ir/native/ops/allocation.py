@@ -9,6 +9,7 @@ from functools import partial
 from attrs import evolve
 
 from payload_ir.analysis.bounds import upper_bound
+from payload_ir.calling.arrays import scalar_of
 from payload_ir.calling.limits import MAX_RUN_BYTES
 from payload_ir.core import symbols
 from payload_ir.core.attributes import (
@@ -25,6 +26,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.types import F64, ShapedType, byte_size
 from payload_ir.native.emitter import Emitter, emits
 from payload_ir.native.llvm.code import Place, Unsupported
+from payload_ir.native.llvm.lanes import scalar_type
 from payload_ir.native.llvm.loops import counted
 from payload_ir.native.llvm.values import Buffer, dense_strides, layout_of
 from payload_ir.native.storage import ALIGNMENT, TOO_LARGE, aligned, last_user
@@ -36,6 +38,7 @@ _MAX_BOUNDED = 64 << 20  # a loose bound must not reserve much more than is ever
 
 def _laid_out(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> tuple[Buffer, Linear]:
     """A buffer of this type that has no memory yet, and the elements that it spans."""
+    scalar_type(scalar_of(type))  # refuses elements that have no size
     indices, layout = e.indices, layout_of(type)
     dense = dense_strides(indices, sizes)
     if all(given in (None, stride) for given, stride in zip(layout.strides, dense, strict=True)):
@@ -209,6 +212,7 @@ def _contents(e: Emitter, declaration: Operation) -> Buffer:
     type = declaration.attribute("type", TypeAttr).value
     assert isinstance(type, ShapedType)
     if declaration not in e.unit.globals:
+        scalar_type(scalar_of(type))
         value, size = declaration.attributes.get("initial_value"), type.count * byte_size(type.element)
         name = declaration.attribute("sym_name", StringAttr).value
         if size > MAX_RUN_BYTES:

@@ -178,6 +178,7 @@ def _masked(e: Emitter, op: Operation) -> Task[list[Emitted]]:
     e.mask = None
     if passthru := op.group("passthru"):
         chosen, other = results[0], e.vector(passthru[0])
-        assert isinstance(chosen, Vec)
+        if not isinstance(chosen, Vec):
+            raise Unsupported("a pass-through value that is not a vector")
         results[0] = each_piece(Lanes.select, [broadcast(mask, other.shape), chosen, other], [other.lanes.element])[0]
     return results

@@ -114,8 +114,9 @@ def _minor_window(e: Emitter, op: Operation, type: object) -> Window:
     assert isinstance(type, VectorType)
     base = op.operand("base").shaped
     rank = 0 if isinstance(base.element, VectorType) else type.rank
-    dims = [dim if dim >= 0 else None for dim in range(base.rank - rank, base.rank)]
-    return _window(e, op, fixed_shape(type), dims, [False] * rank)
+    if rank > base.rank:
+        raise Unsupported("a vector with more dimensions than its base")
+    return _window(e, op, fixed_shape(type), range(base.rank - rank, base.rank), [False] * rank)
 
 
 @emits("vector.load")

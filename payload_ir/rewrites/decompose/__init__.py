@@ -23,7 +23,7 @@ def _pack(rewriter: Rewriter, op: Operation) -> list[Operation]:
     pad, _, transpose = lower_pack(rewriter, op, insert_single_tile=False)
     assert transpose is not None
     if is_padded and any(amount != 0 for amount in pad.integers("static_high")):
-        return [*tensors.pad(rewriter, pad), transpose]
+        return [*decompose(rewriter, pad), transpose]
     replace_with_cast(rewriter, pad, pad.operands[:1], [])
     return [transpose]
 
