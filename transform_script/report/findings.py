@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from payload_ir.analysis.bounds import upper_bound
-from payload_ir.calling import find_entry
+from payload_ir.calling import dtype_of, find_entry
 from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
@@ -73,7 +73,7 @@ def _lowered(function: Operation) -> tuple[Operation, dict[Operation, Cause]]:
 
 
 def _bytes(buffer: Value) -> int | None:
-    if not isinstance(buffer.type, MemRefType):
+    if not isinstance(buffer.type, MemRefType) or dtype_of(buffer.type) is None:
         return None
     sizes = [upper_bound(extent_of(buffer, axis)) for axis in range(buffer.type.rank)]
     size = math.prod((math.inf if size is None else size for size in sizes), start=byte_size(buffer.type.element))

@@ -175,3 +175,9 @@ def test_the_page_holds_no_weights_and_grows_linearly(cli):
         sizes.append(len(page := Path("page.html").read_text()))
         assert "3F800000" not in page
     assert sizes[1] < 4 * sizes[0] < len(chain(40)) / 4
+
+
+def test_a_buffer_of_elements_with_no_size(explain):
+    type = "memref<memref<i64>>"
+    write("nested.mlir", f"func.func @main() -> {type} {{\n%m = memref.alloc() : {type}\nreturn %m : {type}\n}}")
+    assert explain("nested.mlir")["Allocations"] == ["nested.mlir:2:6: memref<i64>[]: it is a result"]
