@@ -9,6 +9,7 @@ from payload_ir.analysis.control_flow import inputs_to_operands
 from payload_ir.core.definition import Effect, EffectKind, Trait
 from payload_ir.core.ir import Value
 from payload_ir.core.types import is_memref
+from payload_ir.views.arguments import NO_ALIAS, marked
 
 _STEPS = 256  # values that one query looks through
 
@@ -33,7 +34,7 @@ def _origins(buffer: Value | None) -> set[Hashable]:
         if owner is None or not is_memref(value.type) or len(seen) > _STEPS:
             return {_Memory.UNKNOWN}
         if op is None and owner.name == "func.func" and value.block is owner.body:
-            found.add(_Memory.ARGUMENTS)
+            found.add(value if value.position in marked(owner, NO_ALIAS) else _Memory.ARGUMENTS)
         elif op is not None and op.name == "memref.get_global":
             found.add(op.attributes["name"])
         elif op is not None and op.has(Trait.VIEW):

@@ -25,7 +25,7 @@ from payload_ir.core.types import (
     is_memref,
     is_scalable,
 )
-from payload_ir.views.arguments import copied_on_entry
+from payload_ir.views.arguments import NO_ALIAS, copied_on_entry, marked
 
 
 @frozen
@@ -65,6 +65,7 @@ class Signature:
         self.buffers = [i for i, input in enumerate(type.inputs) if is_memref(input) and i not in copied]
         """The positions of the arguments whose changes the caller sees."""
         self.agreements = agreements(function)
+        self._apart = [(i, j) for i in marked(function, NO_ALIAS) for j in self.buffers if i != j and i in self.buffers]
 
     def _parameter(self, type: Type, is_copied: bool = False) -> Parameter:
         dtype, scalar = dtype_of(type), scalar_of(type)
@@ -103,6 +104,13 @@ class Signature:
             arrays.append(given)
         for agreement in self.agreements:
             self._check_agreement(agreement, arrays)
+        for first, second in self._apart:
+            if np.may_share_memory(arrays[first], arrays[second]):
+                raise Error(
+                    f"arg{first} of `@{self.name}` is marked `{NO_ALIAS}`, but it overlaps arg{second}",
+                    self.function.location,
+                    help="pass a copy of one of them",
+                )
         return arrays
 
     def _converted(self, position: int, given: object) -> Array:

@@ -96,7 +96,8 @@ def _header(signature: Signature, program: Program, symbol: str) -> str:
     ]
     lines = [
         f"@{signature.name}, for {unit.machine.target.cpu}, on {unit.threads if unit.is_parallel else 1} thread(s).",
-        "Arrays are contiguous, row-major and the caller's. No result may overlap another array.",
+        "Arrays are contiguous, row-major and the caller's. No result may overlap another array,",
+        "and nor may an argument that the payload marks llvm.noalias.",
         *described,
         "Returns 0 on success, or else:",
         "  -1: out of memory",

@@ -113,7 +113,7 @@ def _clone_into(rewriter: Rewriter, producer: Operation, target: Target) -> Oper
 
 def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operation]:
     producer, whole = tiler.op, tiler.domain()
-    search = Search(rewriter, tiler, target.nest)
+    search = Search(rewriter, tiler, target.nest, spare=target.level is not Level.SLICE)
     sites = [site_of(rewriter, tiler, read, target.top, target.level) for read in search.reads]
     if target.only_if_tiled:
         needed_whole = any(site.domain == whole for site in sites)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from functools import reduce
 
 from attrs import frozen
 
@@ -13,7 +15,7 @@ from payload_ir.core.definition import EffectKind
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import is_memref, is_tensor
+from payload_ir.core.types import I1, is_memref, is_tensor
 from payload_ir.rewrites.licm import licm
 from payload_ir.views.indices import linear
 from payload_ir.views.loops import Loop, build_if, compare, predicate_of
@@ -51,13 +53,20 @@ def _part(op: Operation) -> _Part | None:
 
 
 def hoist_subsets(rewriter: Rewriter, root: Operation) -> None:
-    """Hoist from each `scf.for` in `root`, inner loops first."""
+    """Hoist from each `scf.for` in `root`: a buffer's parts from a whole nest at once, a tensor's loop by loop."""
+    for op in [op for op in root.walk() if op.name == "scf.for"]:
+        _hoist_from_buffers(rewriter, Loop(op))
     for op in root.walk_post_order():
         if op.name == "scf.for":
-            hoist_from(rewriter, Loop(op))
+            _hoist_from_tensors(rewriter, Loop(op))
 
 
 def hoist_from(rewriter: Rewriter, loop: Loop) -> None:
+    _hoist_from_buffers(rewriter, loop)
+    _hoist_from_tensors(rewriter, loop)
+
+
+def _hoist_from_tensors(rewriter: Rewriter, loop: Loop) -> None:
     if any(op.name in _READS for op in loop.body):
         licm(rewriter, loop.op)
     position = 0
@@ -67,10 +76,63 @@ def hoist_from(rewriter: Rewriter, loop: Loop) -> None:
                 _hoist(rewriter, loop, group, position)
                 licm(rewriter, loop.op)
         position += 1
-    for buffer in dict.fromkeys(op.operands[0] for op in loop.body if op.name == READ):
-        if is_memref(buffer.type) and not loop.op.contains(buffer) and (accesses := _buffer_accesses(loop, buffer)):
+
+
+def _nest_ops(loop: Loop) -> list[Operation]:
+    """The ops of the body, with those of a serial loop in it in place of that loop."""
+    found, pending = [], list(reversed(loop.body))
+    while pending:
+        op = pending.pop()
+        if op.name == "scf.for":
+            pending += reversed(op.body)
+        else:
+            found.append(op)
+    return found
+
+
+def _hoist_from_buffers(rewriter: Rewriter, loop: Loop) -> None:
+    buffers = dict.fromkeys(
+        op.operands[0] for op in _nest_ops(loop) if op.name == READ and is_memref(op.operands[0].type)
+    )
+    if buffers:
+        licm(rewriter, loop.op)
+    for buffer in buffers:
+        if not loop.op.contains(buffer) and (accesses := _buffer_accesses(loop, buffer)):
             for group in _hoistable(loop, accesses):
-                _hoist(rewriter, loop, group, None)
+                nest = [Loop(op) for op in itertools.takewhile(loop.op.contains, group[0].ancestors())][::-1]
+                is_fixed = not any(loop.op.contains(bound) for inner in nest for bound in inner.op.operands[:3])
+                if is_fixed and all(op.block is group[0].block for op in group):
+                    _hoist_transfers(rewriter, [loop, *nest], group)
+
+
+def _hoist_transfers(rewriter: Rewriter, nest: Sequence[Loop], group: Sequence[Operation]) -> None:
+    """Carry a part of a buffer through the nest. It is read and written only if every loop runs: it may not exist."""
+    read = next(op for op in group if op.name == READ)
+    write = next((op for op in group if op.name == WRITE), None)
+
+    def guarded(op: Operation, values: dict[Value, Value]) -> Sequence[Value]:
+        def run() -> Sequence[Value]:
+            copy = rewriter.clone(op, values)
+            rewriter.succeed(op, [copy])
+            return copy.results
+
+        tests = [_test_for_trips(rewriter, loop) for loop in nest if not _is_sure_to_run(loop)]
+        if not tests:
+            return run()
+        runs = reduce(lambda a, b: rewriter.value("arith.andi", [a, b], I1), tests)
+        return build_if(rewriter, runs, run, lambda: [rewriter.value("ub.poison", (), r.type) for r in op.results])
+
+    with rewriter.before(nest[0].op):
+        (current,) = guarded(read, {})
+    if write is not None:
+        for loop in nest:
+            current, _ = loop.carry(rewriter, current)
+        with rewriter.after(nest[0].op):
+            guarded(write, {write.operands[0]: nest[0].op.results[-1]})
+    current = _forward(rewriter, group, current, read.operands[0])
+    for loop in nest[::-1] if write is not None else ():
+        rewriter.set_operand(loop.body.terminator, len(loop.carried) - 1, current)
+        current = loop.op.results[-1]
 
 
 def _chain(loop: Loop, position: int) -> list[Operation]:
@@ -94,10 +156,11 @@ def _chain(loop: Loop, position: int) -> list[Operation]:
 
 
 def _buffer_accesses(loop: Loop, buffer: Value) -> list[Operation]:
-    """The body's transfers on a buffer; none if anything else in the loop could disturb them."""
-    accesses = [op for op in loop.body if op.name in (READ, WRITE) and Transfer(op).base is buffer]
+    """The nest's transfers on a buffer; none if anything else in it could disturb them."""
+    ops = _nest_ops(loop)
+    accesses = [op for op in ops if op.name in (READ, WRITE) and Transfer(op).base is buffer]
     written, own = any(op.name == WRITE for op in accesses), set(accesses)
-    for op in loop.body:
+    for op in ops:
         effects = () if op in own else effects_of(op)
         if effects is None:
             if _may_reach(op, buffer):
@@ -140,24 +203,29 @@ def _hoistable(loop: Loop, accesses: Sequence[Operation]) -> list[list[Operation
     ]
 
 
-def _hoist(rewriter: Rewriter, loop: Loop, group: Sequence[Operation], position: int | None) -> None:
-    """Carry the part. `position` is its tensor's among the carried values; None for a buffer."""
+def _hoist(rewriter: Rewriter, loop: Loop, group: Sequence[Operation], position: int) -> None:
+    """Carry a part of the tensor at that position among the carried values."""
     _guard_against_no_trips(rewriter, loop)
     read = next(op for op in group if op.name in _READS)
     write = next((op for op in group if op.name in _WRITES), None)
-    whole = read.operands[0] if position is None else loop.inits[position]
     with rewriter.before(loop.op):
-        first = rewriter.clone(read, {read.operands[0]: whole})
+        first = rewriter.clone(read, {read.operands[0]: loop.inits[position]})
     rewriter.succeed(read, [first])
     current = first.result
     if write is not None:
         current, final = loop.carry(rewriter, current)
-        base = whole if position is None else loop.op.results[position]
+        base = loop.op.results[position]
         with rewriter.after(loop.op):
             last = rewriter.clone(write, {write.operands[0]: final, write.operands[1]: base})
         rewriter.succeed(write, [last])
-        if last.results:
-            rewriter.replace_uses(base, last.result, lambda use: use.op is not last)
+        rewriter.replace_uses(base, last.result, lambda use: use.op is not last)
+    current = _forward(rewriter, group, current, loop.inits[position])
+    if write is not None:
+        rewriter.set_operand(loop.body.terminator, len(loop.carried) - 1, current)
+
+
+def _forward(rewriter: Rewriter, group: Sequence[Operation], current: Value, whole: Value) -> Value:
+    """Replace each read by what the part then holds, and erase the writes. Returns what it holds in the end."""
     for op in group:
         if op.name in _WRITES:
             current = op.operands[0]
@@ -166,14 +234,23 @@ def _hoist(rewriter: Rewriter, loop: Loop, group: Sequence[Operation], position:
             with rewriter.before(op):
                 seen = with_padding(rewriter, Transfer(op), current, whole) if op.name == READ else current
             rewriter.replace(op, [seen])
-    if write is not None:
-        rewriter.set_operand(loop.body.terminator, len(loop.carried) - 1, current)
+    return current
+
+
+def _is_sure_to_run(loop: Loop) -> bool:
+    (span,) = loop.ranges
+    is_signed = "unsignedCmp" not in loop.op.attributes
+    return (is_signed and (lower_bound(linear(span.upper) - linear(span.lower)) or 0) >= 1) or _is_guarded(loop.op)
+
+
+def _test_for_trips(rewriter: Rewriter, loop: Loop) -> Value:
+    return compare(rewriter, "ult" if "unsignedCmp" in loop.op.attributes else "slt", *loop.op.operands[:2])
 
 
 def _guard_against_no_trips(rewriter: Rewriter, loop: Loop) -> None:
     """The hoisted accesses may be out of bounds for a loop that never runs, so put it under `if lower < upper`."""
-    op, (span,) = loop.op, loop.ranges
-    if (lower_bound(linear(span.upper) - linear(span.lower)) or 0) >= 1 or _is_guarded(op):
+    op = loop.op
+    if _is_sure_to_run(loop):
         return
     uses = [list(result.uses) for result in op.results]
 
@@ -182,8 +259,7 @@ def _guard_against_no_trips(rewriter: Rewriter, loop: Loop) -> None:
         return op.results
 
     with rewriter.after(op):
-        runs = compare(rewriter, "ult" if "unsignedCmp" in op.attributes else "slt", *op.operands[:2])
-        results = build_if(rewriter, runs, run, lambda: loop.inits)
+        results = build_if(rewriter, _test_for_trips(rewriter, loop), run, lambda: loop.inits)
     for result, old in zip(results, uses, strict=True):
         for use in old:
             rewriter.set_operand(use.op, use.position, result)

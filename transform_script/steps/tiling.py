@@ -52,11 +52,13 @@ def tile_and_fuse(
     only: Ops | None = None,
     skip: Ops | None = None,
     innermost: Flag = False,
+    direct: Flag = False,
 ) -> list[Operation]:
     """Like `tile`, and then fuse every producer that legally can be, as far out as its tile stays the same.
 
     A producer whose tile is the same on every trip stays outside. `only` and `skip` limit the producers. With
-    `innermost`, every tile goes where it is read.
+    `innermost`, every tile goes where it is read, and must be just what is read. With `direct`, it does not look
+    through slices and reshapes.
 
         e = exp(x)      ->   for i in 0..M step 4:
         s = sum(e)             e = exp(x[i:+4, :]); s = sum(e)
@@ -67,8 +69,8 @@ def tile_and_fuse(
     def wanted(op: Operation) -> bool:
         return (allowed is None or op in allowed) and op not in skipped
 
-    fuse = partial(greedy_fusion.tile_and_fuse, order=order, parallel=parallel, wanted=wanted, at_slices=innermost)
-    return [loop for op in target for loop in fuse(rewriter, op, sizes_for(op, target, sizes)).loops]
+    fuse = partial(greedy_fusion.tile_and_fuse, rewriter, wanted=wanted, at_slices=innermost, direct=direct)
+    return [loop for op in target for loop in fuse(op, sizes_for(op, target, sizes), order, parallel).loops]
 
 
 @step(example="fuse_producer(fill, into=loops[-1])")

@@ -46,7 +46,9 @@ class Search:
     the producer. The search rewrites it so, starts the loop from the producer's destination, and goes on.
     """
 
-    def __init__(self, rewriter: Rewriter, tiler: Tiler, nest: Sequence[Operation]) -> None:
+    def __init__(self, rewriter: Rewriter, tiler: Tiler, nest: Sequence[Operation], spare: bool = True) -> None:
+        """With `spare`, an op that only overwrites the producer's result gets another destination, and no tile."""
+        self._spare = spare
         self.rewriter, self.tiler, self.top = rewriter, tiler, nest[0]
         self.reads: list[Read] = []
         self.stale: list[Operation | None] = []
@@ -84,7 +86,7 @@ class Search:
             self._pending.append(view._replace(value=user.result))
         elif is_window(user) and not view.is_tile:
             self._pending.append(View(user.result, view.window.through(user), self.top.contains(user)))
-        elif is_overwritten(use) and self.top.contains(user):
+        elif self._spare and is_overwritten(use) and self.top.contains(user):
             with self.rewriter.before(user):
                 self.rewriter.set_operand(user, use.position, self._destination(view, fresh=True))
             self.freed_destinations = True

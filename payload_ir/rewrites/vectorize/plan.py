@@ -110,7 +110,7 @@ class _Planner:
     def cost(self, lane: int) -> float:
         """Roughly, instructions per iteration if this loop runs along the lanes."""
         reductions = self.kernel.reductions
-        summed = math.prod(self.extents[loop] for loop in reductions)
+        summed = math.prod(self.extents[loop] for loop in reductions) or 1
 
         def access(operand: int, may_transpose: bool) -> float:
             stride = self.stride(operand, lane)
@@ -123,7 +123,7 @@ class _Planner:
             per_vector += self.lanes * 8 / summed  # the lanes are summed once for each result
         else:
             per_vector += sum(1.25 * access(i, True) for i in self.outputs) / summed
-        return per_vector * math.ceil(self.extents[lane] / self.lanes) / self.extents[lane]
+        return per_vector * math.ceil(self.extents[lane] / self.lanes) / (self.extents[lane] or 1)
 
     def block(self, lane: int) -> dict[int, int]:
         if lane in self.kernel.reductions:

@@ -8,7 +8,11 @@ LOOP = 'match("scf.for")'
 
 def hashing(lower="%l", upper="%u", step="%s", type="index", constants=""):
     """A loop whose result depends on each counter value, on their order, and on the size of each tile."""
-    size = f"%n = affine.min affine_map<(i)[u, s] -> (s, u - i)>(%i)[{upper}, {step}]" if type == "index" else f"%n = arith.constant 1 : {type}"
+    size = (
+        f"%n = affine.min affine_map<(i)[u, s] -> (s, u - i)>(%i)[{upper}, {step}]"
+        if type == "index"
+        else f"%n = arith.constant 1 : {type}"
+    )
     return f"""
     func.func @main(%l: {type}, %u: {type}, %s: {type}) -> {type} {{
       %three = arith.constant 3 : {type}
@@ -116,6 +120,9 @@ def test_hoisting_keeps_padding_and_empty_loops(kind, at, trips):
     assert transfers_in_loops(after) == 0
 
 
-@pytest.mark.parametrize("payload", [accumulating("tensor", offset="%i"), accumulating("memref", "memref.store %one, %x[%i] : memref<?xf32>")])
+@pytest.mark.parametrize(
+    "payload",
+    [accumulating("tensor", offset="%i"), accumulating("memref", "memref.store %one, %x[%i] : memref<?xf32>")],
+)
 def test_a_part_that_moves_or_is_disturbed_stays(payload):
     assert transfers_in_loops(check(payload, "hoist_subsets()", np.arange(6, dtype=np.float32), 0, 3)) == 1

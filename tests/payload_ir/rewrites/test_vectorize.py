@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import payload_ir
 from tests.support.scheduling import check, count, refusal, scheduled
 
 
@@ -9,7 +10,10 @@ def generic(maps, kinds, inputs, output, body):
     loops = ", ".join("ijkl"[: len(kinds)])
     types = [*inputs, output]
     names = [f"%a{i}" for i in range(len(inputs))] + ["%out"]
-    elements = ", ".join(f"{name}: {type[:-1].rpartition('x')[2].rpartition('<')[2]}" for name, type in zip(names, types, strict=True))
+    elements = ", ".join(
+        f"{name}: {payload_ir.parse(f'func.func private @f({type})').body.first.attributes['function_type'].value.inputs[0].element}"
+        for name, type in zip(names, types, strict=True)
+    )
     on_tensors = output.startswith("tensor")
     result = f"-> {output}" if on_tensors else ""
     return f"""
@@ -79,7 +83,9 @@ def test_any_block_keeps_the_results(sizes, shape):
 
 
 def test_a_register_tile_carries_its_sums_through_the_loops_that_tile_made():
-    after = check(matmul(6, 16, 64), 'tile(match("linalg.generic"), sizes=[0, 0, 1])\nvectorize()\ncanonicalize()', cpu="haswell")
+    after = check(
+        matmul(6, 16, 64), 'tile(match("linalg.generic"), sizes=[0, 0, 1])\nvectorize()\ncanonicalize()', cpu="haswell"
+    )
     (loop,) = (op for op in after.walk() if op.name == "scf.for")
     assert [str(result.type) for result in loop.results] == ["vector<6x16xf32>"]
     assert count(loop, "vector.transfer_write") == 0

@@ -43,8 +43,7 @@ _plain_step("apply_cse", "cse")
 _plain_step("apply_dce", "dce")
 _plain_step("apply_licm", "licm")
 _plain_step("structured.generalize", "generalize", "target")
-_plain_step("structured.vectorize_children_and_apply_patterns", "vectorize", "target", whole=True)
-_plain_step("structured.hoist_redundant_vector_transfers", "hoist_subsets", "target")
+_plain_step("structured.hoist_redundant_vector_transfers", "hoist_subsets", "target", distinct_arguments=True)
 _plain_step("structured.eliminate_empty_tensors", "eliminate_empty_tensors")
 _plain_step("bufferization.eliminate_empty_tensors", "eliminate_empty_tensors")
 _plain_step("loop.hoist_loop_invariant_subsets", "hoist_subsets")
@@ -140,14 +139,13 @@ def _tile_reduction(out: Translator, op: Operation) -> None:
 
 @translates("structured.fuse", becomes="`tile_and_fuse(innermost=true)`", consumes="target")
 def _fuse(out: Translator, op: Operation) -> None:
-    """It always sees through slices, as if `apply_cleanup` were given. A producer that is unsafe to fuse stays."""
+    """A producer that is unsafe to fuse stays outside."""
     given, parallel = sizes(op, "static_tile_sizes", "tile_sizes"), flag(op, "use_forall")
     if not parallel:
         _check_loop_count(op, given, op.results[1:])
     order = [_scalar(out, loop) for loop in sizes(op, "static_tile_interchange", "tile_interchange")] or None
-    call = out.call(
-        "tile_and_fuse", op.operands[0], sizes=given, order=order, parallel=parallel or None, innermost=True
-    )
+    options = {"parallel": parallel or None, "innermost": True, "direct": not flag(op, "apply_cleanup") or None}
+    call = out.call("tile_and_fuse", op.operands[0], sizes=given, order=order, **options)
     _bind_loops(out, op.results[1:], call)
     out.follow(op.results[0], op.operands[0])
 
@@ -237,6 +235,15 @@ def _vectorize(out: Translator, op: Operation) -> None:
     """An op larger than `vector_sizes`, or of dynamic size, gets loops. Lanes past an edge never reach the results."""
     given = [_scalar(out, size) for size in sizes(op, "static_vector_sizes", "vector_sizes")]
     out.run("vectorize", op.operands[0], sizes=given or None, whole=not given or None)
+
+
+@translates("structured.vectorize_children_and_apply_patterns", becomes="`vectorize(whole=true)`", consumes="target")
+def _vectorize_children(out: Translator, op: Operation) -> None:
+    """An op of dynamic size is vectorized too, in loops."""
+    if flag(op, "vectorize_padding"):
+        out.run("decompose", out.call("select", out.call("walk", op.operands[0]), "tensor.pad"))
+    out.run("vectorize", op.operands[0], whole=True)
+    out.follow(op.result, op.operands[0])
 
 
 @translates("structured.convert_conv2d_to_img2col", becomes="`img2col`", consumes="target")
