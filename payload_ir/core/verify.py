@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from payload_ir.core.attributes import DenseArrayAttr
+from payload_ir.core.attributes import DenseArrayAttr, StringAttr
 from payload_ir.core.collector import collector_paused
 from payload_ir.core.definition import Edge, Group, Trait
 from payload_ir.core.dominance import dominates, immediate_dominators
@@ -46,14 +46,15 @@ def _check_uses(op: Operation, trees: dict[Region, dict[Block, Block]]) -> None:
             continue
         holder = value.block.op if isinstance(owner, Block) or owner.block else None
         if holder is None or not (
-            dominates(value, op, trees) or (_is_unordered(holder, op, trees) and holder.contains(op))
+            dominates(value, op, trees) or (_is_unordered(value, op, trees) and holder.contains(op))
         ):
             raise _invalid(op, f"uses operand {position} where it may not have been computed")
 
 
-def _is_unordered(holder: Operation, user: Operation, trees: dict[Region, dict[Block, Block]]) -> bool:
-    """An unknown op's regions may be graphs, and anything goes in a block that never runs."""
-    if not holder.definition.name:
+def _is_unordered(value: Value, user: Operation, trees: dict[Region, dict[Block, Block]]) -> bool:
+    """An unknown op's region of one block may be a graph, and anything goes in a block that never runs."""
+    home = value.block.region
+    if home is not None and home.op is not None and not home.op.definition.name and len(home.blocks) == 1:
         return True
     block = user.block
     if block is None or block.region is None or block is block.region.blocks[0]:
@@ -103,6 +104,9 @@ def _check_record(op: Operation) -> None:
         found = op.attributes.get(property.name)
         if property.required if found is None else not property.constraint.holds(found):
             raise _invalid(op, f"needs {property.constraint.description} as its attribute `{property.name}`")
+    visibility = op.find("sym_visibility", StringAttr) if op.has(Trait.SYMBOL) else None
+    if visibility is not None and visibility.value not in ("public", "private", "nested"):
+        raise _invalid(op, "has an unknown visibility")
     if definition.check_types is not None:
         definition.check_types(op)
 

@@ -14,6 +14,8 @@ def _give_block(module: Operation) -> None:
 
 def _verify_module(module: Operation) -> None:
     require(module, module.regions[0].blocks and not module.body.arguments, "needs one block, with no arguments")
+    for name in module.attributes.keys() - {"sym_name", "sym_visibility"}:
+        require(module, "." in name, f"needs a dialect's prefix on its attribute `{name}`, as in `my.{name}`")
 
 
 op(
@@ -31,5 +33,6 @@ op(
     "($inputs^ `:` type($inputs))? `to` type($outputs) attr-dict",
     operands={"inputs*": ANY},
     results={"outputs*": ANY},
+    verify=lambda op: require(op, op.results, "needs at least one result"),
     fold=lambda op: op.operands if [v.type for v in op.operands] == [v.type for v in op.results] else None,
 )

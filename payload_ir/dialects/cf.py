@@ -87,7 +87,9 @@ def _verify_switch(op: Operation) -> None:
     verify_weights(op, "branch_weights", len(op.successors), "successors")
     values, sizes = op.find("case_values", DenseElementsAttr), op.integers(_SEGMENTS)
     require(op, values is None or values.type.element == op.operands[0].type, "needs cases of its flag's type")
-    require(op, len(op.integers("case_values")) == len(sizes) == len(op.successors) - 1, "needs a block for each case")
+    require(
+        op, (values.type.count if values else 0) == len(sizes) == len(op.successors) - 1, "needs a block for each case"
+    )
     require(op, min(sizes, default=0) >= 0 and sum(sizes) == len(op.group("caseOperands")), "miscounts its operands")
 
 

@@ -93,7 +93,6 @@ def verify_function(op: Operation) -> None:
     for name, types in (("arg_attrs", type.inputs), ("res_attrs", type.results)):
         given = op.find(name, ArrayAttr)
         require(op, given is None or len(given.items) == len(types), f"has the wrong number of `{name}`")
-    require(op, visibility is None or visibility.value in ("public", "private", "nested"), "has an unknown visibility")
     if op.regions[0].blocks:
         require(op, _types(op.body.arguments) == type.inputs, "has block arguments that differ from its type")
     else:

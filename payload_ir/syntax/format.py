@@ -222,7 +222,7 @@ def _operands(group: Group, _: int) -> Element:
 
     return Element(
         *((read, write) if many or optional else (read_one, write_one)),
-        lambda p: p.at("%"),
+        Parser.at_operand,
         lambda op: bool(op.group(name)),
     )
 

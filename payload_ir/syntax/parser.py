@@ -20,6 +20,7 @@ _VALUE = token(r"%([\w$.\-]+)(?:#(\d{1,9}))?")
 _RESULT = token(r"%([\w$.\-]+)(?:\s*:\s*(\d{1,9}))?")
 _NEXT_VALUE = token(f",{SPACE}{_VALUE.pattern}")
 _ONE_RESULT = token(rf"%([\w$.\-]+)(){SPACE}=")
+_RESULTS = re.compile(f"{_RESULT.pattern}(?:,{SPACE}{_RESULT.pattern})*+=")
 _LABEL = token(r"\^([\w$.\-]+)")
 
 
@@ -74,6 +75,10 @@ class Parser(BuiltinReader):
         self.position = found.end()
         return Ref(found[1], int(found[2]) if found[2] else 0, start)
 
+    def at_operand(self) -> bool:
+        """At a value, other than a result of the next op."""
+        return self.at("%") and _RESULTS.match(self.text, self.position) is None
+
     def index(self) -> Ref | int:
         return self.ref() if self.text.startswith("%", self.position) else self.integer()
 
@@ -93,7 +98,7 @@ class Parser(BuiltinReader):
         return ref, type
 
     def attr_dict(self, state: State, keyword: bool = False) -> None:
-        if self.accept("attributes") if keyword else self.text.startswith("{", self.position):
+        if self.accept("attributes") if keyword else self.at("{") and not self.at("{-#"):
             state.attributes.update(self.dictionary())
 
     def skip_location(self) -> None:
@@ -217,6 +222,8 @@ class Parser(BuiltinReader):
             raise Error(f"`{name}` has {len(refs)} operands, but {len(type.inputs)} operand types", location)
         if state is not None and isinstance(properties, DictionaryAttr):
             attributes, properties = dict(properties.entries) | attributes, None
+        if state is not None and state.definition.segmented and not refs:
+            attributes.setdefault(SEGMENT_SIZES, shared_array((0,) * len(state.definition.operands), I32))
         operands = map(self._resolve, refs, type.inputs)
         return Operation(name, operands, type.results, attributes, regions, successors, location, properties)
 

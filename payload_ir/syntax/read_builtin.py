@@ -29,7 +29,7 @@ _KEPT_AS_WRITTEN = ("affine_set", "sparse", "loc", "distinct")
 _COMMON: dict[str, t.Type] = {f"i{type.width}": type for type in (t.I1, t.I8, t.I16, t.I32, t.I64)}
 _COMMON |= {type.name: type for type in (t.F16, t.BF16, t.F32, t.F64)}
 _WIDEST_INTEGER = (1 << 24) - 1
-_STRING_OR_NAME = re.compile(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_SPELLED_NAME}')
+_STRING_OR_NAME = re.compile(rf'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|{_SPELLED_NAME}')
 
 
 class _Alias(NamedTuple):

@@ -35,7 +35,7 @@ _STRING = token(r'"([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)"')
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _FOUND = re.compile(r"[\w%@^#!$.]{1,40}|.", re.S)
-_BRACKET = re.compile(r'->|>=|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|[<>()\[\]{}]')
+_BRACKET = re.compile(r'->|>=|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|[<>()\[\]{}]')
 
 
 class Scanner:

@@ -8,7 +8,7 @@ from payload_ir.core.attributes import DialectAttr
 from payload_ir.core.definition import Constraint
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import I1, FloatType, IndexType, IntegerType, Type, VectorType, element_of
-from payload_ir.dialects.declare import enum, require
+from payload_ir.dialects.declare import enum, instance, require
 
 Dimension = tuple[int, bool]
 """A size, and whether it is scalable."""
@@ -18,6 +18,7 @@ _FLOAT_KINDS = ("minnumf", "maxnumf", "minimumf", "maximumf")
 KIND = enum("vector.kind", ("add", "mul", *_INTEGER_KINDS, *_FLOAT_KINDS))
 ROWS = Constraint("a vector with a dimension", lambda type: isinstance(type, VectorType) and type.rank > 0)
 MASK = Constraint("a vector of `i1` with a dimension", lambda type: ROWS.holds(type) and type.element == I1)
+NUMBERS = instance("a number or a vector", VectorType, IntegerType, IndexType, FloatType)
 
 
 def dimensions(type: Type) -> list[Dimension]:

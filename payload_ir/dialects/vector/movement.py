@@ -22,7 +22,7 @@ from payload_ir.dialects.declare import (
 )
 from payload_ir.dialects.shape_checks import verify_mixed
 from payload_ir.dialects.vector import folds
-from payload_ir.dialects.vector.checks import ROWS, dimensions, require_one_element, require_type, vector_of
+from payload_ir.dialects.vector.checks import NUMBERS, ROWS, dimensions, require_one_element, require_type, vector_of
 
 _FIXED = Constraint("a vector of fixed size", lambda type: isinstance(type, VectorType) and not type.scalable)
 _ROW = Constraint("a vector with one dimension", lambda type: isinstance(type, VectorType) and type.rank == 1)
@@ -37,6 +37,8 @@ def _conversion(name: str, verify: Callable[[Operation], None], source: Constrai
 
 
 def _verify_broadcast(op: Operation) -> None:
+    source = op.operands[0].type
+    require(op, isinstance(source, VectorType) or source == element_of(source), "needs a number or a vector")
     require_one_element(op, op.operands[0], op.result)
     old, new = dimensions(op.operands[0].type), dimensions(op.result.type)
     fits = len(old) <= len(new) and all(a in (b, (1, False)) for a, b in zip(old[::-1], new[::-1], strict=False))
@@ -284,10 +286,15 @@ _PUNCTUATION = enum("vector.punctuation", ("no_punctuation", "newline", "comma",
 op(
     "vector.print",
     "($source^ `:` type($source))? (`str` $stringLiteral^)? (`punctuation` $punctuation^)? attr-dict",
-    operands={"source?": ANY},
+    operands={"source?": NUMBERS},
     properties={
         "punctuation": _PUNCTUATION.defaulting(DialectAttr("vector.punctuation", "newline")),
         "stringLiteral?": STRING,
     },
     effects=lambda op: [Effect(EffectKind.WRITE)],
+    verify=lambda op: require(
+        op,
+        "stringLiteral" not in op.attributes or not (op.operands or "punctuation" in op.attributes),
+        "prints a string alone",
+    ),
 )

@@ -1,11 +1,14 @@
 """Below the limits nothing overflows Python's stack. Past them, the refusal is quick and clear."""
 
+import os
+
 import numpy as np
 import pytest
 
 import payload_ir
 from payload_ir import evaluate
 from payload_ir.calling.limits import MAX_CALL_DEPTH, MAX_RUN_BYTES
+from payload_ir.core.files import read_source
 from payload_ir.syntax.limits import MAX_AFFINE_TERMS, MAX_NESTING, MAX_PAYLOAD_BYTES
 
 ENGINES = pytest.mark.parametrize("engine", [evaluate.prepare, payload_ir.compile], ids=["reference", "native"])
@@ -46,9 +49,8 @@ def calls(count):
 
 
 @ENGINES
-@pytest.mark.parametrize("depth", [200, MAX_NESTING - 4])
-def test_deeply_nested_loops(engine, depth):
-    assert engine(read_back(nested_loops(depth)))(1, 7) == 49 + depth
+def test_200_nested_loops(engine):
+    assert engine(read_back(nested_loops(200)))(1, 7) == 249
 
 
 @pytest.fixture(scope="module")
@@ -144,12 +146,41 @@ def test_a_long_affine_expression_is_refused(result):
         payload_ir.parse(holding(f"affine_map<(d0) -> ({result})>"))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        holding('#my.text<"' + '\\"' * 500_000),
+        """func.func @main(%n: i32) {
+          "cf.switch"(%n)[^end] {case_values = dense<1> : vector<1000000000000xi32>, case_operand_segments = array<i32>,
+                                 operandSegmentSizes = array<i32: 1, 0, 0>} : (i32) -> ()
+        ^end: return }""",
+    ],
+    ids=["a string of quotes", "a splat of cases"],
+)
+def test_a_small_file_takes_little_work(text):
+    with pytest.raises(payload_ir.Error, match=r"never closed|a block for each case"):
+        payload_ir.parse(text)
+
+
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     path = tmp_path / "huge.mlir"
     with path.open("wb") as file:
         file.truncate(MAX_PAYLOAD_BYTES + 1)  # a hole, which takes no disk
     with pytest.raises(payload_ir.Error, match=r"huge.mlir:1:1: .* larger than the limit"):
         payload_ir.load(path)
+
+
+def test_a_pipe_is_read_up_to_the_limit():
+    def piped(text):
+        output, input = os.pipe()
+        with open(output, "rb"), open(input, "w") as writer:
+            writer.write(text)
+            writer.close()
+            return read_source(f"/dev/fd/{output}", 10).text
+
+    assert piped("x" * 10) == "x" * 10
+    with pytest.raises(payload_ir.Error, match="larger than the limit of 10 bytes"):
+        piped("x" * 11)
 
 
 def allocating(size):

@@ -47,7 +47,9 @@ def test_an_unknown_op_is_kept_as_it_was():
   %pair:2 = "my.graph"() <{depth = 2 : i32}> ({
   ^bb0(%x: !my.wire):
     %a = "my.node"(%b, %x) : (i1, !my.wire) -> i1
-    %b = "my.node"(%a)[^bb1] : (i1) -> i1
+    %b = "my.node"(%a) : (i1) -> i1
+  }, {
+    "my.jump"()[^bb1] : () -> ()
   ^bb1:
     "my.end"() : () -> ()
   }, {
@@ -108,3 +110,39 @@ def test_an_op_is_checked_even_after_one_that_looks_like_it():
     ops = ['"arith.addf"(%x, %x) : (f32, f32) -> f32', '"arith.addf"(%x) : (f32) -> (f32, f32)']
     with pytest.raises(payload_ir.Error, match="cannot have 1 operands"):
         payload_ir.parse(SUM.replace("%y =", "\n".join([*ops, "%y ="])))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"vector.print"() : () -> ()\n%a, %b:2 = "my.op"() : () -> (i1, i1, i1)',
+        '"memref.alloc"() : () -> memref<f32>',
+        'memref.global @w : memref<i8> = dense_resource<w>\n{-# dialect_resources: {builtin: {w: "0x0100000007"}} #-}',
+    ],
+    ids=["no operand before results", "no segment sizes", "no attributes before resources"],
+)
+def test_what_an_op_leaves_out(text):
+    assert printed(printed(text)) == printed(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('"builtin.unrealized_conversion_cast"() : () -> ()', "at least one result"),
+        ("module attributes {fast} {}", "prefix on its attribute `fast`"),
+        ('memref.global "secret" @g : memref<f32>', "unknown visibility"),
+        ("ub.poison <1> : i32", "a kind of poison"),
+        ('%t = "my.op"() : () -> tensor<2xf32>\nvector.print %t : tensor<2xf32>', "a number or a vector"),
+        (
+            '%t = "my.op"() : () -> tensor<2xf32>\nvector.broadcast %t : tensor<2xf32> to vector<2xf32>',
+            "a number or a vector",
+        ),
+        (
+            '"my.op"() ({ "my.jump"(%x)[^b] : (i1) -> () ^b: %x = "my.end"() : () -> i1 }) : () -> ()',
+            "not have been computed",
+        ),
+    ],
+)
+def test_what_upstream_refuses(text, message):
+    with pytest.raises(payload_ir.Error, match=message):
+        payload_ir.parse(text)
