@@ -40,7 +40,10 @@ def _edited(items: Sequence[T], new: T, generator: random.Random) -> tuple[T, ..
 
 class OpMutator:
     def __init__(self, texts: Iterable[str]) -> None:
-        ops = [op for text in texts for op in payload_ir.parse(text).walk()]
+        ops: list[Operation] = []
+        for text in texts:
+            with suppress(payload_ir.Error):
+                ops += payload_ir.parse(text).walk()
         self._types = list(dict.fromkeys(value.type for op in ops for value in (*op.operands, *op.results)))
         self._attributes = list(dict.fromkeys(item for op in ops for item in op.attributes.values()))
 

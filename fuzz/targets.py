@@ -12,7 +12,7 @@ from op_mutation import generic_text
 import payload_ir
 from payload_ir.core.definition import DEFINITIONS
 from payload_ir.core.errors import Source
-from transform_script.language.files import read_schedule
+from transform_script.language.files import read_schedule, write_schedule
 
 
 class Target(NamedTuple):
@@ -43,6 +43,14 @@ def _read_schedule(spelling: str, text: str) -> None:
     read_schedule(Source("<fuzz>", text), spelling)
 
 
+def _yaml_forms(text: str) -> list[str]:
+    """Most of the project's schedules are text."""
+    with suppress(payload_ir.Error):
+        return [text, write_schedule(read_schedule(Source("<fuzz>", text)), "yaml")]
+    return [text]
+
+
+_YAML_WORDS = ["&a ", "*a", "<<: ", "---\n", "!!str ", "? ", "|\n", "~"]
 _PAYLOAD_WORDS = [
     *DEFINITIONS,
     *(f'"{name}"' for name in DEFINITIONS),
@@ -51,6 +59,6 @@ _PAYLOAD_WORDS = [
 TARGETS = {
     "payload": Target(_read_payload, _payload_forms, _PAYLOAD_WORDS, has_ops=True),
     "text": Target(partial(_read_schedule, "text")),
-    "yaml": Target(partial(_read_schedule, "yaml"), words=["&a ", "*a", "<<: ", "---\n", "!!str ", "? ", "|\n", "~"]),
+    "yaml": Target(partial(_read_schedule, "yaml"), _yaml_forms, _YAML_WORDS),
     "upstream": Target(partial(_read_schedule, "mlir"), words=_PAYLOAD_WORDS, has_ops=True),
 }
