@@ -10,7 +10,7 @@ from payload_ir.core.attributes import Attribute, StridedLayoutAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType, ShapedType
-from payload_ir.views.indices import Index, merge_mixed, same_index, split_mixed, static_shape
+from payload_ir.views.indices import Index, as_value, merge_mixed, same_index, split_mixed, static_shape
 from payload_ir.views.layouts import strided_layout
 
 _PARTS = ("offsets", "sizes", "strides")
@@ -97,15 +97,24 @@ def slice_type(whole: ShapedType, part: Slice, drop: Collection[int] = ()) -> Sh
     return MemRefType(shape, whole.element, StridedLayoutAttr(strides, offset), whole.memory_space)
 
 
+def _writable(rewriter: Rewriter, whole: Value, part: Slice) -> Slice:
+    """An empty slice may start at the very end, but MLIR's verifier takes that offset only as a value."""
+    offsets = [
+        as_value(rewriter, offset) if isinstance(offset, int) and offset == extent else offset
+        for offset, extent in zip(part.offsets, whole.shaped.shape, strict=True)
+    ]
+    return Slice(offsets, part.sizes, part.strides)
+
+
 def extract_slice(rewriter: Rewriter, whole: Value, part: Slice, drop: Collection[int] = ()) -> Value:
     """`tensor.extract_slice`, or `memref.subview` of a buffer, without the dimensions in `drop`."""
     name = "memref.subview" if isinstance(whole.type, MemRefType) else "tensor.extract_slice"
-    groups, attributes = part.parts()
+    groups, attributes = _writable(rewriter, whole, part).parts()
     return rewriter.value(name, {"source": whole, **groups}, slice_type(whole.shaped, part, drop), **attributes)
 
 
 def insert_slice(rewriter: Rewriter, tile: Value, whole: Value, part: Slice) -> Value:
-    groups, attributes = part.parts()
+    groups, attributes = _writable(rewriter, whole, part).parts()
     return rewriter.value("tensor.insert_slice", {"source": tile, "dest": whole, **groups}, whole.type, **attributes)
 
 

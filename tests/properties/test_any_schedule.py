@@ -24,6 +24,12 @@ from transform_script.interpreter.machine import Machine
 
 CASES = int(os.environ.get("PROPERTY_CASES", 240))
 SHARDS = 4  # so that several processes can share them
+SETTINGS = hypothesis.settings(
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+    phases=[hypothesis.Phase.generate],  # a smaller seed is no simpler a case
+)
 CLEAN_UP = ["canonicalize()", "cse()", "dce()", "licm()", "fold_loop_ranges()", "hoist_subsets()"]
 LATE = ["bufferize()", "vectorize()", "fuse_elementwise()", "eliminate_empty_tensors()", "inline()"]
 
@@ -46,7 +52,9 @@ def steps_for(module, choose):
         loop = handle(choose.choice(loops), module)
         steps += [f"unroll({loop}, {choose.randint(2, 4)})", f"peel({loop}, front={choose.choice(['true', 'false'])})"]
         steps += [choose.choice([f"forall_to_for({loop})", f"promote_if_one_iteration({loop})"])]
-    ops = [op for op in module.walk() if (is_structured(op) or op.name in ("tensor.pad", "linalg.pack")) and tiler_of(op)]
+    ops = [
+        op for op in module.walk() if (is_structured(op) or op.name in ("tensor.pad", "linalg.pack")) and tiler_of(op)
+    ]
     if not ops:
         return steps
     op = choose.choice([ops[-1], choose.choice(ops)])
@@ -55,37 +63,57 @@ def steps_for(module, choose):
     flag = choose.choice(["false", "false", "true"])
     steps += [*LATE, f"generalize({target})", f"interchange({target}, {order})", f"to_loops({target})"]
     steps += [f"{name}({target}, {sizes}, {order}, parallel={flag})" for name in ("tile", "tile_and_fuse") * 3]
-    steps += [f"tile_and_fuse({target}, {sizes}, innermost=true)", f"tile_reduction({target}, {sizes}, parallel={flag})"]
+    steps += [
+        f"tile_and_fuse({target}, {sizes}, innermost=true)",
+        f"tile_reduction({target}, {sizes}, parallel={flag})",
+    ]
     steps += [f"pad({target}, {sizes})", f"pack({target}, {sizes})", f"split({target}, {next(iter(order), 0)}, [2])"]
-    steps += [f"vectorize({target}, whole={flag})", f"decompose({target})", f"pack_operand({target}, {choose.randint(0, 1)})"]
+    steps += [
+        f"vectorize({target}, whole={flag})",
+        f"decompose({target})",
+        f"pack_operand({target}, {choose.randint(0, 1)})",
+    ]
     if loops:
-        steps += [f"fuse_producer({target}, into={loop}, innermost={flag})", f"fuse_consumer({target}, into={loop})"] * 2
+        steps += [
+            f"fuse_producer({target}, into={loop}, innermost={flag})",
+            f"fuse_consumer({target}, into={loop})",
+        ] * 2
     return steps
 
 
+def changes_made(payloads, seed, length, choose, note):
+    """Runs one case. For each step, whether it changed the payload."""
+    text, arguments = payloads(seed)
+    original, machine = payload_ir.parse(text), Machine(payload_ir.parse(text), log=lambda message: None)
+    changes = []
+    for _ in range(length):
+        step, before = choose.choice(steps_for(machine.module, choose)), str(machine.module)
+        note(step)
+        try:
+            machine.run(transform_script.parse(step).body)
+        except payload_ir.Error:
+            assert str(machine.module) == before
+        changes.append(str(machine.module) != before)
+    reference, scheduled = evaluate.prepare(original), payload_ir.parse(str(machine.module))
+    expected = reference.signature.observe(reference, arguments)
+    for kernel in (evaluate.prepare(scheduled), payload_ir.compile(scheduled, threads=2)):
+        difference = compare(reference.signature.observe(kernel, arguments), expected, tolerance_of(original))
+        assert difference is None, difference
+    return changes
+
+
 @pytest.mark.parametrize("shard", range(SHARDS))
-@pytest.mark.parametrize(("payloads", "share"), [(random_graph, 0.5), (random_scalar_program, 0.3), (tensor_program, 0.2)])
+@pytest.mark.parametrize(
+    ("payloads", "share"), [(random_graph, 0.5), (random_scalar_program, 0.3), (tensor_program, 0.2)]
+)
 def test_results_stay(payloads, share, shard):
     changes = []
 
     @hypothesis.seed(shard)
-    @hypothesis.settings(max_examples=round(CASES * share / SHARDS), database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck))  # fmt: skip
+    @hypothesis.settings(SETTINGS, max_examples=round(CASES * share / SHARDS))
     @hypothesis.given(st.integers(0, 1 << 32), st.integers(1, 6), st.randoms(use_true_random=True))
     def check(seed, length, choose):
-        text, arguments = payloads(seed * SHARDS + shard)
-        original, machine = payload_ir.parse(text), Machine(payload_ir.parse(text), log=lambda message: None)
-        for _ in range(length):
-            step, before = choose.choice(steps_for(machine.module, choose)), str(machine.module)
-            hypothesis.note(step)
-            try:
-                machine.run(transform_script.parse(step).body)
-            except payload_ir.Error:
-                assert str(machine.module) == before
-            changes.append(str(machine.module) != before)
-        reference, scheduled = evaluate.prepare(original), payload_ir.parse(str(machine.module))
-        expected = reference.signature.observe(reference, arguments)
-        for kernel in (evaluate.prepare(scheduled), payload_ir.compile(scheduled, threads=2)):
-            assert compare(kernel.signature.observe(kernel, arguments), expected, tolerance_of(original)) is None
+        changes.extend(changes_made(payloads, seed * SHARDS + shard, length, choose, hypothesis.note))
 
     check()
     assert sum(changes) > len(changes) / 5, "refusing everything is no solution"

@@ -197,3 +197,13 @@ SCATTER = generic(12, 4, ["(i) -> (i)", "(i) -> (i floordiv 3)"], ["parallel"])
 )
 def test_refusals(payload, schedule, message):
     assert message in refusal(payload, schedule)
+
+
+def test_a_part_of_a_pad_may_lie_wholly_past_its_source():
+    payload = """func.func @main(%x: tensor<1xi32>) -> tensor<4xi32> {
+      %seven = arith.constant 7 : i32
+      %r = tensor.pad %x low[0] high[3] { ^bb0(%i: index): tensor.yield %seven : i32 } : tensor<1xi32> to tensor<4xi32>
+      return %r : tensor<4xi32>
+    }"""
+    assert len(ops_named(scheduled(payload, 'split(match("tensor.pad"), 0, [2])'), "tensor.pad")) == 2
+    scheduled(payload, 'split(match("tensor.pad"), 0, [2])\ncanonicalize()')
