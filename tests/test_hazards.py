@@ -1,0 +1,34 @@
+"""Programs on which a careless rewrite changes the result."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import payload_ir
+import transform_script
+from payload_ir import evaluate
+from tests.support.scheduling import count
+
+
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parent / "data/hazards").glob("*.mlir")), ids=lambda path: path.stem
+)
+def test_hazard(path):
+    text, module = path.read_text(), payload_ir.load(path)
+    verdict = re.search(r"// expect: (\S+)", text)[1]
+    try:
+        scheduled = payload_ir.parse(str(transform_script.apply(module, None)))
+    except payload_ir.Error as error:
+        assert verdict != "same"
+        assert re.search(rf"{path.name}:\d+:\d+", str(error))
+        return
+    assert verdict != "refused"
+    for name, wanted in re.findall(r"// count: (\S+) (\d+)", text):
+        assert count(scheduled, name) == int(wanted)
+    for kernel in (evaluate.prepare(scheduled), payload_ir.compile(scheduled)):
+        results = kernel.signature.observe(kernel, [])
+        for actual, wanted in zip(results, json.loads(re.search(r"// result: (.*)", text)[1]), strict=True):
+            np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5)

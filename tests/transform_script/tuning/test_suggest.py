@@ -1,0 +1,92 @@
+import pytest
+
+import payload_ir
+import transform_script
+from tests.support.fusing import random_graph
+from tests.support.scheduling import check, count
+from transform_script.language.files import write_schedule
+from transform_script.tuning.suggest.classify import Kind, classify
+
+
+def layer(op, inputs, output, element="f32", attributes="", ending=None):
+    """One named op on a destination that is an argument."""
+    *ins, out = (f"tensor<{shape}x{element}>" for shape in (*inputs, output))
+    arguments = ", ".join(f"%a{i}: {type}" for i, type in enumerate([*ins, out]))
+    names = ", ".join(f"%a{i}" for i in range(len(ins)))
+    return f"""func.func @main({arguments}) -> {out} {{
+      %r = linalg.{op} {attributes} ins({names} : {", ".join(ins)}) outs(%a{len(ins)} : {out}) {ending or f"-> {out}"}
+      return %r : {out}
+    }}"""
+
+
+def window(stride, dilation):
+    return f"{{strides = dense<{stride}> : vector<2xi64>, dilations = dense<{dilation}> : vector<2xi64>}}"
+
+
+LAYERS = {
+    "odd": (Kind.CONTRACTION, layer("matmul", ["13x7", "7x37"], "13x37")),
+    "dynamic": (Kind.CONTRACTION, layer("matmul", ["?x?", "?x?"], "?x?")),
+    "skinny": (Kind.CONTRACTION, layer("matmul", ["1x9", "9x50"], "1x50")),
+    "batched": (Kind.CONTRACTION, layer("batch_matmul", ["3x9x5", "3x5x18"], "3x9x18")),
+    "matvec": (Kind.CONTRACTION, layer("matvec", ["19x21", "21"], "19")),
+    "f64": (Kind.CONTRACTION, layer("matmul", ["9x7", "7x11"], "9x11", "f64")),
+    "bf16": (Kind.CONTRACTION, layer("matmul", ["9x3", "3x19"], "9x19", "bf16")),
+    "i32": (Kind.CONTRACTION, layer("matmul", ["9x7", "7x19"], "9x19", "i32")),
+    "strided": (
+        Kind.CONVOLUTION,
+        layer("conv_2d_nchw_fchw", ["1x2x7x9", "10x2x3x3"], "1x10x3x4", attributes=window(2, 1)),
+    ),
+    "dilated": (
+        Kind.CONVOLUTION,
+        layer("conv_2d_nhwc_hwcf", ["1x7x9x2", "3x3x2x10"], "1x3x5x10", attributes=window(1, 2)),
+    ),
+    "depthwise": (
+        Kind.WINDOW,
+        layer("depthwise_conv_2d_nchw_chw", ["1x3x5x13", "3x3x3"], "1x3x3x11", attributes=window(1, 1)),
+    ),
+    "pooling": (Kind.WINDOW, layer("pooling_nchw_max", ["1x3x7x19", "3x3"], "1x3x3x9", attributes=window(2, 1))),
+    "elementwise": (Kind.ELEMENTWISE, layer("add", ["5x19", "5x19"], "5x19")),
+    "transpose": (Kind.MOVEMENT, layer("transpose", ["19x5"], "5x19", ending="permutation = [1, 0]")),
+}
+
+
+def suggested_text(module, cpu=None):
+    return write_schedule(transform_script.suggest(module, cpu=cpu), "text")
+
+
+@pytest.mark.parametrize("generalize", [False, True])
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_are_known_by_their_maps_and_become_vector_code(name, generalize):
+    kind, text = LAYERS[name]
+    module = payload_ir.parse(text)
+    (op,) = (op for op in module.walk() if classify(op))
+    if generalize:
+        module = transform_script.apply(module, transform_script.parse(f'generalize(match("{op.name}"))'))
+    assert [work.kind for op in module.walk() if (work := classify(op))] == [kind]
+    schedule = suggested_text(module)
+    assert "Left alone" not in schedule
+    assert count(check(module, schedule), "vector.transfer_read")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_graph_gets_a_schedule_that_applies(seed):
+    text, arguments = random_graph(seed)
+    check(text, suggested_text(payload_ir.parse(text)), *arguments)
+
+
+def test_an_unknown_op_is_left_alone_with_a_comment():
+    module = payload_ir.parse(
+        LAYERS["odd"][1].replace("return %r", '%s = "my.op"(%r) : (tensor<13x37xf32>) -> tensor<13x37xf32>\nreturn %s')
+    )
+    text = suggested_text(module)
+    assert "# Left alone, since nothing is known of them: 'my.op'" in text
+    scheduled = transform_script.apply(module, transform_script.parse(text))
+    assert (count(scheduled, "my.op"), count(scheduled, "linalg.matmul")) == (1, 0)
+
+
+@pytest.mark.parametrize(("cpu", "columns"), [("haswell", 16), ("skylake-avx512", 64)])
+def test_the_register_tile_suits_the_processor_and_is_open_to_tuning(cpu, columns):
+    text = suggested_text(payload_ir.parse(layer("matmul", ["768x512", "512x1024"], "768x1024")), cpu)
+    assert "param product_rows = 6 in [4, 5, 6, 7]" in text
+    assert f"sizes=[product_rows, {columns}]" in text
+    assert "parallel=true" in text
