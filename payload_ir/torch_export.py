@@ -19,7 +19,8 @@ def export_text(model: Callable[..., Any], example_args: tuple[Any, ...], dynami
 
     module = model
     if not isinstance(model, torch.nn.Module):
-        module = type("Function", (torch.nn.Module,), {"forward": staticmethod(model)})()
+        module = type("Function", (torch.nn.Module,), {"forward": lambda _, *arguments: model(*arguments)})()
+        dynamic_shapes = dynamic_shapes and (tuple(dynamic_shapes),)  # to `forward`, they are all one argument
     # torch-mlir looks buffers up in the state dict, which leaves out those that are not persistent.
     hidden = [(layer, layer._non_persistent_buffers_set) for layer in module.modules()]  # type: ignore[attr-defined]
     try:

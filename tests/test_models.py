@@ -55,3 +55,5 @@ def test_from_torch():
     kernel = payload_ir.compile(payload_ir.from_torch(model, x))
     np.testing.assert_allclose(kernel(x.numpy()), model(x).detach().numpy(), rtol=1e-5, atol=1e-5)
     assert "shift" not in model.state_dict()
+    summed = payload_ir.from_torch(torch.sum, x, dynamic_shapes=[{0: torch.export.Dim("rows")}])
+    assert payload_ir.compile(summed)(np.ones((5, 7), np.float32)) == 35
