@@ -199,7 +199,7 @@ def _may_yield(producer: Operation, site: Site, target: Target) -> bool:
 
 
 def _yield_from_nest(rewriter: Rewriter, tiler: Tiler, site: Site, tile: Tile) -> None:
-    """If the producer is otherwise used only after the nest, and its tiles make up all of it, have the nest yield it."""
+    """If the producer is otherwise used only after the nest, and its tiles cover it, have the nest yield it."""
     producer = tiler.op
     loops = _loops_between(producer, tile.op)
     live = [result for result in producer.results if result.uses]

@@ -175,7 +175,7 @@ def _buffer_accesses(loop: Loop, buffer: Value) -> list[Operation]:
 
 
 def _may_reach(op: Operation, buffer: Value) -> bool:
-    """Whether an op of unknown effects could touch the buffer. Like upstream, take an unknown op to use only its own."""
+    """Whether an op of unknown effects could touch the buffer. As upstream, take it to use only its operands."""
     if any(inner.name.startswith("func.call") or inner.name == "memref.get_global" for inner in op.walk()):
         return True
     return any(is_memref(v.type) and may_alias(v, buffer) for inner in op.walk() for v in inner.operands)

@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import payload_ir
 import transform_script
@@ -310,13 +309,6 @@ def scheduled(payload, schedule, dynamic_size=7):
             arguments.append(3)
     assert_same(before, after, arguments)
     return after
-
-
-def refusal(payload, schedule):
-    """The text of the error that the schedule ends in."""
-    with pytest.raises(payload_ir.Error) as caught:
-        transform_script.apply(payload_ir.parse(payload), transform_script.parse(schedule))
-    return str(caught.value)
 
 
 def small_workload(name, sizes):

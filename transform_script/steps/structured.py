@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Annotated, Any
 
 from payload_ir.core.attributes import scalar
@@ -168,7 +169,7 @@ def pack_transpose(
     """
     if compute is not None and len(compute) != len(target):
         raise Refusal(f"`compute` holds {len(compute)} ops for {len(target)}", help="give one for each")
-    pairs = zip(target, compute or [None] * len(target), strict=True)
+    pairs = zip_longest(target, compute or ())
     done = [transposing.pack_transpose(rewriter, op, outer or (), inner or (), user) for op, user in pairs]
     return _column(done, 1), _column(done, 2)
 

@@ -44,7 +44,7 @@ class Nest:
         return sorted(loops, key=lambda loop: (loop,) == self.plan.axes[-1:])
 
     def _reduction_order(self) -> Sequence[int]:
-        """Windows go outermost where order is free: neighbouring taps share loads, and holding those spills the sums."""
+        """Windows go outermost where order is free: neighbouring taps share loads, which would spill the sums."""
         if not self.kernel.combiners:
             return self.kernel.reductions
         forms = [form for map in self.structured.maps for form in map.forms if len(form.terms) > 1]

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.fusing import HANDLES, depths, matmul, ops_named, refusal, scheduled, small_workload
+from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled, small_workload
+from tests.support.scheduling import refusal
 
 
 @pytest.mark.parametrize("sizes", [(10, 12, 6), ("?", "?", "?")])

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.fusing import HANDLES, depths, matmul, ops_named, refusal, scheduled, small_workload
+from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled, small_workload
+from tests.support.scheduling import refusal
 
 
 def test_inputs_and_destinations_through_three_loops_at_once():

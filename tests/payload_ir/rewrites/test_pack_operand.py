@@ -1,7 +1,8 @@
 import pytest
 
 from payload_ir.views.structured import is_structured
-from tests.support.fusing import HANDLES, depths, matmul, ops_named, refusal, scheduled, small_workload
+from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled, small_workload
+from tests.support.scheduling import refusal
 
 NEST = "blocks = tile(matmul, sizes=[0, 8], parallel=true)\ntiles = tile(matmul, sizes=[4, 4])\n"
 

@@ -6,7 +6,8 @@ from payload_ir.core.errors import Refusal
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.tile import tile
 from payload_ir.views.loops import Loop
-from tests.support.fusing import HANDLES, depths, matmul, ops_named, refusal, scheduled
+from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled
+from tests.support.scheduling import refusal
 
 
 def generic(source, result, maps, kinds, body="%s = arith.addi %x, %y : i32", kind="tensor"):

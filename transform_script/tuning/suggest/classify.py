@@ -95,7 +95,7 @@ def classify(op: Operation) -> Work | None:
 
 
 def _product(structured: Structured, read: list[int], extents: tuple[int, ...], slides: bool) -> Product | None:
-    """A sum of products of two inputs, one of which has a loop of its own, so that the other's elements can be reused."""
+    """A sum of products of two inputs, one of which has a loop of its own, along which the other is reused."""
     combiner = combiner_of(structured, 0) if len(read) == 2 and len(structured.inits) == 1 else None
     if combiner is None or not combiner.operand.defined_by("arith.mulf", "arith.muli"):
         return None

@@ -99,7 +99,7 @@ def _row_group(sink: Work, free: Mapping[Operation, Work], target: Target) -> Ro
             wanted[Use(work.op, position)] = tuple(found) if len(found) == len(members[work]) else None
             while view := value.defined_by(*_VIEWS):
                 value = view.operands[0]
-            if value.op in free and value.op.block is sink.op.block:
+            if value.op and value.op in free and value.op.block is sink.op.block:
                 pending[value.op] = None
 
     if members[sink] and _may_join(sink, target):
