@@ -6,7 +6,7 @@ FUZZ_TARGETS := payload text yaml upstream
 # These make OpenBLAS pick an older, slower kernel.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint properties fuzz bench bench-models
+.PHONY: demo test lint properties fuzz bench bench-layers bench-models bench-scaling bench-tuning
 
 demo: .venv/has-demo
 	$(FAIR) $(BIN)/python benchmarks/demo.py
@@ -29,8 +29,17 @@ fuzz: .venv/has-fuzz
 bench: .venv/has-bench
 	$(FAIR) $(BIN)/python benchmarks/speed.py --threads 1 2
 
+bench-layers: .venv/has-bench
+	$(FAIR) $(BIN)/python benchmarks/layers.py
+
 bench-models: .venv/has-bench
 	$(FAIR) $(BIN)/python benchmarks/models.py --threads 1 2
+
+bench-scaling: .venv/has-demo
+	$(BIN)/python benchmarks/scaling.py
+
+bench-tuning: .venv/has-demo
+	$(BIN)/python benchmarks/tuning.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -24,7 +24,9 @@ FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
 def run(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 600}
-    return subprocess.run(command, shell=isinstance(command, str), cwd=folder, env={**os.environ, "PATH": path}, **options)
+    return subprocess.run(
+        command, shell=isinstance(command, str), cwd=folder, env={**os.environ, "PATH": path}, **options
+    )
 
 
 def matches(expected, output):

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 
-
 import payload_ir
 from payload_ir import evaluate
 from payload_ir.calling import compare, find_entry, random_arguments

@@ -1,11 +1,11 @@
 """Small structured payloads, and a way to try a rewrite on them."""
 
 import pytest
-from tests.support.running import assert_same_results
 
 import payload_ir
 from payload_ir.core.errors import Refusal
 from payload_ir.core.rewriter import Rewriter
+from tests.support.running import assert_same_results
 
 
 def function(types, body, result=None):

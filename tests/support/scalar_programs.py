@@ -17,8 +17,15 @@ class ScalarWriter:
     def program(self):
         self.lines = [f"func.func @main(%a: index, %b: index, %p: i1, %m: {BUFFER}) -> (index, index, index) {{"]
         self.lines += [f"{name} = arith.constant {number} : index" for name, number in _CONSTANTS.items()]
-        self.lines += ["%true = arith.constant true", "%false = arith.constant false", f"%own = memref.alloca() : {BUFFER}"]
-        self.lines += [f"memref.copy %m, %own : {BUFFER} to {BUFFER}", f"%either = arith.select %p, %m, %own : {BUFFER}"]
+        self.lines += [
+            "%true = arith.constant true",
+            "%false = arith.constant false",
+            f"%own = memref.alloca() : {BUFFER}",
+        ]
+        self.lines += [
+            f"memref.copy %m, %own : {BUFFER} to {BUFFER}",
+            f"%either = arith.select %p, %m, %own : {BUFFER}",
+        ]
         scope = ["%a", "%b"]
         self.statements(scope, self.random.randint(3, 8), depth=3)
         self.lines += [f"return {self.passed(scope, 3)}", "}"]
@@ -54,10 +61,21 @@ class ScalarWriter:
         return self.emit(f"arith.xori {value}, %true : i1") if self.random.random() < 0.2 else value
 
     def small(self, scope):
-        return self.random.choice([*_CONSTANTS, "%a", "%b", None]) or self.emit(f"arith.andi {self.pick(scope)}, %c3 : index")
+        return self.random.choice([*_CONSTANTS, "%a", "%b", None]) or self.emit(
+            f"arith.andi {self.pick(scope)}, %c3 : index"
+        )
 
     def statements(self, scope, count, depth):
-        simple = [self.arithmetic, self.arithmetic, self.again, self.again, self.load, self.store, self.select, self.divide]
+        simple = [
+            self.arithmetic,
+            self.arithmetic,
+            self.again,
+            self.again,
+            self.load,
+            self.store,
+            self.select,
+            self.divide,
+        ]
         nested = [self.branch, self.branch, self.loop, self.loop, self.while_loop, self.switch, self.blocks]
         for _ in range(count):
             self.random.choice(simple + nested * (depth > 0))(scope, depth - 1)
@@ -93,7 +111,10 @@ class ScalarWriter:
     def divide(self, scope, _):
         divisor = self.pick(scope)
         (result,) = self.open(f"scf.if {self.emit(f'arith.cmpi ne, {divisor}, %c0 : index')} -> index {{", 1)
-        self.lines += [f"scf.yield {self.emit(f'arith.divui {self.pick(scope)}, {divisor} : index')} : index", "} else {"]
+        self.lines += [
+            f"scf.yield {self.emit(f'arith.divui {self.pick(scope)}, {divisor} : index')} : index",
+            "} else {",
+        ]
         self.lines += [f"scf.yield {self.passed(scope, 1)}", "}"]
         scope.append(result)
 
@@ -130,7 +151,11 @@ class ScalarWriter:
         scope += results
 
     def while_loop(self, scope, depth):
-        count, passed, (trip, next_trip) = self.random.randint(1, 2), self.random.randint(1, 3), (self.name(), self.name())
+        count, passed, (trip, next_trip) = (
+            self.random.randint(1, 2),
+            self.random.randint(1, 3),
+            (self.name(), self.name()),
+        )
         carried, inits = self.carry(scope, count)
         types = f"({self.types(count + 1)}) -> ({self.types(passed + 1)})"
         results = self.open(f"scf.while ({trip} = %c0, {inits}) : {types} {{", passed + 1)
@@ -155,7 +180,10 @@ class ScalarWriter:
         head, left, right, join, end = (self.name().replace("%", "^") for _ in range(5))
         trip, carried, merged = self.name(), self.name(), self.name()
         results = self.open("scf.execute_region -> index {", 1)
-        self.lines += [f"cf.br {head}(%c0, {self.passed(scope, 1)}, index)", f"{head}({trip}: index, {carried}: index):"]
+        self.lines += [
+            f"cf.br {head}(%c0, {self.passed(scope, 1)}, index)",
+            f"{head}({trip}: index, {carried}: index):",
+        ]
         inner = [*scope, carried]
         self.statements(inner, self.random.randrange(2), 0)
         self.lines.append(f"cf.cond_br {self.condition(inner)}, {left}, {right}")
@@ -166,7 +194,10 @@ class ScalarWriter:
         self.lines.append(f"{join}({merged}: index):")
         inner.append(merged)
         self.statements(inner, self.random.randrange(2), 0)
-        again, following = self.emit(f"arith.cmpi eq, {trip}, %c0 : index"), self.emit(f"arith.addi {trip}, %c1 : index")
+        again, following = (
+            self.emit(f"arith.cmpi eq, {trip}, %c0 : index"),
+            self.emit(f"arith.addi {trip}, %c1 : index"),
+        )
         self.lines += [f"cf.cond_br {again}, {head}({following}, {self.passed(inner, 1)}, index), {end}", f"{end}:"]
         self.lines += [f"scf.yield {self.passed(inner, 1)}", "}"]
         scope += results
@@ -174,5 +205,10 @@ class ScalarWriter:
 
 def random_scalar_program(seed):
     numbers = random.Random(seed)
-    arguments = [numbers.randint(-2, 5), numbers.randint(-2, 5), numbers.random() < 0.5, np.array(numbers.sample(range(9), 4))]
+    arguments = [
+        numbers.randint(-2, 5),
+        numbers.randint(-2, 5),
+        numbers.random() < 0.5,
+        np.array(numbers.sample(range(9), 4)),
+    ]
     return ScalarWriter(seed).program(), arguments
