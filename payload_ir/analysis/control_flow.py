@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 from payload_ir.core.definition import Edge
 from payload_ir.core.ir import Operation, Region, Use, Value
@@ -41,8 +42,16 @@ def is_repetitive(region: Region) -> bool:
 def has_loop(op: Operation) -> bool:
     """Whether one run of `op` can run some region of it twice."""
     edges = edges_of(op)
-    sources = {edge.source for edge in edges if edge.target is not None}
-    return any(region in _regions_after(region, edges) for region in _regions_after(None, edges) & sources)
+    entered = _regions_after(None, edges)
+    order = TopologicalSorter[Region]()
+    for edge in edges:
+        if edge.source in entered and edge.source is not None and edge.target is not None:
+            order.add(edge.target, edge.source)
+    try:
+        order.prepare()
+    except CycleError:
+        return True
+    return False
 
 
 def _regions_around(op: Operation) -> dict[Operation, Region]:

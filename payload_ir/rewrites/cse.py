@@ -24,6 +24,7 @@ from payload_ir.rewrites.constant_pool import may_be_isolated
 from payload_ir.rewrites.dce import dce
 from payload_ir.rewrites.driver import has_fixed_body
 from payload_ir.views.loops import is_loop
+from payload_ir.views.structured import is_structured
 
 
 def cse(rewriter: Rewriter, root: Operation) -> None:
@@ -67,7 +68,7 @@ class _Merger:
             self._write(written)  # an earlier trip may have written it
         for region in op.regions:
             if region.blocks:
-                yield self._tree(region.blocks[0], _Graph(region), op if may_be_isolated(op) else scope)
+                yield self._tree(region.blocks[0], _Graph(region), op if _starts_afresh(op) else scope)
 
     def _tree(self, block: Block, graph: _Graph, scope: Operation) -> Task[None]:
         """A block, and then those that it dominates."""
@@ -105,6 +106,11 @@ class _Merger:
         if op not in self.fingerprints:
             self.fingerprints[op] = fingerprint(op)
         return self.fingerprints[op]
+
+
+def _starts_afresh(op: Operation) -> bool:
+    """Whether no op inside may give way to one outside. `linalg.index` counts for the nearest structured op."""
+    return may_be_isolated(op) or (is_structured(op) and any(map(is_structured, op.ancestors())))
 
 
 def _runs_one_region_once(op: Operation) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable
+from functools import partial
 
 from payload_ir.analysis.bounds import lower_bound, upper_bound
 from payload_ir.core.ir import Operation, Value
@@ -18,20 +19,20 @@ from payload_ir.views.loops import Loop, Range, is_loop
 Interval = tuple[int, int]
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {"arith.addi": operator.add, "arith.muli": operator.mul}
 _NEUTRAL = {"arith.addi": 0, "arith.muli": 1}
-_PATTERNS = Patterns()
 
 
 def fold_loop_ranges(rewriter: Rewriter, root: Operation) -> None:
     """Fold the ranges of `root` and the loops in it, until no more can be."""
-    apply_patterns(rewriter, root, _PATTERNS, fold=False)
+    patterns = Patterns()
+    # The pattern starts from the arithmetic, which the driver revisits when a fold gives it a counter as an operand.
+    patterns.on(*_ARITHMETIC)(partial(_fold_into_range, set(filter(is_loop, root.walk()))))
+    apply_patterns(rewriter, root, patterns, fold=False)
 
 
-# The pattern starts from the arithmetic, which the driver revisits when a fold gives it a counter as an operand.
-@_PATTERNS.on(*_ARITHMETIC)
-def _fold_into_range(rewriter: Rewriter, op: Operation) -> Replacement:
+def _fold_into_range(loops: set[Operation], rewriter: Rewriter, op: Operation) -> Replacement:
     for counter, other in (op.operands, op.operands[::-1]):
         owner = None if counter.op else counter.block.op
-        if owner is None or not is_loop(owner) or "mapping" in owner.attributes:
+        if owner is None or owner not in loops or "mapping" in owner.attributes:
             continue
         loop = Loop(owner)
         if counter not in loop.counters or any(use.op is not op for use in counter.uses):

@@ -14,24 +14,26 @@ from payload_ir.views.arguments import copied_on_entry
 MAX_INLINED_OPS = 200_000
 
 
-def inline(rewriter: Rewriter, root: Operation) -> bool:
-    """Inline the calls in `root`, itself included, and erase the private functions that this leaves unused.
+def inline(rewriter: Rewriter, *roots: Operation) -> bool:
+    """Inline the calls in `roots`, themselves included, and erase the private functions that this leaves unused.
 
-    Calls to recursive, external and `no_inline` functions stay. If more than `MAX_INLINED_OPS` ops would be copied,
-    nothing changes and the answer is False.
+    Calls to recursive and external functions stay, and so does what is marked `no_inline`. If more than
+    `MAX_INLINED_OPS` ops would be copied, nothing changes and the answer is False.
     """
-    module = [root, *root.ancestors()][-1]
+    if not roots:
+        return True
+    module, targets = [roots[0], *roots[0].ancestors()][-1], set(roots)
     graph = CallGraph(module)
     sizes = _expanded_sizes(graph)
     named = _names_used_otherwise(module)
-    in_scope = {op for op in root.walk() if op.name == "func.call"}
+    in_scope = {op for root in roots for op in root.walk() if _may_be_inlined(op)}
     doomed = {
         function
         for function in sizes
         if function.find("sym_visibility", StringAttr) == StringAttr("private")
         and function.attribute("sym_name", StringAttr).value not in named
         and graph.calls_to[function]
-        and function is not root
+        and function not in targets
         and in_scope.issuperset(graph.calls_to[function])
     }
     # Going from the callers down copies each op once, where going up would copy it once a level.
@@ -50,7 +52,7 @@ def inline(rewriter: Rewriter, root: Operation) -> bool:
             copies_of.setdefault(original, []).append(copy)
             if original in callees:
                 callees[copy] = callees[original]
-                pending += [(copy, callees[copy])] if callees[copy] in sizes else []
+                pending += [(copy, callees[copy])] if callees[copy] in sizes and _may_be_inlined(copy) else []
     for original, copies in copies_of.items():
         if survivors := [copy for copy in copies if copy.block is not None]:
             rewriter.succeed(original, [original, *survivors] if doomed.isdisjoint(original.ancestors()) else survivors)
@@ -58,6 +60,10 @@ def inline(rewriter: Rewriter, root: Operation) -> bool:
         if function in doomed:
             rewriter.erase(function)
     return True
+
+
+def _may_be_inlined(op: Operation) -> bool:
+    return op.name == "func.call" and "no_inline" not in op.attributes
 
 
 def _expanded_sizes(graph: CallGraph) -> dict[Operation, int]:
@@ -69,10 +75,9 @@ def _expanded_sizes(graph: CallGraph) -> dict[Operation, int]:
         if not is_plain or graph.is_recursive(component) or copied_on_entry(function):
             continue
         ops = list(function.walk())
-        calls = [op for op in ops if op in graph.callee]
+        calls = [op for op in ops if _may_be_inlined(op)]
         ends = [block.terminator for block in function.regions[0].blocks]
-        is_understood = all(end.name == "func.return" or end.successors for end in ends)
-        if is_understood and not any("no_inline" in call.attributes for call in graph.calls_to[function]):
+        if all(end.name == "func.return" or end.successors for end in ends):
             sizes[function] = len(ops) + sum(sizes.get(graph.callee[call], 0) for call in calls)
     return sizes
 

@@ -6,11 +6,11 @@ from collections.abc import Hashable
 from functools import cached_property
 
 from payload_ir.analysis.aliasing import marks_of_read, marks_written
-from payload_ir.analysis.control_flow import has_loop
+from payload_ir.analysis.control_flow import edges_of, has_loop
 from payload_ir.analysis.effects import effects_of, is_pinned, is_speculatable
 from payload_ir.analysis.footprints import always_runs
 from payload_ir.core.definition import EffectKind
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Region
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.views.loops import Loop, is_loop
 
@@ -33,13 +33,18 @@ class _Hoister:
 
     def run(self) -> None:
         for region in self.loop.regions:
-            is_reached = always_runs(Loop(self.loop)) if is_loop(self.loop) else region is self.loop.regions[0]
-            for op in region.blocks[0]:
+            is_reached = self._always_enters(region)
+            for op in region.blocks[0] if region.blocks else ():
                 if not is_pinned(op) and self._is_invariant(op) and self._can_run_early(op, is_reached):
                     with self.rewriter.before(self.loop):
                         self.rewriter.move(op)
                 elif is_reached:
                     is_reached = not _may_be_a_guard(op)
+
+    def _always_enters(self, region: Region) -> bool:
+        if is_loop(self.loop):
+            return always_runs(Loop(self.loop))
+        return all(edge.target is region for edge in edges_of(self.loop) if edge.source is None)
 
     def _is_invariant(self, op: Operation) -> bool:
         return all(operand.block not in self.blocks for inner in op.walk() for operand in inner.operands)

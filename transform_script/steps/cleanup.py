@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from payload_ir.core.errors import Refusal
+from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites import canonicalize as simplifying
 from payload_ir.rewrites import cse as merging
@@ -17,13 +18,19 @@ from transform_script.steps.declaration import Name, Scope, one_of, step
 from transform_script.steps.navigation import match
 
 
+def _outermost(target: list[Operation]) -> list[Operation]:
+    """Cleaning an op covers those inside it, and may erase them."""
+    chosen = dict.fromkeys(target)
+    return [op for op in chosen if not any(outer in chosen for outer in op.ancestors())]
+
+
 @step(example="canonicalize()")
 def canonicalize(rewriter: Rewriter, target: Scope) -> None:
     """Fold constants, simplify ops and control flow, and erase dead ops, until nothing changes. Results stay exact.
 
     for i in 0..1: y = x + 0   ->   y = x
     """
-    for root in target:
+    for root in _outermost(target):
         simplifying.canonicalize(rewriter, root)
 
 
@@ -35,7 +42,7 @@ def cse(rewriter: Rewriter, target: Scope) -> None:
 
         a = x * y; b = y * x; f(a, b)   ->   a = x * y; f(a, a)
     """
-    for root in target:
+    for root in _outermost(target):
         merging.cse(rewriter, root)
 
 
@@ -45,7 +52,7 @@ def dce(rewriter: Rewriter, target: Scope) -> None:
 
     a = exp(x); return x   ->   return x
     """
-    for root in target:
+    for root in _outermost(target):
         pruning.dce(rewriter, root)
 
 
@@ -56,7 +63,7 @@ def licm(rewriter: Rewriter, target: Scope) -> None:
     for i: f(i, n * 4)   ->   m = n * 4
                               for i: f(i, m)
     """
-    for root in target:
+    for root in _outermost(target):
         hoisting.licm(rewriter, root)
 
 
@@ -68,7 +75,7 @@ def fold_loop_ranges(rewriter: Rewriter, target: Scope) -> None:
 
         for i in 0..8: for j in 0..4: f(j + i * 4)   ->   for i in 0..32 step 4: for j in i..i + 4: f(j)
     """
-    for root in target:
+    for root in _outermost(target):
         range_folding.fold_loop_ranges(rewriter, root)
 
 
@@ -78,10 +85,9 @@ def inline(rewriter: Rewriter, target: Scope) -> None:
 
     y = double(x)   ->   y = x + x
     """
-    for root in target:
-        if not inlining.inline(rewriter, root):
-            message = f"this would copy more than the limit of {inlining.MAX_INLINED_OPS:,} ops"
-            raise Refusal(message, root.location, help="inline chosen calls")
+    if not inlining.inline(rewriter, *target):
+        message = f"this would copy more than the limit of {inlining.MAX_INLINED_OPS:,} ops"
+        raise Refusal(message, target[0].location, help="inline chosen calls")
 
 
 @step(example='declare_op("test.any_cond", effects="none")')

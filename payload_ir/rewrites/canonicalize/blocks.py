@@ -63,25 +63,43 @@ def _only_jumps(block: Block) -> bool:
     return block.first is block.last and block.terminator.name == "cf.br"
 
 
+def _has_blocks_to_spill(op: Operation) -> bool:
+    return op.name == "scf.execute_region" and len(op.regions[0].blocks) > 1 and "no_inline" not in op.attributes
+
+
 @rule("scf.execute_region")
-def spill_blocks_into_the_region_around(rewriter: Rewriter, op: Operation) -> Replacement:
-    block, parent, inner = op.block, op.parent, op.regions[0]
-    if block is None or block.region is None or parent is None or parent.name not in ("func.func", op.name):
-        return None
-    if len(inner.blocks) == 1 or "no_inline" in op.attributes:
-        return None
-    entry, ends = op.body, [each.terminator for each in inner.blocks]
-    rewriter.move_blocks(inner, block.region)
+def spill_blocks_into_the_region_around(rewriter: Rewriter, op: Operation) -> None:
+    block, parent = op.block, op.parent
+    if block is None or parent is None or parent.name not in ("func.func", op.name) or not _has_blocks_to_spill(op):
+        return
+    # All of this block's go at once, the last first, so that the ops after them move only once.
+    for each in list(filter(_has_blocks_to_spill, reversed(block))):
+        _spill(rewriter, each, block)
+
+
+def _spill(rewriter: Rewriter, op: Operation, block: Block) -> None:
+    """The ops go into new blocks, since moving blocks takes time for each that the region has already."""
+    assert block.region is not None
+    spilled = {old: rewriter.add_block(block.region, [a.type for a in old.arguments]) for old in op.regions[0].blocks}
     rest = rewriter.add_block(block.region, [result.type for result in op.results])
     with rewriter.at_end(rest):
         while op.next is not None:
             rewriter.move(op.next)
     with rewriter.at_end(block):
-        rewriter.create("cf.br", successors=[entry])
-    for end in ends:
+        rewriter.create("cf.br", successors=[spilled[op.body]])
+    for old, new in spilled.items():
+        for argument, value in zip(old.arguments, new.arguments, strict=True):
+            value.name = argument.name
+            rewriter.replace_uses(argument, value)
+        with rewriter.at_end(new):
+            for inner in old:
+                rewriter.move(inner)
+        end = new.terminator
         if end.name == "scf.yield":
             _jump(rewriter, end, rest, end.operands)
-    return rest.arguments
+        else:
+            rewriter.set_successors(end, [spilled[successor] for successor in end.successors])
+    rewriter.replace(op, rest.arguments)
 
 
 def simplify_blocks(rewriter: Rewriter, root: Operation) -> None:

@@ -14,6 +14,7 @@ from payload_ir.views.constants import constant, integer_of
 from payload_ir.views.loops import predicate_of
 
 _LOOK_BACK = 32
+_MAX_JOINED_RESULTS = 16  # a join takes time for each result so far, which would be quadratic along a row of ifs
 _POISONOUS = ("ub.poison", "arith.sh", "arith.fpto")
 
 
@@ -67,7 +68,7 @@ def _arm(rewriter: Rewriter, region: Region) -> Block:
 @rule("scf.if")
 def join_the_if_before(rewriter: Rewriter, op: Operation) -> Replacement:
     first = op.previous
-    if first is None or first.name != "scf.if":
+    if first is None or first.name != "scf.if" or len(first.results) > _MAX_JOINED_RESULTS:
         return None
     ours, theirs = op.operands[0], first.operands[0]
     if ours is not theirs and negated(ours) is not theirs and negated(theirs) is not ours:
