@@ -1,0 +1,41 @@
+import pytest
+
+from tests.support.cleaning import canonical, computed, outline
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("%u = affine.apply affine_map<(d) -> (d + 1)>(%a)\n%r = affine.apply affine_map<(d) -> (d * 2)>(%u)", "apply"),
+        ("%r = affine.apply affine_map<(d, e) -> (d + e - 4)>(%a, %c4)", ""),
+        ("%r = affine.min affine_map<(d) -> (d, d + 1)>(%a)", ""),
+        ("%r = affine.max affine_map<(d) -> (d, d + 1)>(%a)", "apply"),
+        ("%u = affine.min affine_map<(d) -> (d, 4)>(%a)\n%r = affine.min affine_map<(d, e) -> (d, e)>(%u, %b)", "min"),
+        (
+            "%u = affine.max affine_map<(d) -> (d, 4)>(%a)\n%r = affine.min affine_map<(d, e) -> (d, e)>(%u, %b)",
+            "max min",
+        ),
+    ],
+)
+def test_maps_compose_and_simplify(body, expected):
+    assert outline(canonical(body + "\nreturn %r : index")) == expected
+
+
+@pytest.mark.parametrize(("step", "expected"), [(4, "for{store}"), (3, "for{min store}")])
+def test_the_size_of_a_tile_that_divides_is_constant(step, expected):
+    size = f"%size = affine.min affine_map<(d) -> ({step}, 8 - d)>(%i)"
+    assert (
+        outline(canonical(f"scf.for %i = %c0 to %c8 step %c{step} {{ {size}\nmemref.store %x, %m[%size] : M8 }}"))
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("tensor.empty(%n) : T?", []),
+        ("linalg.exp ins(%t : T?) outs(%t : T?) -> T?", ["%r = tensor.dim %t, 0 : tensor<?xf32>"]),
+    ],
+)
+def test_a_size_is_asked_where_it_comes_from(source, expected):
+    assert computed(canonical(f"%u = {source}\n%r = tensor.dim %u, %c0 : T?\nreturn %r : index", "%t: T?")) == expected
