@@ -15,7 +15,7 @@ from payload_ir.core.verify import verify
 if TYPE_CHECKING:
     from payload_ir.native.kernel import Kernel
 
-__all__ = ["Error", "analysis", "compile", "from_torch", "load", "parse"]
+__all__ = ["Error", "Operation", "analysis", "compile", "from_torch", "load", "parse"]
 
 
 def parse(text: str, name: str = "<payload>") -> Operation:

@@ -83,6 +83,8 @@ def tune(
 def __getattr__(name: str) -> Any:
     if name != "step":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from transform_script.steps import declare_built_in_steps
     from transform_script.steps.declaration import step
 
+    declare_built_in_steps()  # first, so that a name that is taken fails where it is declared again
     return step

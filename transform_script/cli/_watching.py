@@ -13,15 +13,16 @@ from payload_ir.core.errors import Error, Note
 from payload_ir.core.verify import verify
 from transform_script.cli._interrupts import running_native_code
 from transform_script.cli._job import Job
-from transform_script.interpreter.machine import Applied, LimitError, Machine
+from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t
 from transform_script.language.text_writer import expression_text
+from transform_script.steps.errors import DefiniteError
 
 if TYPE_CHECKING:
     from transform_script.cli._options import Shapes
 
 
-class WrongResult(LimitError):
+class WrongResult(DefiniteError):
     """Like a limit, it ends the run: `first_of` must not hide it by taking its next branch."""
 
 

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
 from transform_script.cli import _options as options
@@ -17,7 +19,11 @@ def command(schedule: str, output: str, to: str | None) -> None:
     import transform_script
     from transform_script.cli._job import output_spelling
     from transform_script.cli._output import write_output
-    from transform_script.language.files import write_schedule
+    from transform_script.language.files import moved, write_schedule
+    from transform_script.language.tree import Schedule
 
     spelling = to or output_spelling(output)
-    write_output(output, write_schedule(transform_script.load(schedule), spelling))
+    body = transform_script.load(schedule).body
+    if output != "-":
+        body = moved(body, Path(schedule).parent.resolve(), Path(output).parent.resolve())
+    write_output(output, write_schedule(Schedule(body), spelling))

@@ -9,18 +9,28 @@ from payload_ir.core.clone import clone
 from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
-from transform_script.interpreter.machine import Applied, Machine
+from transform_script.interpreter.machine import Applied, Machine, located
 from transform_script.language import tree as t
 from transform_script.steps.navigation import near
 
 
 def check_params(schedule: t.Schedule, module: Operation, params: Mapping[str, Any]) -> None:
     declared = [statement.name for statement in t.walk(schedule.body) if isinstance(statement, t.Param)]
-    for name in params.keys() - set(declared):
+    for name in sorted(params.keys() - set(declared)):
         remedy = near(name, declared) or f"its params are: {', '.join(declared) or 'none'}"
         raise Error(
             f"the schedule has no param `{name}`", (schedule.body[0] if schedule.body else module).location, help=remedy
         )
+
+
+def _plain(name: str, value: object) -> Any:
+    """A param's value from Python, where a list may be a tuple or an array, and a number NumPy's."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple | range):
+        return [_plain(name, item) for item in value]
+    if not isinstance(value, int | float | str):
+        raise Error(f"the param `{name}` must be a number, a string, true, false or a list, not {value!r}")
+    return value
 
 
 def _may_hold_a_script(module: Operation) -> bool:
@@ -51,6 +61,8 @@ def apply_schedule(
 
         erase_script(result)
     check_params(schedule, module, params or {})
+    with located(schedule.body[0].location if schedule.body else module.location):
+        params = {name: _plain(name, value) for name, value in (params or {}).items()}
     Machine(result, params, cpu, observer).run(schedule.body)
     verify(result)
     return result

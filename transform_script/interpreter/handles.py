@@ -91,5 +91,8 @@ class Tracker(Listener):
             seen[state] = None
         return list(seen), list(found)
 
+    def without_erased(self, handle: Handle) -> Handle:
+        return self.handle(self.alive(handle), handle.definition)
+
     def alive(self, handle: Handle) -> list[Operation]:
         return [op for op in self.held(handle) if op not in self.erased]

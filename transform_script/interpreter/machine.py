@@ -17,17 +17,19 @@ from payload_ir.core.target import Target
 from payload_ir.native.targets import named
 from transform_script.interpreter.handles import Cause, Handle, Tracker
 from transform_script.interpreter.operators import bounded, describe, items_of, operate, truth
-from transform_script.interpreter.steps import StepCaller
+from transform_script.interpreter.steps import StepCaller, resolve
 from transform_script.language import tree as t
 from transform_script.language.calls import bind
 from transform_script.language.text_writer import expression_text
-from transform_script.steps import all_steps
-from transform_script.steps.declaration import Log
+from transform_script.steps.declaration import Log, Steps
+from transform_script.steps.errors import DefiniteError, LimitError
 from transform_script.steps.navigation import near
 from transform_script.steps.values import ELEMENT_TYPES
 
 MAX_STATEMENTS = 100_000
 MAX_CALL_DEPTH = 16
+MAX_RUNNING_DEPTH = 150
+"""Of blocks and expressions, through all the calls in progress. It keeps Python's stack from overflowing."""
 
 
 class Applied(NamedTuple):
@@ -36,14 +38,6 @@ class Applied(NamedTuple):
     call: t.Call
     changed: bool
     seconds: float
-
-
-class DefiniteError(Error):
-    """A fault in the schedule, not a refusal: `first_of` does not go on to its next branch."""
-
-
-class LimitError(DefiniteError):
-    """A schedule asks for too much."""
 
 
 class _Returned(Exception):
@@ -56,7 +50,7 @@ def _to_stderr(message: str) -> None:
 
 
 @contextmanager
-def _located(location: Location) -> Iterator[None]:
+def located(location: Location) -> Iterator[None]:
     try:
         yield
     except Error as error:
@@ -87,9 +81,11 @@ class Machine:
             Rewriter: lambda: self.rewriter,
             Target: cache(lambda: named(cpu)),
             Log: lambda: Log(log),
+            Steps: lambda: Steps(self._caller.call_from_python),
         }
         self._caller = StepCaller(module, self.tracker, supply)
-        self._depth = 0
+        self._depth = self._running = 0
+        self._left_unbound: set[str] = set()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -111,8 +107,19 @@ class Machine:
     def run(self, block: t.Block) -> None:
         self._count(block[0].location if block else UNKNOWN)
         for statement in block:
-            with _located(statement.location):
+            with self._entering(statement):
                 self._execute(statement)
+
+    @contextmanager
+    def _entering(self, node: t.Node) -> Iterator[None]:
+        if self._running == MAX_RUNNING_DEPTH:
+            raise LimitError(f"with its calls, this nests more than {MAX_RUNNING_DEPTH} levels deep", node.location)
+        self._running += 1
+        try:
+            with located(node.location):
+                yield
+        finally:
+            self._running -= 1
 
     def _count(self, location: Location, amount: int = 1) -> None:
         self.statements += amount
@@ -130,17 +137,16 @@ class Machine:
                 self.scope[name] = self.params[name] if name in self.params else self.evaluate(default)
             case t.Require(condition):
                 if not truth(self.evaluate(condition)):
-                    raise Error(
-                        f"the requirement `{expression_text(condition)}` does not hold", help="change the params"
-                    )
+                    failure = DefiniteError if statement.is_definite else Error
+                    raise failure(statement.reason) if statement.reason else self._unmet(condition)
             case t.Return(value):
                 if not self._depth:
-                    raise Error("`return` is outside any `def`")
+                    raise DefiniteError("`return` is outside any `def`")
                 raise _Returned(self.evaluate(value))
             case t.Def(name):
                 self.definitions[name] = statement
             case t.For(name, items, body):
-                for item in items_of(self.tracker, self.evaluate(items)):
+                for item in self._visited(self.evaluate(items)):
                     self.scope[name] = item
                     self.run(body)
             case t.Repeat(count, body):
@@ -155,6 +161,20 @@ class Machine:
                 with _within(statement.location, "included from here"):
                     self.run(body)
 
+    def _unmet(self, condition: t.Expression) -> Error:
+        parts, numbers = [condition], {}
+        for part in parts:
+            parts += t.parts_of(part)
+            if isinstance(part, t.Variable) and type(self.scope.get(part.name)) is int:
+                numbers[part.name] = f"`{part.name}` is {self.scope[part.name]}"
+        message = f"the requirement `{expression_text(condition)}` does not hold"
+        return Error(message, help=f"change the params: {', '.join(sorted(numbers.values()))}" if numbers else None)
+
+    def _visited(self, value: Any) -> list[Any]:
+        """Like a step, `for` passes over the erased ops of a handle that has others left."""
+        has_ops = isinstance(value, Handle) and self.tracker.alive(value)
+        return items_of(self.tracker, self.tracker.without_erased(value) if has_ops else value)
+
     def _use(self, uses: t.Uses, location: Location) -> None:
         handles = {name: value for name in uses.read if isinstance(value := self.scope.get(name), Handle)}
         for handle in handles.values():
@@ -165,12 +185,16 @@ class Machine:
                 ]
                 remedy = "use a result of the op that consumed it, or match again"
                 raise DefiniteError(f"`{uses.op}` uses a handle that is no longer valid", location, notes, remedy)
+        for name, handle in handles.items():  # upstream's handles lose the ops that a clean-up erases
+            self.scope[name] = self.tracker.without_erased(handle)
         for name in handles.keys() & uses.consumed:
             self.tracker.consume(handles[name], Cause(uses.op, location))
 
     def _assign(self, names: tuple[str, ...], value: Any, statement: t.Statement) -> None:
         if names and value is None:
-            raise Error(f"this gives nothing to call `{names[0]}`", help="drop the name: handles follow their ops")
+            raise DefiniteError(
+                f"this gives nothing to call `{names[0]}`", help="drop the name: handles follow their ops"
+            )
         values = items_of(self.tracker, value) if len(names) > 1 else [value] * len(names)
         if len(values) != len(names):
             raise Error(f"there are {len(names)} names for {len(values)} items", help="give one name, and index it")
@@ -180,7 +204,9 @@ class Machine:
 
     def _repeat(self, count: Any, body: t.Block, location: Location) -> None:
         if type(count) is not int or count < 0:
-            raise Error(f"`repeat` needs an integer, 0 or more, not {describe(count)}")
+            raise (Error if type(count) is int else DefiniteError)(
+                f"`repeat` needs an integer, 0 or more, not {describe(count)}"
+            )
         self._count(location, count)
         for _ in range(count):
             self.run(body)
@@ -199,6 +225,7 @@ class Machine:
                 raise
             except Error as error:
                 reasons += [Note(error.location, error.message), *error.notes]
+                self._left_unbound.update(name for part in t.walk(branch) for name in t.names_bound(part))
                 continue
             if returned is not None:
                 raise returned
@@ -208,13 +235,13 @@ class Machine:
         )
 
     def evaluate(self, expression: t.Expression) -> Any:
-        with _located(expression.location):
+        with self._entering(expression):
             match expression:
                 case t.Literal(value):
                     return value
                 case t.Variable(name):
                     if name not in self.scope and name not in ELEMENT_TYPES:
-                        raise Error(f"`{name}` is not defined", help=near(name, self.scope))
+                        raise self._undefined(name)
                     return self.scope.get(name, name)
                 case t.ListOf(items):
                     return bounded([self.evaluate(item) for item in items])
@@ -228,12 +255,13 @@ class Machine:
             definition = self.definitions.get(expression.name)
             return self._call_step(expression) if definition is None else self._call_definition(definition, expression)
 
+    def _undefined(self, name: str) -> Error:
+        if name in self._left_unbound:  # that depends on the payload, so it is no fault of the schedule
+            return Error(f"`{name}` is not defined", help="the branch of `first_of` that defines it was refused")
+        return DefiniteError(f"`{name}` is not defined", help=near(name, self.scope))
+
     def _call_step(self, call: t.Call) -> Any:
-        step = all_steps().get(call.name)
-        if step is None:
-            remedy = near(call.name, [*all_steps(), *self.definitions]) or "`transform-script steps` lists them"
-            raise Error(f"there is no step `{call.name}`", help=remedy)
-        bound = bind(call, [p.name for p in step.parameters], [p.name for p in step.parameters if p.is_required])
+        step, bound = resolve(call, self.definitions)
         given = {name: (expression, self.evaluate(expression)) for name, expression in bound.items()}
         edits, started = self.rewriter.edits, time.perf_counter()
         result = self._caller.call(step, call, given)

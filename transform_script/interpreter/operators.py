@@ -9,7 +9,9 @@ from typing import Any
 
 from payload_ir.core.errors import Error
 from transform_script.interpreter.handles import Handle, Tracker
-from transform_script.steps.values import MAX_LIST_LENGTH
+from transform_script.language.tree import MAX_NESTING
+from transform_script.steps.errors import DefiniteError, LimitError
+from transform_script.steps.values import check_length
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv, "%": operator.mod,
@@ -33,7 +35,7 @@ def describe(value: object) -> str:
 
 def truth(value: object) -> bool:
     if not isinstance(value, bool):
-        raise Error(f"expected true or false, not {describe(value)}", help="compare it, as in `n > 0`")
+        raise DefiniteError(f"expected true or false, not {describe(value)}", help="compare it, as in `n > 0`")
     return value
 
 
@@ -42,24 +44,27 @@ def items_of(tracker: Tracker, value: object) -> list[Any]:
     if isinstance(value, Handle):
         return [tracker.handle([op], value.definition) for op in tracker.held(value)]
     if not isinstance(value, list):
-        raise Error(f"expected a handle or a list, not {describe(value)}")
+        raise DefiniteError(f"expected a handle or a list, not {describe(value)}")
     return value
 
 
-def _weight(value: object) -> int:
-    """How many values a list holds at any depth. Counting stops at the limit."""
-    count, pending = 0, [value]
-    while pending and count <= MAX_LIST_LENGTH:
-        if isinstance(item := pending.pop(), list):
-            count += len(item)
-            pending += item
-    return count
-
-
 def bounded(items: list[Any]) -> list[Any]:
-    if _weight(items) > MAX_LIST_LENGTH:
-        raise Error(f"this list would pass the limit of {MAX_LIST_LENGTH:,} items")
-    return items
+    """The list, if it is within the limits. Its items count at any depth."""
+    count, level = 0, [items]
+    for _ in range(MAX_NESTING):
+        count += sum(map(len, level))
+        check_length(count)
+        level = [item for inner in level for item in inner if isinstance(item, list)]
+        if not level:
+            return items
+    raise LimitError(f"this list nests more than {MAX_NESTING} levels deep")
+
+
+def _contents(tracker: Tracker, value: object) -> object:
+    """What `==` compares: a handle's ops, and for `true` something other than 1."""
+    if isinstance(value, list):
+        return [_contents(tracker, item) for item in value]
+    return tracker.alive(value) if isinstance(value, Handle) else (isinstance(value, bool), value)
 
 
 def operate(tracker: Tracker, symbol: str, values: Sequence[Any]) -> Any:
@@ -67,15 +72,17 @@ def operate(tracker: Tracker, symbol: str, values: Sequence[Any]) -> Any:
     if symbol == "not":
         return not truth(first)
     if symbol in ("==", "!="):
-        return (first == rest[0]) == (symbol == "==")
+        return (_contents(tracker, first) == _contents(tracker, rest[0])) == (symbol == "==")
     handles = [value for value in values if isinstance(value, Handle)]
     if symbol == "+" and handles and len(handles) + list(values).count([]) == len(values):
         return tracker.handle((op for value in handles for op in tracker.held(value)), handles[0].definition)
     if symbol == "+" and all(isinstance(value, list) for value in values):
         return reduce(lambda a, b: bounded(a + b), values)
+    if symbol == "+" and any(isinstance(value, Handle | list) for value in values):
+        raise DefiniteError(f"`+` cannot join {' and '.join(dict.fromkeys(map(describe, values)))}")
     for value in rest if symbol[0] == "[" else values:
         if type(value) is not int:
-            raise Error(f"`{symbol}` needs integers, not {describe(value)}")
+            raise DefiniteError(f"`{symbol}` needs integers, not {describe(value)}")
     if symbol[0] == "[":
         return _part(tracker, first, rest[0] if symbol == "[]" else slice(rest[0], rest[1] if rest[1:] else None))
     if symbol in ("/", "%") and rest[0] == 0:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import typing
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from attrs import define
@@ -13,8 +14,24 @@ from payload_ir.core.rewriter import Rewriter
 from transform_script.interpreter.handles import Cause, Handle, Tracker
 from transform_script.interpreter.operators import describe
 from transform_script.language import tree as t
+from transform_script.language.calls import bind
+from transform_script.language.sorts import could_take
 from transform_script.language.text_writer import expression_text
-from transform_script.steps.declaration import Parameter, Step
+from transform_script.steps import all_steps
+from transform_script.steps.declaration import Anything, Parameter, Step
+from transform_script.steps.errors import DefiniteError
+from transform_script.steps.navigation import near
+
+_ANYTHING = typing.get_args(Anything)[1]
+
+
+def resolve(call: t.Call, definitions: Iterable[str] = ()) -> tuple[Step, dict[str, t.Expression]]:
+    """The step that is called, and the expression for each of its parameters."""
+    step = all_steps().get(call.name)
+    if step is None:
+        remedy = near(call.name, [*all_steps(), *definitions]) or "`transform-script steps` lists them"
+        raise DefiniteError(f"there is no step `{call.name}`", help=remedy)
+    return step, bind(call, [p.name for p in step.parameters], [p.name for p in step.parameters if p.is_required])
 
 
 @define
@@ -28,16 +45,34 @@ class StepCaller:
         return self.tracker.rewriter
 
     def call(self, step: Step, call: t.Call, given: Mapping[str, tuple[t.Expression, Any]]) -> Any:
+        self.tracker.cause = Cause(step.name, call.location)
+        return self._call(step, call, given)
+
+    def call_from_python(self, name: str, /, *positional: Any, **named: Any) -> Any:
+        """For a step that calls another. Whatever that one erases is put down to the first."""
+        blank = t.Variable("")
+        call = t.Call(name, (blank,) * len(positional), tuple((key, blank) for key in named))
+        step, bound = resolve(call)
+        values = zip(bound, [*positional, *named.values()], strict=True)
+        given = {key: (t.Variable(key), self._value(value, call)) for key, value in values if value is not None}
+        return self._python(self._call(step, call, given))
+
+    def _python(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._python(item) for item in value]
+        return self.tracker.alive(value) if isinstance(value, Handle) else value
+
+    def _call(self, step: Step, call: t.Call, given: Mapping[str, tuple[t.Expression, Any]]) -> Any:
         arguments = {name: self.supply[kind]() for name, kind in step.supplied.items()}
         for parameter in step.parameters:
             if parameter.name in given:
                 arguments[parameter.name] = self._argument(step, parameter, *given[parameter.name])
             elif parameter.kind.ops == "scope":
                 arguments[parameter.name] = [self.module]
-        self.tracker.cause = Cause(step.name, call.location)
         try:
             with self.rewriter.transaction():
-                return self._value(step.function(**arguments), call)
+                result = step.function(**arguments)
+                return result if result == [] and _gives_plain_list(step) else self._value(result, call)
         except Error as error:
             if error.location is not UNKNOWN:
                 error.notes.insert(0, Note(error.location, error.message))
@@ -56,19 +91,24 @@ class StepCaller:
     def _argument(self, step: Step, parameter: Parameter, expression: t.Expression, value: Any) -> Any:
         kind, text = parameter.kind, expression_text(expression)
 
-        def mismatch(found: str, remedy: str | None = None) -> Error:
+        def mismatch(found: str, remedy: str | None = None, is_definite: bool = False) -> Error:
             wanted = kind.description.partition(" (")[0]
-            return Error(
+            return (DefiniteError if is_definite else Error)(
                 f"`{parameter.name}` of `{step.name}` must be {wanted}, but {found}", expression.location, help=remedy
             )
 
         handles = value if kind.ops and isinstance(value, list) else [value]
         if not kind.ops or not all(isinstance(handle, Handle) for handle in handles):
-            plain = self._alive(value, expression) if isinstance(value, Handle) else value
-            if isinstance(value, list) and kind.description != "any value":  # sizes may be the ops that compute them
+            plain = value
+            if isinstance(value, Handle):
+                plain = self.tracker.alive(value) if kind == _ANYTHING else self._alive(value, expression)
+            elif isinstance(value, list) and kind != _ANYTHING:  # sizes may be the ops that compute them
                 plain = [self._alive(item, expression) if isinstance(item, Handle) else item for item in value]
             if kind.ops or not kind.holds(plain):
-                raise mismatch(f"`{text}` is {describe(value)}" if text != describe(value) else f"it is {text}")
+                found = f"`{text}` is {describe(value)}" if text != describe(value) else f"it is {text}"
+                # A number that is out of range may come from a param, or from the payload.
+                is_definite = bool(kind.ops) or not (isinstance(value, Handle) or could_take(kind, value))
+                raise mismatch(found, is_definite=is_definite)
             return plain
         ops = list(dict.fromkeys(op for handle in handles for op in self._alive(handle, expression)))
         if wrong := next((op for op in ops if not kind.holds(op)), None):
@@ -91,6 +131,12 @@ class StepCaller:
             message = f"`{expression_text(use)}` is used after its `{held[0].name}` is gone"
             raise Error(message, use.location, notes, f"use it before `{cause.name}`, or `match` what took its place")
         return alive
+
+
+def _gives_plain_list(step: Step) -> bool:
+    """An empty list does not itself say whether it is a handle."""
+    hint = step.hints.get("return")
+    return typing.get_origin(hint) is list and hint != list[Operation]
 
 
 def _headline(step: Step, given: Mapping[str, tuple[t.Expression, Any]]) -> str:

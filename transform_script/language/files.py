@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -35,6 +36,11 @@ def _reader(spelling: str) -> Callable[[Source], t.Block]:
     return read_text
 
 
+def _statements(source: Source, spelling: str) -> t.Block:
+    """A lone CR ends a line too, or else the first comment would swallow the whole schedule."""
+    return _reader(spelling)(Source(source.name, io.StringIO(source.text, newline=None).read()))
+
+
 def write_schedule(schedule: t.Schedule, spelling: str) -> str:
     """As YAML if that is the spelling, and otherwise as text."""
     if spelling == "yaml":
@@ -54,24 +60,40 @@ def load_schedule(path: str | os.PathLike[str]) -> t.Schedule:
 def read_schedule(source: Source, spelling: str = "text") -> t.Schedule:
     if len(source.text) > t.MAX_SCHEDULE_BYTES:
         raise Error(f"this schedule is larger than the limit of {t.MAX_SCHEDULE_BYTES:,} bytes", Location(source))
-    body = _Includes().resolve(_reader(spelling)(source), [Path(source.name)])
+    body = _Includes().resolve(_statements(source, spelling), [Path(source.name)], 1)
     t.check_nesting(body)
+    t.check_names(body)
     return t.Schedule(body, spelling)
+
+
+def moved(block: t.Block, origin: Path, folder: Path) -> t.Block:
+    """The statements of a file in `origin`, for a file in `folder`: they include the same files from there."""
+
+    def move(statement: t.Statement) -> t.Statement:
+        if not isinstance(statement, t.Include):
+            return t.with_blocks(statement, [moved(body, origin, folder) for body in t.blocks_of(statement)])
+        if origin == folder or os.path.isabs(statement.path) or not os.path.isfile(origin / statement.path):
+            return statement
+        return evolve(statement, path=Path(os.path.relpath(origin / statement.path, folder)).as_posix())
+
+    return tuple(map(move, block))
 
 
 class _Includes:
     def __init__(self) -> None:
         self.count = 0
 
-    def resolve(self, block: t.Block, chain: list[Path]) -> t.Block:
+    def resolve(self, block: t.Block, chain: list[Path], depth: int) -> t.Block:
+        if block and depth > t.MAX_NESTING:
+            raise t.too_deep(block[0].location)
         return tuple(
-            self._read(statement, chain)
+            self._read(statement, chain, depth)
             if isinstance(statement, t.Include)
-            else t.with_blocks(statement, [self.resolve(body, chain) for body in t.blocks_of(statement)])
+            else t.with_blocks(statement, [self.resolve(body, chain, depth + 1) for body in t.blocks_of(statement)])
             for statement in block
         )
 
-    def _read(self, include: t.Include, chain: list[Path]) -> t.Include:
+    def _read(self, include: t.Include, chain: list[Path], depth: int) -> t.Include:
         places = [chain[-1].parent / include.path, LIBRARY / include.path.removeprefix("lib/")]
         path = next((place for place in places if os.path.isfile(place)), None)
         if path is None:
@@ -87,8 +109,8 @@ class _Includes:
         if self.count > MAX_INCLUDES:
             raise Error(f"this passes the limit of {MAX_INCLUDES} includes", include.location)
         try:
-            body = _reader(spelling_of(path))(read_source(path, t.MAX_SCHEDULE_BYTES))
-            return evolve(include, body=self.resolve(body, [*chain, path]))
+            body = _statements(read_source(path, t.MAX_SCHEDULE_BYTES), spelling_of(path))
+            return evolve(include, body=self.resolve(body, [*chain, path], depth + 1))
         except Error as error:
             error.notes.append(Note(include.location, "included from here"))
             raise

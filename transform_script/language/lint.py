@@ -49,12 +49,6 @@ def lint(schedule: t.Schedule) -> list[Problem]:
     return sorted(problems, key=lambda problem: (problem.error.location.file, problem.error.location.offset))
 
 
-def _names_bound(statement: t.Statement) -> Sequence[str]:
-    if isinstance(statement, t.Run):
-        return statement.names
-    return [statement.name] if isinstance(statement, t.Param | t.For) else []
-
-
 def _own(block: t.Block, includes: bool = True) -> Iterable[t.Statement]:
     """The statements of one scope."""
     for statement in block:
@@ -112,7 +106,7 @@ class _Linter:
         if self.schedule.spelling == "mlir" or (block is self.schedule.body and self.is_library):
             return  # upstream's syntax names every result
         for statement in _own(block, includes=False):
-            names = _names_bound(statement)
+            names = t.names_bound(statement)
             # Unpacking needs a name for each item, wanted or not.
             if read.isdisjoint(names) and (named := [name for name in names if not name.startswith("_")]):
                 message = f"`{'`, `'.join(named)}` {'are' if named[1:] else 'is'} never used"
@@ -174,7 +168,7 @@ class _Linter:
         self.scope.update(dict.fromkeys(names, sort.item if names[1:] else sort))
 
     def loop(self, body: t.Block, names: Mapping[str, Sort]) -> None:
-        rebound = [name for statement in _own(body) for name in _names_bound(statement) if name in self.scope]
+        rebound = [name for statement in _own(body) for name in t.names_bound(statement) if name in self.scope]
         self.scope.update(dict.fromkeys(rebound, ANY) | dict(names))
         self.branches([body])
 
@@ -232,7 +226,7 @@ class _Linter:
         sorts = [self.expect(operand, f"`{symbol}`", *wanted) for operand in operands]
         if symbol == "+":
             nouns = list(dict.fromkeys(sort.noun for sort in sorts if sort != ANY))
-            if nouns[1:]:
+            if nouns[1:] and not all(sort.noun == HANDLE.noun or sort in (ANY, list_of([])) for sort in sorts):
                 self.report(f"`+` cannot join {nouns[0]} and {nouns[1]}", operands[0].location)
             return Sort(nouns[0]) if len(nouns) == 1 else ANY
         if symbol == "-" and len(sorts) == 1 and isinstance(sorts[0].constant, int):

@@ -78,6 +78,11 @@ def misfit(kind: Kind, sort: Sort) -> str | None:
     return None
 
 
+def could_take(kind: Kind, value: int | float | str | list[Any]) -> bool:
+    """Whether some other value of this one's type might be of the kind."""
+    return misfit(kind, LIST if isinstance(value, list) else _BY_TYPE.get(type(value), ANY)) is None
+
+
 def _nouns_taken(kind: Kind) -> set[str]:
     nouns = {noun for noun, samples in _SAMPLES.items() if any(takes(kind, sample) for sample in samples)}
     return nouns | ({STRING.noun} if kind.is_text or takes(kind, "a") else set())

@@ -69,10 +69,9 @@ def _parse(text: str, rule: str, start: Location) -> Any:
         remedy = f"expected {' or '.join(wanted[:12])}" + (", among others" if len(wanted) > 12 else "")
         raise Error(found, at(None if token.type == "$END" else token.start_pos), help=remedy) from None
     except lark.UnexpectedCharacters as failure:
-        remedy = (
-            'a string stands between plain quotes, on one line: "linalg.matmul"' if failure.char in "\"'.“”" else None
-        )
-        raise Error(f"unexpected character {failure.char!r}", at(failure.pos_in_stream), help=remedy) from None
+        quoting = 'a string stands between plain quotes, on one line: "linalg.matmul"'
+        message, is_quoting = f"unexpected character {failure.char!r}", failure.char in "\"'.“”"
+        raise Error(message, at(failure.pos_in_stream), help=quoting if is_quoting else None) from None
 
 
 class _Builder:
@@ -154,8 +153,9 @@ class _Builder:
 
     def string(self, text: str) -> t.Literal:
         try:
-            return t.Literal(text[1:-1] if text[0] == "'" else json.loads(text, strict=False))
-        except json.JSONDecodeError:
+            value = text[1:-1] if text[0] == "'" else json.loads(text, strict=False)
+            return t.Literal(value.encode().decode())  # half of a surrogate pair could never be printed
+        except (json.JSONDecodeError, UnicodeEncodeError):
             raise ValueError("this string has an unknown escape") from None
 
     def variable(self, name: str) -> t.Expression:

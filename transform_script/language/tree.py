@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,24 @@ from payload_ir.core.text import Printable
 
 MAX_NESTING = 100
 MAX_SCHEDULE_BYTES = 2 << 20
+_WORDS = {
+    "for",
+    "repeat",
+    "def",
+    "param",
+    "include",
+    "require",
+    "return",
+    "first_of",
+    "choose",
+    "optional",
+    "any_order",
+}
+_OPERATORS = {"in", "or", "and", "not", "if", "else"}
+
+
+def is_reserved(name: str) -> bool:
+    return name in _WORDS or name in _OPERATORS or name.lower() in ("true", "false")
 
 
 @frozen
@@ -91,7 +110,11 @@ class Param(Statement):
 
 @frozen
 class Require(Statement):
+    """One that stands for a check of upstream's has a `reason` to show, and may be a definite failure."""
+
     condition: Expression
+    reason: str = field(default="", eq=False, kw_only=True)
+    is_definite: bool = field(default=False, eq=False, kw_only=True)
 
 
 @frozen
@@ -194,12 +217,38 @@ def parts_of(node: Node) -> Sequence[Expression]:
     return []
 
 
+def names_bound(statement: Statement) -> Sequence[str]:
+    if isinstance(statement, Run):
+        return statement.names
+    return [statement.name] if isinstance(statement, Param | For) else []
+
+
+def check_names(block: Block) -> None:
+    for statement in walk(block):
+        if isinstance(statement, Def):
+            distinct = [name for name, _ in statement.parameters]
+            names = [statement.name, *distinct]
+        else:
+            names = list(names_bound(statement))
+            distinct = [name for name in names if not name.startswith("_")]
+        for name in names:
+            if is_reserved(name):
+                raise Error(f"`{name}` is a word of the language, not a name", statement.location, help="pick another")
+        for name, count in Counter(distinct).items():
+            if count > 1:
+                raise Error(f"the name `{name}` is given twice", statement.location, help="pick another for one")
+
+
+def too_deep(location: Location) -> Error:
+    return Error(f"the schedule nests more than {MAX_NESTING} levels deep", location)
+
+
 def check_nesting(block: Block) -> None:
     """Everything after the front ends may then recurse."""
     pending: list[tuple[Node, int]] = [(statement, 1) for statement in block]
     while pending:
         node, depth = pending.pop()
         if depth > MAX_NESTING:
-            raise Error(f"the schedule nests more than {MAX_NESTING} levels deep", node.location)
+            raise too_deep(node.location)
         inner = [statement for body in blocks_of(node) for statement in body] if isinstance(node, Statement) else []
         pending += [(part, depth + 1) for part in (*inner, *parts_of(node))]

@@ -23,7 +23,6 @@ FORMS = {
     **dict.fromkeys(("include", "require", "return", "first_of", "choose", "optional", "any_order"), ((), ())),
 }
 """The statements that are no call of a step, and the other keys that each needs and allows."""
-RESERVED = {*FORMS.keys() - {"let"}, "in", "or", "and", "not", "if", "else", "true", "false"}
 
 
 def read_yaml(source: Source) -> t.Block:
@@ -159,7 +158,7 @@ class _Reader(Document):
 
     def _name(self, node: Node) -> str:
         name = self.text(node, "a name")
-        if not name.isidentifier() or name in RESERVED:
+        if not name.isidentifier() or t.is_reserved(name):
             remedy = (
                 QUOTING if name.endswith((")", "]")) else "use letters, digits and `_`, and no word of the language"
             )

@@ -7,8 +7,8 @@
         More, then a before and after, indented.
         \"\"\"
 
-Parameters annotated `Rewriter`, `Target` or `Log` are supplied. The others are the schedule's arguments: each is
-annotated with a kind below, or `KIND | None`. A step returns nothing, an op, a list of ops (one handle), a tuple of
+Parameters annotated `Rewriter`, `Steps`, `Target` or `Log` are supplied. The others are the schedule's arguments: each
+is annotated with a kind below, or `KIND | None`. A step returns nothing, an op, a list of ops (one handle), a tuple of
 those (several handles) or a plain value. It refuses by raising an `Error`, and all its edits are then undone.
 """
 
@@ -33,6 +33,12 @@ class Log(NamedTuple):
     """Where a step's messages for the user go."""
 
     write: Callable[[str], None]
+
+
+class Steps(NamedTuple):
+    """`run(name, ...)` calls another step, with ops and lists of ops where a schedule has handles."""
+
+    run: Callable[..., Any]
 
 
 class Kind(NamedTuple):
@@ -80,8 +86,15 @@ Names = Annotated[
 ]
 Anything = Annotated[Any, Kind("any value", lambda value: True)]
 
-_PLAIN_KINDS = {int: Integer, bool: Flag, str: Name, list[int]: Integers, Operation: Op, list[Operation]: Ops}
-SUPPLIED = (Rewriter, Target, Log)
+_PLAIN_KINDS: dict[Any, Any] = {
+    int: Integer,
+    bool: Flag,
+    str: Name,
+    list[int]: Integers,
+    Operation: Op,
+    list[Operation]: Ops,
+}
+SUPPLIED = (Rewriter, Steps, Target, Log)
 REQUIRED: Any = inspect.Parameter.empty
 
 
@@ -114,9 +127,16 @@ class Step:
     def parameters(self) -> list[Parameter]:
         """The schedule's arguments, in order."""
         declared = inspect.signature(self.function).parameters.values()
-        return [
-            Parameter(p.name, _kind(self.hints[p.name]), p.default) for p in declared if p.name not in self.supplied
-        ]
+        return [Parameter(p.name, self._kind_of(p.name), p.default) for p in declared if p.name not in self.supplied]
+
+    def _kind_of(self, parameter: str) -> Kind:
+        hint = self.hints.get(parameter)
+        if typing.get_origin(hint) is not Annotated and type(None) in typing.get_args(hint):
+            hint = next(option for option in typing.get_args(hint) if option is not type(None))
+        for kind in getattr(_PLAIN_KINDS.get(hint, hint), "__metadata__", ()):
+            if isinstance(kind, Kind):
+                return kind
+        raise TypeError(f"`{parameter}` of the step `{self.name}` needs an annotation from `transform_script.plugin`")
 
     @cached_property
     def supplied(self) -> dict[str, type]:
@@ -125,19 +145,11 @@ class Step:
     @property
     def is_pure(self) -> bool:
         """Whether it only looks at the payload."""
-        return Rewriter not in self.supplied.values()
+        return {Rewriter, Steps}.isdisjoint(self.supplied.values())
 
     @property
     def doc(self) -> str:
         return inspect.getdoc(self.function) or ""
-
-
-def _kind(hint: Any) -> Kind:
-    if typing.get_origin(hint) is not Annotated and type(None) in typing.get_args(hint):
-        hint = typing.get_args(hint)[0]
-    kind = typing.get_args(hint if typing.get_origin(hint) is Annotated else _PLAIN_KINDS[hint])[1]
-    assert isinstance(kind, Kind), f"{hint} is not a kind of argument"
-    return kind
 
 
 _STEPS: dict[str, Step] = {}

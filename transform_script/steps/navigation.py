@@ -27,6 +27,8 @@ def near(word: str, known: Iterable[str]) -> str | None:
 
 def _as_attribute(value: object) -> Attribute:
     if isinstance(value, int):
+        if not -(1 << 63) <= value < 1 << 63:
+            raise Error("this number does not fit in 64 bits")
         return IntegerAttr(int(value), I1) if isinstance(value, bool) else IntegerAttr(value)
     if value is not None and not isinstance(value, str):
         raise Error("an attribute's value must be an integer, a string, true or false")
@@ -92,6 +94,9 @@ def producer(target: Ops, operand: Count = 0, direct: Flag = False) -> list[Oper
 @step(example="bias = consumers(matmul)")
 def consumers(target: Ops, result: Count | None = None) -> list[Operation]:
     """The ops that use any result, or that one, in program order."""
+    for op in target:
+        if result is not None and result >= len(op.results):
+            raise Refusal(f"`{op.name}` has only {len(op.results)} results", op.location, help="they count from 0")
     results = [value for op in target for value in op.results if result in (None, value.position)]
     users = {user for value in results for user in value.users}
     return sorted(users, key=lambda user: [op.order for op in reversed([user, *user.ancestors()])])
@@ -136,10 +141,16 @@ def print_ops(log: Log, target: Scope, title: Name | None = None) -> None:
     log.write("\n".join([*([f"// {title}"] if title else []), *map(str, target)]))
 
 
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    return value.name if isinstance(value, Operation) else str(value).lower() if type(value) is bool else str(value)
+
+
 @step(example='remark(matmul, "tiled")')
 def remark(log: Log, target: Scope, message: Name = "", value: Anything = None) -> None:
     """Show a message, and perhaps a value, at the place of each op in the payload, on standard error."""
     items = value if isinstance(value, list) else [] if value is None else [value]
-    text = " ".join(filter(None, [message, ", ".join(map(str, items))]))
+    text = " ".join(filter(None, [message, ", ".join(map(_shown, items))]))
     for op in target:
         log.write(f"{op.location}: remark: {text}")

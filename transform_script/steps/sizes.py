@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from payload_ir.core.attributes import Attribute
 from payload_ir.core.dominance import dominates
-from payload_ir.core.errors import Error, Refusal, Source
+from payload_ir.core.errors import Error, Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import INDEX
-from payload_ir.syntax.parser import Parser
 from payload_ir.views.indices import Index
 from transform_script.steps.declaration import Kind
+from transform_script.steps.fragments import parse_attribute
 
 
 def _is_size(item: object) -> bool:
@@ -46,7 +46,4 @@ def sizes_for(op: Operation, targets: Sequence[Operation], sizes: Sequence[Any])
 
 def mapping_of(text: str | None) -> Attribute | None:
     """An `scf.forall`'s mapping to devices, which we only carry along."""
-    try:
-        return None if text is None else Parser(Source("", text)).attribute()
-    except Error as error:
-        raise Error(f"`mapping` is not an MLIR attribute: {error.message}") from None
+    return None if text is None else parse_attribute(text)

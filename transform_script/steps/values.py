@@ -10,6 +10,7 @@ from payload_ir.core.target import Target
 from payload_ir.core.types import FLOAT_WIDTHS, INDEX, FloatType, IntegerType, Type
 from payload_ir.views.structured import Structured, is_structured
 from transform_script.steps.declaration import Anything, Count, Integer, Name, Op, Positive, step
+from transform_script.steps.errors import LimitError
 
 MAX_LIST_LENGTH = 100_000
 ELEMENT_TYPES: dict[str, Type] = {
@@ -71,7 +72,7 @@ def larger(a: Integer, b: Integer) -> int:
 
 @step(name="len", example='count = len(match("linalg.generic"))')
 def length(items: Anything) -> int:
-    """How many ops a handle holds, or how many items a list has."""
+    """How many items a list has, or how many of a handle's ops are still in the payload."""
     if not isinstance(items, list):
         raise Error("`len` needs a handle or a list")
     return len(items)
@@ -95,4 +96,4 @@ def permutations(items: Anything) -> list[list[object]]:
 
 def check_length(count: int) -> None:
     if count > MAX_LIST_LENGTH:
-        raise Error(f"this list would pass the limit of {MAX_LIST_LENGTH:,} items")
+        raise LimitError(f"this list would pass the limit of {MAX_LIST_LENGTH:,} items")

@@ -112,8 +112,9 @@ _op("apply_patterns", "`to` $target $patterns attr-dict `:` type($target)", flag
     traits={Trait.SINGLE_BLOCK, Trait.NO_TERMINATOR}, finish=_give_block)
 for _name in ("canonicalization", "linalg.tiling_canonicalization"):
     _op(f"apply_patterns.{_name}", "attr-dict", "")
-_op("apply_registered_pass", f"$pass_name (`with` `options` `=` $options^)? `to` $target {_CALL}", results="result",
-    properties={"pass_name": d.STRING, "options": _DICTIONARY.defaulting(DictionaryAttr(()))})
+_op("apply_registered_pass", f"$pass_name custom<Options>($options, $dynamic_options) `to` $target {_CALL}",
+    "target dynamic_options*", "result", {"pass_name": d.STRING, "options": _DICTIONARY.defaulting(DictionaryAttr(()))},
+    custom={"Options": forms.PASS_OPTIONS})
 
 _op("structured.match", "(`ops` `{` $ops^ `}`)? (`interface` `{` $interface^ `}`)? (`attributes` $op_attrs^)? "
     "(`filter_result_type` `=` $filter_result_type^)? (`filter_operand_types` `=` $filter_operand_types^)? "

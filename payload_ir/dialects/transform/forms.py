@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from payload_ir.core.attributes import DYNAMIC, DenseArrayAttr, IntegerAttr
+from payload_ir.core.attributes import (
+    DYNAMIC,
+    ArrayAttr,
+    Attribute,
+    DenseArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    StringAttr,
+)
+from payload_ir.core.errors import Source
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1
 from payload_ir.dialects.declare import INDICES
@@ -10,6 +19,8 @@ from payload_ir.syntax.format import Directive
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.views.indices import merge_mixed
+
+_PARAM = "#transform.param_operand<index = {} : i64>"  # among a pass's options, stands for an operand
 
 
 def _read_sizes(parser: Parser, state: State, dynamic: str, static: str, scalable: str) -> None:
@@ -81,6 +92,45 @@ def _write_chunk(printer: Printer, op: Operation, dynamic: str, static: str) -> 
 
 
 CHUNK = Directive(_read_chunk, _write_chunk)
+
+
+def _read_options(parser: Parser, state: State, options: str, dynamic: str) -> None:
+    params: list[Ref] = []
+
+    def value() -> Attribute:
+        if parser.at("["):
+            return ArrayAttr(tuple(parser.listed("[", value, "]")))
+        if not parser.at("%"):
+            return parser.attribute()
+        params.append(parser.ref())
+        return Parser(Source("", _PARAM.format(len(params) - 1))).attribute()
+
+    def entry() -> tuple[str, Attribute]:
+        key = parser.string() if parser.at('"') else parser.word()
+        parser.expect("=")
+        return key, value()
+
+    if parser.peek_word() == "with":
+        parser.word()
+        parser.expect("options", "=")
+        state.attributes[options] = DictionaryAttr(tuple(sorted(parser.listed("{", entry, "}"), key=lambda e: e[0])))
+    state.operands[dynamic] = list(params)
+
+
+def _write_options(printer: Printer, op: Operation, options: str, dynamic: str) -> None:
+    params = {_PARAM.format(number): printer.name(param) for number, param in enumerate(op.group(dynamic))}
+
+    def text(item: Attribute) -> str:
+        if isinstance(item, ArrayAttr):
+            return f"[{', '.join(map(text, item.items))}]"
+        return params.get(str(item), str(item))
+
+    if (given := op.find(options, DictionaryAttr)) and given.entries:
+        entries = ", ".join(f"{StringAttr(key)} = {text(item)}" for key, item in given.entries)
+        printer.write(f" with options = {{{entries}}}")
+
+
+PASS_OPTIONS = Directive(_read_options, _write_options)
 
 
 def _read_bindings(parser: Parser, state: State, root: str, extra: str) -> None:

@@ -79,6 +79,8 @@ def test_one_problem(text, message):
         'unroll(match(["scf.for", "linalg.fill"]), 2)',
         "a, b = m; cse(b)",
         'tile(m, [match("tensor.dim"), 2])',
+        'tile(m, match("tensor.dim"))',
+        "cse([] + m)",
         "_ignored = m",
         "choose { x = m } or { x = tile(m, [4]) }\nunroll(x, 2)",
         "x = m\noptional { x = tile(m, [4]) }\nunroll(x, 2)",

@@ -41,13 +41,18 @@ def _plain_step(name: str, step: str, consumes: str = "", **named: Plain) -> Non
 
 _plain_step("apply_cse", "cse")
 _plain_step("apply_dce", "dce")
-_plain_step("apply_licm", "licm")
 _plain_step("structured.generalize", "generalize", "target")
 _plain_step("structured.hoist_redundant_vector_transfers", "hoist_subsets", "target", distinct_arguments=True)
 _plain_step("structured.eliminate_empty_tensors", "eliminate_empty_tensors")
 _plain_step("bufferization.eliminate_empty_tensors", "eliminate_empty_tensors")
 _plain_step("loop.hoist_loop_invariant_subsets", "hoist_subsets")
 _plain_step("loop.promote_if_one_iteration", "promote_if_one_iteration", "target")
+
+
+@translates("apply_licm", becomes="`licm`")
+def _licm(out: Translator, op: Operation) -> None:
+    """It also hoists out of the loops nested in the target, which need not be a loop."""
+    out.run("licm", op.operands[0])
 
 
 @translates("apply_patterns", becomes="`canonicalize`")
@@ -156,7 +161,9 @@ def _scalar(out: Translator, size: Value | int) -> Plain:
 
 @translates("structured.fuse_into_containing_op", becomes="`fuse_producer(innermost=true)`", consumes="target")
 def _fuse_into(out: Translator, op: Operation) -> None:
-    """It goes through any number of loops. An initial value is refused where the loop revisits its tile."""
+    """It goes through any number of loops. Fusing through a loop's initial value is refused unless the tiles
+    provably cover it once each.
+    """
     out.run("fuse_producer", op.operands[0], into=op.operands[1], innermost=True)
     for result, operand in zip(op.results, op.operands, strict=True):
         out.follow(result, operand)
@@ -269,7 +276,8 @@ def _peel(out: Translator, op: Operation) -> None:
     call = out.call("peel", op.operands[0], front=flag(op, "peel_front") or None)
     if flag(op, "fail_if_already_divisible"):
         out.add(t.Run(call, (out.name(op.results[1], "remainder"),)))
-        out.add(t.Require(out.operator("==", out.call("len", op.results[1]), out.call("len", op.operands[0]))))
+        is_met = out.operator("==", out.call("len", op.results[1]), out.call("len", op.operands[0]))
+        out.add(t.Require(is_met, reason="there is nothing to peel: the loop's step divides its range"))
     else:
         out.bind(op.results[1:], call, ["remainder"])
     out.follow(op.results[0], op.operands[0])

@@ -19,7 +19,15 @@ from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import I1, DialectType
 from transform_script.language import tree as t
-from transform_script.language.upstream.translator import Plain, Translator, flag, number, string, translates
+from transform_script.language.upstream.translator import (
+    Plain,
+    Translator,
+    flag,
+    number,
+    string,
+    translates,
+    unsupported,
+)
 
 _SUPPRESS = 2
 _KINDS = ("structured", "tileable", "loop")
@@ -44,6 +52,7 @@ def _body(out: Translator, op: Operation, block: Block, given: Sequence[Plain], 
 
 @translates("sequence", becomes="its statements; with `failures(suppress)`, each in a `first_of`")
 def _sequence(out: Translator, op: Operation) -> None:
+    """An op whose failure is suppressed is undone, with all that it had done by then, and its results are empty."""
     _body(out, op, op.body, op.operands or [out.call("module")], number(op, "failure_propagation_mode") == _SUPPRESS)
 
 
@@ -105,13 +114,15 @@ def _foreach(out: Translator, op: Operation) -> None:
         if flag(op, "with_zip_shortest"):
             count = out.call("min", count, other)
         else:
-            out.add(t.Require(out.operator("==", count, other)))
+            reason = "the handles of this `transform.foreach` differ in length"
+            out.add(t.Require(out.operator("==", count, other), reason=reason))
     items = out.expression(op.operands[0]) if is_simple else out.call("range", 0, count)
     out.add(t.For(counter, items, out.nested(body)))
 
 
 @translates("structured.match", becomes="`select(walk(...))`")
 def _match(out: Translator, op: Operation) -> None:
+    """The target may hold several ops."""
     listed, attributes = op.find("ops", ArrayAttr), op.find("op_attrs", DictionaryAttr)
     names = [item.value for item in listed.items if isinstance(item, StringAttr)] if listed else None
     entries = attributes.entries if attributes else ()
@@ -129,10 +140,14 @@ def _match(out: Translator, op: Operation) -> None:
 
 
 def _check_type(out: Translator, result: Value, plain: Plain, hint: str) -> None:
-    out.bind([result], plain, [hint])
-    if result.uses and isinstance(result.type, DialectType) and result.type.name == "transform.op":
-        of_that_name = out.call("select", result, (result.type.body or "").strip('" '))
-        out.add(t.Require(out.operator("==", out.call("len", of_that_name), out.call("len", result))))
+    """Bind a result. As upstream does, test its type even if nothing uses it."""
+    if not (isinstance(result.type, DialectType) and result.type.name == "transform.op"):
+        out.bind([result], plain, [hint])
+        return
+    name = (result.type.body or "").strip('" ')
+    out.add(t.Run(out.expression(plain), (out.name(result, hint),)))
+    is_met = out.operator("==", out.call("len", out.call("select", result, name)), out.call("len", result))
+    out.add(t.Require(is_met, reason=f"this handle's type says `{name}`, but it holds another op", is_definite=True))
 
 
 @translates("cast", becomes="another name, with a `require` for a type such as `!transform.op<...>`")
@@ -160,7 +175,9 @@ def _split_handle(out: Translator, op: Operation) -> None:
 
 @translates("merge_handles", becomes="`+`")
 def _merge_handles(out: Translator, op: Operation) -> None:
-    """A handle never holds an op twice, as if `deduplicate` were always given."""
+    """A handle never holds an op twice, as if `deduplicate` were always given. That flag is refused for params."""
+    if flag(op, "deduplicate") and is_param(op.result):
+        raise unsupported("`deduplicate` on params", op.location)
     out.bind(op.results, out.operator("+", *op.operands) if len(op.operands) > 1 else [*op.operands, []][0], ["merged"])
 
 
@@ -170,19 +187,19 @@ def _parent(out: Translator, op: Operation) -> None:
     flags = {"isolated": flag(op, "isolated_from_above"), "allow_empty": flag(op, "allow_empty_results")}
     named: dict[str, Plain | None] = {name: value or None for name, value in flags.items()}
     found = out.call("parent", op.operands[0], name=string(op, "op_name"), level=number(op, "nth_parent"), **named)
-    out.bind(op.results, found, ["parent"])
+    _check_type(out, op.result, found, "parent")
 
 
 @translates("get_producer_of_operand", becomes="`producer(direct=true)`")
 def _producer(out: Translator, op: Operation) -> None:
     found = out.call("producer", op.operands[0], operand=number(op, "operand_number"), direct=True)
-    out.bind(op.results, found, ["producer"])
+    _check_type(out, op.result, found, "producer")
 
 
 @translates("get_consumers_of_result", becomes="`consumers`")
 def _consumers(out: Translator, op: Operation) -> None:
-    """They come in program order."""
-    out.bind(op.results, out.call("consumers", op.operands[0], result=number(op, "result_number")), ["consumers"])
+    """They come in program order. The target may hold several ops."""
+    _check_type(out, op.result, out.call("consumers", op.operands[0], result=number(op, "result_number")), "consumers")
 
 
 @translates("param.constant", becomes="a list of one value")

@@ -13,7 +13,6 @@ from payload_ir.core.errors import UNKNOWN, Error, Location
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.views.indices import merge_mixed
 from transform_script.language import tree as t
-from transform_script.language.yaml_reader import RESERVED
 from transform_script.steps.values import ELEMENT_TYPES
 
 MAX_DEPTH = 24
@@ -79,7 +78,7 @@ class Translator:
         self.location = UNKNOWN
         self.depth = 0
         self._names: dict[Value, str] = {}
-        self._taken = dict.fromkeys((*RESERVED, *ELEMENT_TYPES), 1)
+        self._taken = dict.fromkeys(ELEMENT_TYPES, 1)
 
     def script(self, entry: Operation) -> t.Block:
         if entry.name == "transform.named_sequence":
@@ -96,8 +95,8 @@ class Translator:
 
     def fresh(self, hint: str) -> str:
         name = stem = re.sub(r"\W|^(?=\d)", "_", hint, flags=re.ASCII) or "handle"
-        while name in self._taken:
-            self._taken[stem] += 1
+        while name in self._taken or t.is_reserved(name):
+            self._taken[stem] = self._taken.get(stem, 1) + 1
             name = f"{stem}_{self._taken[stem]}"
         self._taken[name] = 1
         return name
@@ -184,5 +183,7 @@ class Translator:
         self.add_all(statements, self.uses(op, [value for group in entry.consumes for value in op.group(group)]))
 
     def add_all(self, statements: t.Block, uses: t.Uses) -> None:
+        if not statements and uses.read:  # an op that comes to nothing still reads, and may consume, its handles
+            statements = (t.Run(self.call("len", t.Variable(uses.read[0])), location=self.location),)
         if statements:
             self.statements += [evolve(statements[0], uses=(uses, *statements[0].uses)), *statements[1:]]
