@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from attrs import evolve
+from typing import Any
 
-from payload_ir.core.definition import DEFINITIONS, UNKNOWN_OP, Effect, EffectKind, Trait, never, no_effects
+from payload_ir.core.definition import DEFINITIONS, UNKNOWN_OP, Effect, EffectKind, OpDefinition, Trait, always
 from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 
-_PURE = evolve(UNKNOWN_OP, effects=no_effects, may_trap=never, traits=frozenset([Trait.RECURSIVE_EFFECTS]))
+_TRAITS: frozenset[Any] = frozenset([Trait.RECURSIVE_EFFECTS])  # mypy cannot solve the field's converter for `Trait`
+_PURE = OpDefinition(name=UNKNOWN_OP.name, traits=_TRAITS)
 _RECORDS = {
     "none": _PURE,
-    "read": evolve(UNKNOWN_OP, effects=lambda op: [Effect(EffectKind.READ)], traits=_PURE.traits),
+    "read": OpDefinition(
+        name=_PURE.name, traits=_TRAITS, effects=lambda op: [Effect(EffectKind.READ)], may_trap=always
+    ),
 }
 
 

@@ -7,7 +7,7 @@ import itertools
 from payload_ir.analysis.bounds import choices_of, is_nonnegative
 from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.linear import Linear
+from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
 from payload_ir.rewrites.canonicalize.rules import rule
@@ -25,8 +25,20 @@ def _spelled_out(form: Linear, name: str) -> list[Linear]:
     return choices_of(inner) if inner else [form]
 
 
+def _has_too_many_divisions(op: Operation) -> bool:
+    """Judged from the maps that feed it, since nested divisions are slow to compose only to be thrown away."""
+    feeding, leaves = [op], 0
+    for each in itertools.islice(feeding, _MAX_LEAVES):
+        atoms = (atom for form in each.attribute("map", AffineMapAttr).value.forms for atom in form.terms)
+        leaves += sum(1 for atom in atoms if isinstance(atom, Nonlinear) for _ in Linear.atom(atom).leaves())
+        feeding += filter(None, (operand.defined_by("affine.apply") for operand in each.operands))
+    return leaves > 2 * _MAX_LEAVES
+
+
 @rule("affine.apply", "affine.min", "affine.max")
 def compose_and_simplify(rewriter: Rewriter, op: Operation) -> Replacement:
+    if _has_too_many_divisions(op):
+        return None
     forms = list(dict.fromkeys(form for choice in choices_of(op) for form in _spelled_out(choice, op.name)))
     if len(list(itertools.islice((leaf for form in forms for leaf in form.leaves()), _MAX_LEAVES))) == _MAX_LEAVES:
         return None

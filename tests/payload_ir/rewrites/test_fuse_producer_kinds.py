@@ -41,5 +41,5 @@ def test_only_a_tile_is_computed_in_the_inner_loop(name):
     )
     tiles = ops(module, name)
     assert tiles and all(
-        ops(module, "scf.for")[1].contains(tile) and tile.results[0].type.count != 24 for tile in tiles
+        ops(module, "scf.for")[1].contains(tile) and tile.results[0].type.shape != (4, 6) for tile in tiles
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.cleaning import canonical, computed, outline
+from tests.support.cleaning import canonical, checked, computed, main, outline
 
 
 @pytest.mark.parametrize(
@@ -39,3 +39,11 @@ def test_the_size_of_a_tile_that_divides_is_constant(step, expected):
 )
 def test_a_size_is_asked_where_it_comes_from(source, expected):
     assert computed(canonical(f"%u = {source}\n%r = tensor.dim %u, %c0 : T?\nreturn %r : index", "%t: T?")) == expected
+
+
+def test_a_long_chain_of_divisions_gives_maps_of_bounded_size():
+    links = (f"%v{n + 1} = affine.apply affine_map<(d)[s] -> (d floordiv 2 + s)>(%v{n})[%b]" for n in range(150))
+    module = checked(
+        main("\n".join(["%v0 = arith.maxsi %a, %n : index", *links, "return %v150 : index"])), "canonicalize()"
+    )
+    assert 1 < max(line.count("floordiv") for line in str(module).splitlines()) < 32
