@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from payload_ir.core.text import to_text
 from transform_script.language import tree as t
 
-_LEVELS = [("if",), ("or",), ("and",), ("not",), ("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/", "%"), ("negate",), ("[]", "[:]")]  # fmt: skip
+_LEVELS = [level.split() for level in ("if", "or", "and", "not", "< <= > >= == !=", "+ -", "* / %", "negate", "[] [:]")]
 _BINDING = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
 
 

@@ -75,16 +75,16 @@ _BODY: dict[str, Any] = {"finish": _end_with_yield, "traits": {Trait.SINGLE_BLOC
 _op("named_sequence", (read_function, write_function), "", "", FUNCTION_PROPERTIES, regions=["body"],
     traits={Trait.ISOLATED, Trait.SYMBOL, Trait.SINGLE_BLOCK}, verify=_verify_sequence)
 _op("yield", "$operands attr-dict (`:` type($operands)^)?", "operands*", traits={Trait.TERMINATOR})
-_op("include", f"$target `failures` `(` $failure_propagation_mode `)` `(` $operands `)` {_CALL}", "operands*", "results*",
-    {"target": d.SYMBOL, "failure_propagation_mode": _FAILURES})
+_op("include", f"$target `failures` `(` $failure_propagation_mode `)` `(` $operands `)` {_CALL}",
+    "operands*", "results*", {"target": d.SYMBOL, "failure_propagation_mode": _FAILURES})
 _op("sequence", "custom<Bindings>($root, $extra_bindings) (`->` type($results)^)? `failures` `(` "
     "$failure_propagation_mode `)` attr-dict-with-keyword $body", "root? extra_bindings*", "results*",
     {"failure_propagation_mode": _FAILURES}, regions=["body"], custom={"Bindings": forms.BINDINGS}, **_BODY)
 _op("foreach", "$targets (`with_zip_shortest` $with_zip_shortest^)? `:` type($targets) (`->` type($results)^)? $body "
     "attr-dict", "targets*", "results*", flags="with_zip_shortest", regions=["body"], **_BODY)
 _op("alternatives", "($scope^ `:` type($scope))? (`->` type($results)^)? attr-dict-with-keyword "
-    "custom<Regions>($alternatives)", "scope?", "results*", regions=["alternatives*"], custom={"Regions": forms.REGIONS},
-    **_BODY)
+    "custom<Regions>($alternatives)", "scope?", "results*", regions=["alternatives*"],
+    custom={"Regions": forms.REGIONS}, **_BODY)
 _op("split_handle", results="results*", properties={"overflow_result?": d.INTEGER},
     booleans="pass_through_empty_handle fail_on_payload_too_small")
 _op("merge_handles", "(`deduplicate` $deduplicate^)? $handles attr-dict `:` type($result)", "handles*", "result",
@@ -134,7 +134,8 @@ _op("structured.tile_using_forall", "$target custom<Lists>($static_num_threads, 
                                    tile_sizes=("tile_sizes", "static_tile_sizes", "packed_tile_sizes"))})
 _op("structured.tile_reduction_using_for", f"{_REDUCTION} `tile_sizes` `=` $tile_sizes {_CALL}",
     results="fill_op* split_op combining_op for_op",
-    properties={"reduction_dims": d.INTEGER_LIST.defaulting(ArrayAttr(())), "tile_sizes": d.INTEGER_LIST.defaulting(ArrayAttr(()))})
+    properties={"reduction_dims": d.INTEGER_LIST.defaulting(ArrayAttr(())),
+                "tile_sizes": d.INTEGER_LIST.defaulting(ArrayAttr(()))})
 _op("structured.tile_reduction_using_forall", f"{_REDUCTION} (`num_threads` `=` $num_threads^)? "
     f"(`tile_sizes` `=` $tile_sizes^)? (`mapping` `=` $mapping^)? {_CALL}",
     results="fill_op* split_op combining_op forall_op",
