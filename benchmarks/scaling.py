@@ -19,6 +19,7 @@ import payload_ir
 import transform_script
 
 GROWTH, LIMIT = 10, 12
+OPS_PER_UPDATE = 12  # with the body of the linalg op
 MATRIX, ROW, BUFFER = "tensor<64x64xf32>", "tensor<64xf32>", "memref<64xindex>"
 CONSTANTS = [f"%c{n} = arith.constant {n} : index" for n in (0, 1, 4, 64)]
 
@@ -124,7 +125,7 @@ def functions(count: int) -> str:
 
 
 def updates(count: int) -> str:
-    """Ten ops a copy, with work for each of `canonicalize`, `cse` and `bufferize`."""
+    """`OPS_PER_UPDATE` ops a copy, with work for each of `canonicalize`, `cse` and `bufferize`."""
     update = f"""
     %at# = arith.addi %k, %c0 : index
     %a# = tensor.extract %x#[%at#] : {ROW}
@@ -234,7 +235,7 @@ def run_command(text: str) -> tuple[float, float]:
 
 def command_rows() -> Iterator[Row]:
     ops = [10_000, 100_000]
-    seconds, megabytes = zip(*(run_command(updates(count // 10)) for count in ops), strict=True)
+    seconds, megabytes = zip(*(run_command(updates(count // OPS_PER_UPDATE)) for count in ops), strict=True)
     yield Row("Seconds", ops, list(seconds))
     yield Row("Peak memory, MB", ops, list(megabytes))
 
