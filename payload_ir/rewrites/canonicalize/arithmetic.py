@@ -16,7 +16,12 @@ from payload_ir.views.loops import PREDICATES, predicate_of
 
 _OPPOSITES = {"eq": "ne", "slt": "sge", "sle": "sgt", "ult": "uge", "ule": "ugt"}
 INVERSE_PREDICATES = _OPPOSITES | {second: first for first, second in _OPPOSITES.items()}
-_ASSOCIATIVE = {"arith.muli": operator.mul, "arith.andi": operator.and_, "arith.ori": operator.or_, "arith.xori": operator.xor}  # fmt: skip
+_ASSOCIATIVE = {
+    "arith.muli": operator.mul,
+    "arith.andi": operator.and_,
+    "arith.ori": operator.or_,
+    "arith.xori": operator.xor,
+}
 
 
 def _number(value: Value) -> int | None:
