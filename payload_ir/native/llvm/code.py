@@ -134,6 +134,9 @@ class Code:
         """Bytes on the stack."""
         name = self.name()
         self._slots.append(f"  {name} = alloca [{size} x i8], align {alignment}")
+        # This marker keeps LLVM 22's SROA from merging stores into one vector, which it gets wrong, fatally,
+        # if they are not in the order of their addresses.
+        self._slots.append(f"  {self.call('void', 'llvm.lifetime.start.p0', ('ptr', name))}")
         return name
 
     def release(self, names: Iterable[str]) -> None:

@@ -188,3 +188,18 @@ def test_a_mutable_global_starts_afresh_in_each_call():
         'memref.global "private" @total : memref<i32> = dense<5>\n' + function("%x: i32", body, {"%new": "i32"})
     )
     assert [kernel(2), kernel(3)] == [7, 8]
+
+
+def test_a_small_temporary_written_backwards_and_read_whole():
+    parts = [
+        f"%p{i} = vector.load %a[%c{i}] : memref<8xi32>, vector<2xi32>\nvector.store %p{i}, %t[%c{6 - i}] : memref<8xi32>, vector<2xi32>"
+        for i in (0, 2, 4, 6)
+    ]
+    body = [
+        *(f"%c{i} = arith.constant {i} : index" for i in (0, 2, 4, 6)),
+        "%t = memref.alloca() : memref<8xi32>",
+        *parts,
+    ]
+    body += ["%r = vector.load %t[%c0] : memref<8xi32>, vector<8xi32>"]
+    kernel = compiled(function("%a: memref<8xi32>", "\n".join(body), {"%r": "vector<8xi32>"}))
+    assert kernel(np.arange(8, dtype=np.int32)).tolist() == [6, 7, 4, 5, 2, 3, 0, 1]
