@@ -235,6 +235,8 @@ class Parser(BuiltinReader):
             definition = next((DEFINITIONS[name] for name in names if name in DEFINITIONS), None)
         if definition is None or definition.syntax is None:
             remedy = "check its spelling, or export the payload with `--mlir-print-op-generic`"
+            if word.startswith("transform."):
+                remedy = "check its spelling; docs/coming-from-mlir.md lists the transform ops that are supported"
             raise self.error(f"the custom form of `{word}` is unknown", start, remedy)
         form, state = cast("CustomForm", definition.syntax), State(definition, start)
         form.read(self, state)

@@ -11,7 +11,7 @@ from payload_ir.syntax.limits import MAX_NESTING
 
 T = TypeVar("T")
 
-SPACE = r"[\s\0]*+(?://[^\n]*+[\s\0]*+)*+"
+SPACE = r"[\s\0]*+(?://[^\n\r]*+[\s\0]*+)*+"
 
 
 def token(pattern: str) -> re.Pattern[str]:

@@ -99,10 +99,11 @@ def slice_type(whole: ShapedType, part: Slice, drop: Collection[int] = ()) -> Sh
 
 def _writable(rewriter: Rewriter, whole: Value, part: Slice) -> Slice:
     """An empty slice may start at the very end, but MLIR's verifier takes that offset only as a value."""
-    offsets = [
-        as_value(rewriter, offset) if isinstance(offset, int) and offset == extent else offset
-        for offset, extent in zip(part.offsets, whole.shaped.shape, strict=True)
-    ]
+    offsets = list(part.offsets)
+    for dimension, (offset, extent) in enumerate(zip(part.offsets, whole.shaped.shape, strict=True)):
+        if isinstance(offset, int) and offset == extent:
+            with rewriter.after_definition(whole):
+                offsets[dimension] = as_value(rewriter, offset)
     return Slice(offsets, part.sizes, part.strides)
 
 
@@ -119,5 +120,5 @@ def insert_slice(rewriter: Rewriter, tile: Value, whole: Value, part: Slice) -> 
 
 
 def parallel_insert_slice(rewriter: Rewriter, tile: Value, whole: Value, part: Slice) -> Operation:
-    groups, attributes = part.parts()
+    groups, attributes = _writable(rewriter, whole, part).parts()
     return rewriter.create("tensor.parallel_insert_slice", {"source": tile, "dest": whole, **groups}, (), attributes)

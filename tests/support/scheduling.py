@@ -22,7 +22,7 @@ def check(payload, schedule, *arguments, sizes=(13,), cpu=None):
     arguments = arguments or random_arguments(before.signature, 0, sizes=list(sizes))
     expected = before.signature.observe(before, arguments)
     for kernel in (evaluate.prepare(after), payload_ir.compile(after, threads=2)):
-        assert compare(kernel.signature.observe(kernel, arguments), expected, tolerance_of(module)) is None, after
+        assert compare(before.signature.observe(kernel, arguments), expected, tolerance_of(module)) is None, after
     return after
 
 

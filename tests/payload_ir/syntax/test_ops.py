@@ -146,3 +146,8 @@ def test_what_an_op_leaves_out(text):
 def test_what_upstream_refuses(text, message):
     with pytest.raises(payload_ir.Error, match=message):
         payload_ir.parse(text)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_any_line_ending_ends_a_comment(newline):
+    assert "@f" in str(payload_ir.parse(f"// about f{newline}func.func private @f(){newline}"))
