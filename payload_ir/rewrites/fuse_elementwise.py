@@ -11,30 +11,14 @@ from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, is_memref
+from payload_ir.rewrites.merge_reductions import merge_reductions
 from payload_ir.rewrites.sink_reshapes import sink_reshapes
 from payload_ir.views.constants import constant
 from payload_ir.views.structured import Structured, build_generic, clone_body, copy_labels, is_structured
 
 _MAX_BODY_OPS = 200  # keeps a long chain linear in time, and a body within the instruction cache
-_CHEAP = frozenset(
-    f"arith.{name}"
-    for name in [
-        "addf",
-        "subf",
-        "mulf",
-        "negf",
-        "addi",
-        "subi",
-        "extf",
-        "truncf",
-        "extsi",
-        "extui",
-        "trunci",
-        "sitofp",
-        "uitofp",
-        "index_cast",
-    ]
-)
+_CHEAP_NAMES = "addf subf mulf negf addi subi extf truncf extsi extui trunci sitofp uitofp index_cast"
+_CHEAP = frozenset(f"arith.{name}" for name in _CHEAP_NAMES.split())
 
 
 def fuse_elementwise(rewriter: Rewriter, ops: Sequence[Operation]) -> None:
@@ -51,6 +35,7 @@ def fuse_elementwise(rewriter: Rewriter, ops: Sequence[Operation]) -> None:
                 members.remove(producer)
                 rewriter.succeed(producer, [merged])
                 rewriter.erase(producer)
+    merge_reductions(rewriter, sorted(members, key=lambda op: op.order))
 
 
 def _on_tensors(op: Operation) -> bool:

@@ -71,6 +71,7 @@ class Code:
         self._count = 0
         self._held: dict[str, str] = {}
         self._held_loads: dict[str, Place] = {}
+        self._abreast: dict[str, Sequence[str]] = {}
         self._known: dict[str, str] = {}
         self._loaded: dict[str, str] = {}
         self._on_leave: list[Callable[[], object]] = []
@@ -146,11 +147,33 @@ class Code:
             name = stack[-1]
             if name not in held:
                 stack.pop()
+            elif name in self._abreast:
+                self._release_abreast(self._abreast[name])
             elif needed := [operand for operand in _REGISTER.findall(held[name]) if operand in held]:
                 stack += reversed(needed)
             else:
                 self._lines.append(f"  {stack.pop()} = {held.pop(name)}")
                 self._held_loads.pop(name, None)
+
+    def keep_abreast(self, names: Sequence[str]) -> None:
+        """Have these computed in step when the first is needed, since a processor overlaps few long chains by itself."""
+        self._abreast.update(dict.fromkeys(names, names))
+
+    def _release_abreast(self, names: Sequence[str]) -> None:
+        needs: dict[str, list[str]] = {}
+        pending = [name for name in names if name in self._held]
+        while pending:
+            if (name := pending.pop()) not in needs:
+                needs[name] = [operand for operand in _REGISTER.findall(self._held[name]) if operand in self._held]
+                pending += needs[name]
+        height = dict.fromkeys(needs, 0)  # the longest way to a result
+        in_order = sorted(needs, key=lambda name: int(name[2:]))
+        for name in reversed(in_order):
+            for operand in needs[name]:
+                height[operand] = max(height[operand], height[name] + 1)
+        for name in sorted(in_order, key=lambda name: -height[name]):
+            self._lines.append(f"  {name} = {self._held.pop(name)}")
+            self._held_loads.pop(name, None)
 
     def release_loads(self) -> None:
         self.release(self._held_loads)

@@ -101,18 +101,23 @@ def _extreme(lanes: Lanes, name: str, a: str, b: str) -> str:
 def exp(lanes: Lanes, x: str) -> str:
     """2^n * e^r, where x = n * ln(2) + r."""
     x = _clamped(lanes, x, -150, 100)
-    rounder = _ROUNDER + 2 * 127  # the bias of two exponents
-    shifted = _fma(lanes, x, 1 / math.log(2), rounder)
-    n = lanes.op("fsub", shifted, rounder)
-    power = _polynomial(lanes, _fma(lanes, n, -_LN2_LOW, _fma(lanes, n, -_LN2_HIGH, x)), _EXP)
     if lanes.code.machine.vectors is Vectors.AVX512 and lanes.width == 16:
+        _, n, power = _exp_parts(lanes, x, 1)
         arguments = [(lanes.type, power), (lanes.type, n), (lanes.type, power), ("i16", "-1"), ("i32", "4")]
         return lanes.code.pure(lanes.code.call(lanes.type, "llvm.x86.avx512.mask.scalef.ps.512", *arguments))
-    # Two factors, so that overflow and denormals come out of the multiplication.
-    words, bits = lanes.integers, lanes.to_bits(shifted)
-    half = words.op("and", words.op("shl", bits, 22), 0x7F800000)
-    rest = words.op("sub", words.op("shl", bits, 23), half)
-    return lanes.op("fmul", lanes.op("fmul", power, lanes.from_bits(half)), lanes.from_bits(rest))
+    # The square root is always a normal number, and overflow and denormals come out of squaring it.
+    biased, _, power = _exp_parts(lanes, x, 0.5)
+    root = lanes.op("fmul", power, lanes.from_bits(lanes.integers.op("shl", lanes.to_bits(biased), 23)))
+    return lanes.op("fmul", root, root)
+
+
+def _exp_parts(lanes: Lanes, x: str, scale: float) -> tuple[str, str, str]:
+    """For e^(scale * x): a float whose low bits are the exponent field of 2^n, n itself, and e^r."""
+    rounder = _ROUNDER + 127
+    biased = _fma(lanes, x, scale / math.log(2), rounder)
+    n = lanes.op("fsub", biased, rounder)
+    rest = _fma(lanes, n, -_LN2_LOW / scale, _fma(lanes, n, -_LN2_HIGH / scale, x))
+    return biased, n, _polynomial(lanes, rest, [c * scale**power for power, c in enumerate(_EXP)])
 
 
 def log(lanes: Lanes, x: str) -> str:

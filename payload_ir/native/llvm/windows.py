@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from attrs import evolve, frozen
 
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import I1, I32, I64, byte_size
+from payload_ir.core.types import I1, I32, I64, FloatType, byte_size
 from payload_ir.native.llvm.code import Place
 from payload_ir.native.llvm.indices import Indices
 from payload_ir.native.llvm.lanes import Lanes
@@ -146,6 +147,8 @@ class Window:
             return transposed(self._permuted(order).read(padding), order)
         lanes = self.lanes
         fill = lanes.constant(0) if padding is None else lanes.splat(padding)
+        if padding is None and isinstance(lanes.element, FloatType):
+            fill = lanes.constant(math.nan)  # LLVM then drops all arithmetic on a row that does not exist
         pieces: list[str] = []
         vector = Vec(lanes, self.shape, pieces)
         for i, piece in enumerate(self._pieces()):

@@ -17,6 +17,7 @@ from payload_ir.native.llvm.values import Vec
 from payload_ir.native.ops.arith import convert
 from payload_ir.native.ops.elementwise import apply, declare, each_piece, require_none, rounding
 
+_ABREAST = 4  # registers whose polynomials are interleaved; more would spill
 _LIBM = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh erfc exp2 expm1 log10 log1p log2 sin sinh tan"
 _EXACT = {"absf": "fabs", "ctpop": "ctpop", "copysign": "copysign"} | {
     name: name for name in ("ceil", "floor", "round", "roundeven", "trunc")
@@ -80,7 +81,6 @@ def _is_normal(lanes: Lanes, x: str) -> str:
 
 _ROUNDED: dict[str, Callable[..., str]] = {
     **{name: partial(_libm, name) for name in _LIBM.split()},
-    **{name: partial(_approximated, name) for name in ("exp", "log", "erf", "tanh")},
     **{name: partial(_intrinsic, name) for name in ("sqrt", "fma")},
     "rsqrt": lambda lanes, x: lanes.op("fdiv", 1, lanes.intrinsic("sqrt", x)),
     "powf": _power,
@@ -102,6 +102,14 @@ declare(
         "isnormal": _is_normal,
     },
 )
+
+
+@emits("math.exp", "math.log", "math.erf", "math.tanh")
+def _polynomial_function(e: Emitter, op: Operation) -> list[Vec]:
+    (result,) = apply(e, op, rounding(partial(_approximated, op.name.removeprefix("math."))))
+    for start in range(0, len(result.pieces), _ABREAST):
+        e.code.keep_abreast(result.pieces[start : start + _ABREAST])
+    return [result]
 
 
 @emits("math.fpowi")

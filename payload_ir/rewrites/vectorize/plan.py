@@ -18,6 +18,7 @@ from payload_ir.views.shapes import same_shape_source
 
 _TYPICAL_EXTENT = 1024  # stands in for one that has no known bound
 _INDEPENDENT_CHAINS = 4  # vectors in flight that hide most of an operation's latency
+_FEW_ROWS = 4  # a tile of so few is in cache, so its rows can go in pairs that share their loads
 _SLICE_DEPTH = 16
 
 
@@ -161,4 +162,5 @@ class _Planner:
             across = self.crosswise(operand, lane)
             if across is not None and is_regular(self.kernel, [across, lane]):
                 return {lane: self.lanes, across: self.lanes}
-        return {lane: self.lanes * (_INDEPENDENT_CHAINS if is_regular(self.kernel, [lane]) else 1)}
+        pair = {loop: 2 for loop in self.sharing(lane)[:1] if self.extents[loop] <= _FEW_ROWS}
+        return {**pair, lane: self.lanes * (_INDEPENDENT_CHAINS if is_regular(self.kernel, [lane]) else 1)}

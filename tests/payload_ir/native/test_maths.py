@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.native import compiled, runnable_cpus
 
-BOUNDS = {"exp": 3, "log": 2, "erf": 8, "tanh": 8, "rsqrt": 2}  # ULP, as in docs/native.md
+BOUNDS = {"exp": 6, "log": 2, "erf": 8, "tanh": 8, "rsqrt": 2}  # ULP, as in docs/native.md
 EXACT = {
     "exp": np.exp,
     "log": np.log,

@@ -18,7 +18,7 @@ _WORTH_THREADS = 1 << 15  # iterations
 _PARALLEL_BLOCKS = 16  # enough that threads finish together
 _WORTH_PACKING = 8  # rows that share each element of the panel
 _SHORT_ROW = 256  # elements: shorter rows are taken several at a time
-_HALO_ROWS, _HALO_VECTORS = 4, 4  # a stencil's tile, which stays in registers
+_HALO_ROWS, _HALO_VECTORS = 2, 4  # a stencil's tile, which stays in registers
 _PAST_THE_CACHES = 8 << 20  # bytes
 _PREFETCH_BYTES = 2048, 16384
 
@@ -204,7 +204,7 @@ class Recipes:
             section.steps.append(_tile(name, tiles, only))
         for work, product in products.items():
             self._product_of_rows(section, work, product, f"{name}_blocks" if is_large and len(loops) > 1 else None)
-        if not products and not group.has_halo:
+        if not products:
             section.steps += self._cache_hints(group, rows * row)
         return _without_unused(section, f"{name}_blocks")
 
