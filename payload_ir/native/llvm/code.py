@@ -156,7 +156,7 @@ class Code:
                 self._held_loads.pop(name, None)
 
     def keep_abreast(self, names: Sequence[str]) -> None:
-        """Have these computed in step when the first is needed, since a processor overlaps few long chains by itself."""
+        """Compute these in step once the first is needed: a processor overlaps few long chains by itself."""
         self._abreast.update(dict.fromkeys(names, names))
 
     def _release_abreast(self, names: Sequence[str]) -> None:

@@ -74,6 +74,18 @@ def test_any_graph_gets_a_schedule_that_applies(seed):
     check(text, suggested_text(payload_ir.parse(text)), *arguments)
 
 
+def test_a_depthwise_convolution_is_cut_into_planes():
+    conv = layer("depthwise_conv_2d_nchw_chw", ["1x32x34x34", "32x3x3"], "1x32x32x32", attributes=window(1, 1))
+    assert "tile(window, sizes=[0, 0, 0, 1], parallel=true)" in suggested_text(payload_ir.parse(conv))
+
+
+def test_column_sums_take_a_few_rows_at_a_time():
+    sums = layer("reduce { arith.addi }", ["70x500"], "500", "i32", ending="dimensions = [0]")
+    text = suggested_text(payload_ir.parse(sums))
+    assert "tile(reduce, sizes=[0, 256], parallel=true)\ntile(reduce, sizes=[8])" in text
+    check(sums, text)
+
+
 def test_an_unknown_op_is_left_alone_with_a_comment():
     module = payload_ir.parse(
         LAYERS["odd"][1].replace("return %r", '%s = "my.op"(%r) : (tensor<13x37xf32>) -> tensor<13x37xf32>\nreturn %s')

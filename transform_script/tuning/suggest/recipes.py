@@ -16,9 +16,11 @@ from transform_script.tuning.suggest.tiles import even_blocks, panel_bytes, regi
 
 _WORTH_THREADS = 1 << 15  # iterations
 _PARALLEL_BLOCKS = 16  # enough that threads finish together
-_WORTH_PACKING = 8  # rows that share each element of the panel
+_WORTH_PACKING, _WORTH_TRANSPOSING = 8, 24  # rows that share each element of the panel
 _SHORT_ROW = 256  # elements: shorter rows are taken several at a time
 _HALO_ROWS, _HALO_VECTORS = 2, 4  # a stencil's tile, which stays in registers
+_STREAMS = 8  # rows that the prefetcher follows at once
+_COLUMN_UNIT, _COLUMN_BLOCK = 64, 1024
 _PAST_THE_CACHES = 8 << 20  # bytes
 _PREFETCH_BYTES = 2048, 16384
 
@@ -57,6 +59,12 @@ def _effort(work: Work) -> int:
     return sum(10 if op.name.startswith("math.") else 1 for op in work.op.body) * byte_size(work.element)
 
 
+def _whole(value: Value) -> Value:
+    while part := value.defined_by("tensor.extract_slice"):
+        value = part.operands[0]
+    return value
+
+
 def _is_constant(value: Value) -> bool:
     while value.op is not None and value.op.name.startswith("tensor.") and len(value.op.operands) == 1:
         value = value.op.operands[0]
@@ -70,6 +78,11 @@ def _taps_first(work: Work, product: Product) -> str:
     plain = {loop for i, map in enumerate(work.structured.input_maps) if i != product.panel for loop in map.positions}
     loops = work.structured.maps[product.panel].positions
     return f", order={sorted(range(len(loops)), key=lambda d: (loops[d] == product.column, loops[d] in plain))}"
+
+
+def _wide_results(work: Work) -> list[int]:
+    """The loops along which there are several results, in the order of their dimensions."""
+    return [loop for loop in work.structured.init_maps[0].positions if loop is not None and work.extents[loop] > 1]
 
 
 def _spread(work: Work, loops: Iterable[int], unit: int = 1, blocks: int = _PARALLEL_BLOCKS) -> dict[int, int]:
@@ -120,7 +133,9 @@ class Recipes:
         name, (sink, only, renumber) = self.name(work.op), self._fused(group)
         panel = work.op.operands[product.panel]
         is_constant = _is_constant(panel)
-        packs = is_constant or math.prod(work.extents[loop] for loop in product.rows) >= _WORTH_PACKING
+        transposes = work.structured.maps[product.panel].positions[-1] != product.column
+        worth = _WORTH_TRANSPOSING if transposes and work.kind is Kind.CONTRACTION else _WORTH_PACKING
+        packs = is_constant or math.prod(work.extents[loop] for loop in product.rows) >= worth
         height, width = self._register_tile(work, product)
         columns = work.extents[product.column]
         batches = math.prod(work.extents[loop] for loop in product.batch)
@@ -166,7 +181,7 @@ class Recipes:
         work, section = group.anchor, Section(self._describe(group))
         sink, only, renumber = self._fused(group)
         image = work.structured.maps[0]
-        wide = [loop for loop in work.parallel_loops if work.extents[loop] > 1]
+        wide = _wide_results(work)
         planes = [loop for loop in wide[:-1] if loop in image.positions]
         if planes and work.op.operands[0].defined_by("tensor.pad"):
             only.append(f"producer({self.name(work.op)}, operand=0)")
@@ -181,7 +196,7 @@ class Recipes:
         others = [self.name(work.op) for work in group.members if work is not sink]
         section = Section(f"{name}: {_shape(sink)}" + ", and what leads to it, a few rows at a time" * bool(others))
         if not loops:
-            return section
+            return self._columns(section, sink)
         only = [f"{name}_chain"] if others else []
         if others:
             section.steps.append(f"{name}_chain = {' + '.join(others)}")
@@ -208,14 +223,25 @@ class Recipes:
             section.steps += self._cache_hints(group, rows * row)
         return _without_unused(section, f"{name}_blocks")
 
+    def _columns(self, section: Section, work: Work) -> Section:
+        """A reduction down columns adds a few rows at a time, since memory is slow to read a whole column."""
+        wide, reductions = _wide_results(work), work.structured.reductions
+        outer = [loop for loop, reduces in enumerate(reductions) if reduces and work.extents[loop] > _STREAMS]
+        if len(wide) == 1 and outer and work.iterations >= _WORTH_THREADS and not reductions[-1]:
+            name = self.name(work.op)
+            block = even_blocks(work.extents[wide[0]], _COLUMN_UNIT, _COLUMN_BLOCK, 2)
+            section.steps.append(_tile(name, {wide[0]: block}, (), ", parallel=true"))
+            section.steps.append(_tile(name, {**dict.fromkeys(outer, 1), outer[-1]: _STREAMS}, ()))
+        return section
+
     def _cache_hints(self, group: RowGroup, tile_elements: int) -> list[str]:
         """For data too large to cache: fetch the next tile during the longest pass, and write past the caches."""
         inside = {work.op for work in group.members}
         reads = [
-            (work, position, value)
+            (work, position, _whole(value))
             for work in group.members
             for position, value in enumerate(work.structured.inputs)
-            if value.op not in inside and size_in_bytes(value.type) >= _PAST_THE_CACHES
+            if _whole(value).op not in inside and size_in_bytes(value.type) >= _PAST_THE_CACHES
             if work.structured.maps[position].is_identity
         ]
         hints = []
