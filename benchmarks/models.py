@@ -68,9 +68,7 @@ def main() -> None:
     options = parser.parse_args()
     keep_freed_memory()
     torch.manual_seed(0)
-    print(
-        "| Model | Threads | Seconds to a kernel | Largest error | Our ms | PyTorch ms (ratio) | ONNX Runtime ms (ratio) |"
-    )
+    print("| Model | Threads | Seconds to build | Error | Our ms | PyTorch ms (ratio) | ONNX Runtime ms (ratio) |")
     print("| --- |" + " ---: |" * 6)
     for name in options.names:
         measure(name, options.threads)

@@ -48,14 +48,19 @@ def read_block(rewriter: Rewriter, operand: Value, map: AffineMap, block: Block)
     offsets = map.apply(block.starts(map.dims))
     if not walked:
         return build_read(rewriter, operand, offsets)
-    if any(stride != 1 for _, stride in walked.values()):
-        operand, offsets = _strided_part(rewriter, operand, offsets, walked, block), [Linear()] * len(offsets)
+    # A window's operand goes on past the last iteration, so its own end does not say which rows are needed.
+    slides = any(
+        block.spans[axis].count is not None and len(map.forms[dimension].terms) > 1
+        for axis, (dimension, _) in walked.items()
+    )
+    if slides or any(stride != 1 for _, stride in walked.values()):
+        operand, offsets = _exact_part(rewriter, operand, offsets, walked, block), [Linear()] * len(offsets)
     dims = [walked[axis][0] if axis in walked else None for axis in block.axes]
     in_bounds = [inside or dimension is None for inside, dimension in zip(block.in_bounds, dims, strict=True)]
     return build_read(rewriter, operand, offsets, block.shape, dims, in_bounds)
 
 
-def _strided_part(
+def _exact_part(
     rewriter: Rewriter, operand: Value, offsets: Sequence[Linear], walked: dict[int, tuple[int, int]], block: Block
 ) -> Value:
     sizes: list[Index] = [1] * len(offsets)
