@@ -1,4 +1,4 @@
-"""Keeping Python's cycle collector out of work that makes many objects and no garbage."""
+"""Keeping Python's cycle collector out of work that makes many objects and little garbage."""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ import numpy as np
 from payload_ir.calling import Signature, find_entry
 from payload_ir.calling.arrays import Array, scalar_of
 from payload_ir.calling.signature import Parameter
+from payload_ir.core.collector import collector_paused
 from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import BF16
@@ -42,6 +43,7 @@ def compile_module(
     return Kernel(*translate(find_entry(module, entry), threads, cpu))
 
 
+@collector_paused()
 def translate(
     function: Operation, threads: int | None, cpu: str | None, standalone: bool = False, fold_weights: bool = True
 ) -> tuple[Signature, Program]:

@@ -15,6 +15,7 @@ from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value
 from payload_ir.core.types import I32, Type
 from payload_ir.syntax.read_builtin import BuiltinReader
 from payload_ir.syntax.scanner import SPACE, token
+from payload_ir.syntax.templates import LINE, MOST_TEMPLATES, VALUE_NAME, Template
 
 _VALUE = token(r"%([\w$.\-]+)(?:#(\d{1,9}))?")
 _RESULT = token(r"%([\w$.\-]+)(?:\s*:\s*(\d{1,9}))?")
@@ -67,6 +68,7 @@ class Parser(BuiltinReader):
         self._early: dict[str, dict[int, tuple[Value, Ref]]] = {}  # used before their definition
         self._blocks: dict[str, tuple[Block, int]] = {}
         self._dialect = "builtin"
+        self._templates: dict[tuple[str | None, ...], Template] = {}
 
     def ref(self) -> Ref:
         start, found = self.position, _VALUE.match(self.text, self.position)
@@ -228,6 +230,38 @@ class Parser(BuiltinReader):
         return Operation(name, operands, type.results, attributes, regions, successors, location, properties)
 
     def _custom(self) -> Operation:
+        start, line = self.position, LINE.match(self.text, self.position)
+        if line is None:
+            return self._read_custom()[0]
+        parts = VALUE_NAME.split(line[1])
+        key = self._dialect, line[2], *parts[::2]
+        if (template := self._templates.get(key)) and (operands := self._known(template, parts[1::2])) is not None:
+            if template.expanded:
+                self._count_expansion(template.expanded, start)
+            self.position, attributes = line.end(), dict(template.attributes)
+            return Operation(
+                template.name, operands, template.results, attributes, (), (), Location(self.source, start)
+            )
+        expanded = self._expanded
+        op, refs = self._read_custom()
+        is_plain = not op.regions and cast("CustomForm", op.definition.syntax).finish is None
+        if is_plain and self.position == line.end() and len(self._templates) < MOST_TEMPLATES:
+            self._templates[key] = Template.of(
+                op, line, [(r.position, r.number) for r in refs], self._expanded - expanded
+            )
+        return op
+
+    def _known(self, template: Template, names: Sequence[str]) -> list[Value] | None:
+        """The operands, if each is defined already and has its type. Reading the line in full deals with the rest."""
+        operands = []
+        for place, number, type in template.operands:
+            values = self._values.get(names[place], ())
+            if number >= len(values) or values[number].type is not type:
+                return None
+            operands.append(values[number])
+        return operands
+
+    def _read_custom(self) -> tuple[Operation, list[Ref]]:
         start, word = self.position, self.word("an op")
         definition = DEFINITIONS.get(word)
         if definition is None:
@@ -242,12 +276,14 @@ class Parser(BuiltinReader):
         form.read(self, state)
         form.infer_types(state)
         operands: list[Value] = []
+        named: list[Ref] = []
         for group in definition.operands:
             if refs := state.operands.get(group.name):
                 types = state.types.get(group.name, ())
                 if len(refs) != len(types):
                     raise self.error(f"`{word}` has {len(refs)} `{group.name}`, but {len(types)} types for them", start)
                 operands += map(self._resolve, refs, types)
+                named += refs
         if definition.segmented:
             sizes = tuple([len(state.operands.get(group.name, ())) for group in definition.operands])
             state.attributes[SEGMENT_SIZES] = shared_array(sizes, I32)
@@ -263,4 +299,4 @@ class Parser(BuiltinReader):
         )
         if form.finish is not None:
             form.finish(op)
-        return op
+        return op, named

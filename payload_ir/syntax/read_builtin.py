@@ -57,12 +57,15 @@ class BuiltinReader(Scanner):
         if name not in self._aliases:
             raise self.error(f"the alias `{name}` is not defined", start, "define it above its first use")
         value, length, depth = self._aliases[name]
-        self._expanded += length
-        if self._expanded > (limit := MAX_ALIAS_SLACK + MAX_ALIAS_GROWTH * len(self.text)):
-            raise self.error(f"the aliases of this file stand for more than its limit of {limit:,} characters", start)
+        self._count_expansion(length, start)
         self.descend(depth)
         self.depth -= depth
         return value
+
+    def _count_expansion(self, length: int, start: int) -> None:
+        self._expanded += length
+        if self._expanded > (limit := MAX_ALIAS_SLACK + MAX_ALIAS_GROWTH * len(self.text)):
+            raise self.error(f"the aliases of this file stand for more than its limit of {limit:,} characters", start)
 
     def type(self) -> t.Type:
         plain = _PLAIN_TYPE.match(self.text, self.position)

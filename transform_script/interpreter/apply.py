@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from payload_ir.core.clone import clone
+from payload_ir.core.collector import collector_paused
 from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
@@ -54,7 +55,8 @@ def apply_schedule(
     cpu: str | None = None,
     observer: Callable[[Machine, Applied], None] | None = None,
 ) -> Operation:
-    result = clone(module)
+    with collector_paused():
+        result = clone(module)
     schedule = schedule or embedded_schedule(module)
     if _may_hold_a_script(module):
         from transform_script.language.upstream import erase_script

@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import define
 
+from payload_ir.core.collector import collector_paused
 from payload_ir.core.errors import UNKNOWN, Error, Note
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
@@ -44,6 +45,7 @@ class StepCaller:
     def rewriter(self) -> Rewriter:
         return self.tracker.rewriter
 
+    @collector_paused()
     def call(self, step: Step, call: t.Call, given: Mapping[str, tuple[t.Expression, Any]]) -> Any:
         self.tracker.cause = Cause(step.name, call.location)
         return self._call(step, call, given)

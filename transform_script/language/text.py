@@ -11,6 +11,7 @@ from typing import Any
 import lark
 from attrs import evolve
 
+from payload_ir.core.collector import collector_paused
 from payload_ir.core.errors import Error, Location, Source
 from transform_script.language import tree as t
 
@@ -18,6 +19,7 @@ _TERMINALS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a string", "$EN
 
 
 @cache
+@collector_paused()
 def _parser() -> lark.Lark:
     return lark.Lark.open(
         "schedule.lark", rel_to=__file__, parser="lalr", start=["start", "expression"], propagate_positions=True
