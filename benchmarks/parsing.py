@@ -19,7 +19,6 @@ from typing import NamedTuple
 MOST_TIMES_SLOWER = 8
 MOST_MEGABYTES = 400
 
-ROUND_TRIP = "import sys, payload_ir; sys.stdout.write(str(payload_ir.load(sys.argv[1])))"
 HEADER = """
 #same = affine_map<(d0, d1) -> (d0, d1)>
 #row = affine_map<(d0, d1) -> (d1)>
@@ -99,10 +98,10 @@ def main() -> None:
         path = Path(folder, "large.mlir")
         path.write_text(payload(options.ops))
         print(f"{options.ops:,} ops, {path.stat().st_size / 1e6:.1f} MB of text")
-        commands = [sys.executable, "-c", ROUND_TRIP, str(path)], [options.mlir_opt, str(path)]
+        commands = [sys.executable, "-m", "transform_script", "apply", str(path)], [options.mlir_opt, str(path)]
         rounds = [[cost_of(command) for command in commands] for _ in range(options.repeats)]
     ours, theirs = (min(costs) for costs in zip(*rounds, strict=True))
-    for name, cost in (("payload_ir", ours), (options.mlir_opt, theirs)):
+    for name, cost in (("apply", ours), (options.mlir_opt, theirs)):
         print(f"{name:<12} {cost.seconds:6.2f} s {cost.megabytes:6.0f} MB")
     ratio = ours.seconds / theirs.seconds
     print(f"{ratio:.1f} times the time; the targets are under {MOST_TIMES_SLOWER} times and {MOST_MEGABYTES} MB")

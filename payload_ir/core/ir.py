@@ -5,7 +5,7 @@ Methods that change them are for the Rewriter, and for the parser and `clone`, w
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
@@ -197,6 +197,12 @@ class Operation(Printable):
             for region in reversed(op.regions):
                 for block in reversed(region.blocks):
                     pending.extend(reversed(block))
+
+    def form(self) -> Hashable:
+        """Equal for ops of one name, shape, types and attributes, while they are unchanged. Most ops share theirs."""
+        types = [id(value.type) for value in self.operands + self.results]
+        counts = len(self.operands), len(self.regions), len(self.successors)
+        return (self.name, counts, *types, *self.attributes, *map(id, self.attributes.values()))
 
     def walk_post_order(self) -> list[Operation]:
         """Inner ops before the op around them, and otherwise in program order."""

@@ -21,7 +21,7 @@ def verify(root: Operation) -> None:
     for op in ops:
         _check_uses(op, trees)
         if op.definition.name:
-            if (form := _form_of(op)) not in passed:
+            if (form := op.form()) not in passed:  # all that the record constrains
                 _check_record(op)
                 passed.add(form)
             if op.next is not None and Trait.TERMINATOR in op.definition.traits:
@@ -77,13 +77,6 @@ def _check_groups(
             if not group.constraint.holds(value.type):
                 raise _invalid(op, f"needs {group.constraint.description} as its `{group.name}`, not `{value.type}`")
         start += size
-
-
-def _form_of(op: Operation) -> Hashable:
-    """All that `_check_record` looks at. Most ops share theirs with many others."""
-    types = [id(value.type) for value in op.operands + op.results]
-    counts = len(op.operands), len(op.regions), len(op.successors)
-    return (op.name, counts, *types, *op.attributes, *map(id, op.attributes.values()))
 
 
 def _check_record(op: Operation) -> None:

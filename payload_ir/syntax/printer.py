@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Protocol, cast
 
 from payload_ir.core.attributes import ArrayAttr, Attribute, Blob, DenseResourceAttr, DictionaryAttr
@@ -10,6 +10,7 @@ from payload_ir.core.collector import collector_paused
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value
 from payload_ir.core.types import FunctionType
+from payload_ir.syntax.templates import MOST_TEMPLATES, pattern_of
 from payload_ir.syntax.write_builtin import attribute_text, dictionary_text, name_text, quoted, type_text
 
 _CLOSERS = frozenset(",)]>")
@@ -47,6 +48,7 @@ class Printer:
         self._indent = "\n"
         self._names = _Names()
         self._values: dict[Value, str] = {}
+        self._patterns: dict[Hashable, str] = {}
         self._labels: dict[Block, str] = {}
 
     def token(self, text: str) -> None:
@@ -109,6 +111,23 @@ class Printer:
         if op.results:
             stem = self.name(op.results[0]).partition("#")[0]
             self.write(f"{stem}:{len(op.results)} = " if len(op.results) > 1 else f"{stem} = ")
+        if op.results and not op.regions and not op.successors and op.definition.syntax is not None:
+            self._like_earlier(op)
+        else:
+            self._in_full(op)
+
+    def _like_earlier(self, op: Operation) -> None:
+        """Most ops read as an earlier one does, but for their operands' names."""
+        names, form = [self.name(operand) for operand in op.operands], op.form()
+        if (pattern := self._patterns.get(form)) is not None:
+            self.write(pattern.format(*names))
+            return
+        start = len(self.parts)
+        self._in_full(op)
+        if len(self._patterns) < MOST_TEMPLATES and (pattern := pattern_of(self.parts[start:], names)) is not None:
+            self._patterns[form] = pattern
+
+    def _in_full(self, op: Operation) -> None:
         names = self._names
         if op.regions and op.has(Trait.ISOLATED):
             self._names = _Names()

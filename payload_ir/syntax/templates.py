@@ -1,4 +1,4 @@
-"""Large payloads repeat the same few lines with other value names, so each such line is parsed only once."""
+"""Large payloads repeat the same few lines with other value names, so each such line is parsed or printed only once."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ LINE = re.compile(r'([^\n"^/]{1,400}+)\n\s*+(?:(?=%[\w$.\-]+ = )|(?=([a-z]+\.[\w
 """The rest of a line with no string, label or comment, up to what can only be another op or the block's end."""
 
 VALUE_NAME = re.compile(r"%([\w$.\-]+)")
+_PRINTED_NAME = re.compile(r"(%[\w$.\-]+(?:#\d+)?)")
+_LONGEST_PATTERN = 1000
 MOST_TEMPLATES = 10_000
 
 
@@ -33,3 +35,14 @@ class Template(NamedTuple):
         operands = zip(refs, op.operands, strict=True)
         sources = tuple((places.index(position), number, value.type) for (position, number), value in operands)
         return Template(op.name, sources, tuple(result.type for result in op.results), dict(op.attributes), expanded)
+
+
+def pattern_of(parts: Sequence[str], operands: Sequence[str]) -> str | None:
+    """An op's text as a format string that takes its operands' names. None unless each stands there just once."""
+    if sum(map(len, parts)) > _LONGEST_PATTERN:
+        return None
+    pieces = _PRINTED_NAME.split("".join(parts).replace("{", "{{").replace("}", "}}"))
+    if sorted(pieces[1::2]) != sorted(set(operands)) or len(set(operands)) < len(operands):
+        return None
+    pieces[1::2] = [f"{{{operands.index(name)}}}" for name in pieces[1::2]]
+    return "".join(pieces)

@@ -6,6 +6,8 @@ so that `--help` is quick.
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -56,3 +58,4 @@ def main() -> None:
     A schedule is text (.tfs), YAML (.yaml, .yml) or upstream's transform IR (.mlir). `-` is standard input or output.
     The exit status is 0 when done, 1 when refused and 2 for a wrong command line.
     """
+    atexit.register(gc.freeze)  # taking a large payload apart at exit would add a third to the time

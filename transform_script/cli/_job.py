@@ -13,7 +13,7 @@ import transform_script
 from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
 from payload_ir.native.targets import named
-from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule
+from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule, may_hold_a_script
 from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t
 from transform_script.language.files import spelling_of
@@ -51,6 +51,8 @@ class Job:
         check_params(self.schedule, self.module, self.params)
 
     def apply(self, observer: Callable[[Machine, Applied], None] | None = None) -> Operation:
+        if not self.schedule.body and not may_hold_a_script(self.module):
+            return self.module
         return apply_schedule(self.module, self.schedule, self.params, self.cpu, observer)
 
     def unscheduled(self) -> Operation:

@@ -34,14 +34,14 @@ def _plain(name: str, value: object) -> Any:
     return value
 
 
-def _may_hold_a_script(module: Operation) -> bool:
+def may_hold_a_script(module: Operation) -> bool:
     """Spares most payloads the loading of upstream's front end."""
     return any(op.name == "builtin.module" or op.name.startswith("transform.") for op in module.body)
 
 
 def embedded_schedule(module: Operation) -> t.Schedule:
     """The upstream script in a payload; an empty schedule if there is none."""
-    if not _may_hold_a_script(module):
+    if not may_hold_a_script(module):
         return t.Schedule(())
     from transform_script.language.upstream import translate
 
@@ -58,7 +58,7 @@ def apply_schedule(
     with collector_paused():
         result = clone(module)
     schedule = schedule or embedded_schedule(module)
-    if _may_hold_a_script(module):
+    if may_hold_a_script(module):
         from transform_script.language.upstream import erase_script
 
         erase_script(result)

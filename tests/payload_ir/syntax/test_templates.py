@@ -1,4 +1,4 @@
-"""A line that repeats an earlier one is read just as if it were the first."""
+"""A line that repeats an earlier one is read and printed just as if it were the first."""
 
 import pytest
 
@@ -32,3 +32,12 @@ def test_a_repeat_may_go_on_in_the_next_line():
 def test_a_repeat_is_checked(operand, message):
     with pytest.raises(payload_ir.Error, match=f"3:21: error: `{operand}` {message}"):
         subtractions("%x = arith.subi %a, %b : i32", f"%y = arith.subi %a, {operand} : i32")
+
+
+def test_repeats_are_printed_with_their_own_names():
+    lines = [
+        f'%{r} = arith.subi {operands} {{note = "%a {{0}}"}} : i32'
+        for r, operands in [("x", "%a, %b"), ("y", "%b, %x")]
+    ]
+    lines += ["%u = arith.subi %a, %a : i32", "%v = arith.subi %a, %b : i32", "%w = arith.subi %v, %a : i32"]
+    assert [line.strip() for line in str(payload_ir.parse(function(*lines))).splitlines()[2:7]] == lines
