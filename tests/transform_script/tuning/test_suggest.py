@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import payload_ir
@@ -102,3 +103,35 @@ def test_the_register_tile_suits_the_processor_and_is_open_to_tuning(cpu, column
     assert "param product_rows = 6 in [4, 5, 6, 7]" in text
     assert f"sizes=[product_rows, {columns}]" in text
     assert "parallel=true" in text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        layer("matmul", ["9x0", "0x19"], "9x19"),
+        layer("matmul", ["0x7", "7x19"], "0x19"),
+        layer("batch_matmul", ["0x9x5", "0x5x18"], "0x9x18"),
+        layer("conv_2d_nchw_fchw", ["1x0x7x9", "10x0x3x3"], "1x10x3x4", attributes=window(2, 1)),
+        layer("reduce { arith.addf }", ["70x0"], "70", ending="dimensions = [1]"),
+    ],
+)
+def test_sizes_may_be_zero(text):
+    check(text, suggested_text(payload_ir.parse(text)))
+
+
+def test_a_dynamic_depth_is_not_given_as_a_number():
+    assert "?x? results of ? terms each" in suggested_text(payload_ir.parse(LAYERS["dynamic"][1]))
+
+
+@pytest.mark.parametrize("op", ["matmul", "add"])
+def test_ops_on_buffers_run_in_parallel(op):
+    type = "memref<200x200xi32>"
+    text = f"""func.func @main(%a: {type}, %b: {type}, %c: {type}) {{
+      linalg.{op} ins(%a, %b : {type}, {type}) outs(%c : {type})
+      return
+    }}"""
+    scheduled = transform_script.apply(module := payload_ir.parse(text), transform_script.suggest(module))
+    assert count(scheduled, "scf.forall") and count(scheduled, "vector.transfer_read")
+    a, b, c = np.random.default_rng(0).integers(0, 9, (3, 200, 200), np.int32)
+    expected = c + a @ b if op == "matmul" else a + b
+    assert np.array_equal(payload_ir.compile(scheduled, threads=2)(a, b, c)[2], expected)

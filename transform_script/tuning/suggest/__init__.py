@@ -33,7 +33,8 @@ def suggest(module: Operation, cpu: str | None = None) -> Schedule:
     groups = [recipes.section(group) for block in _blocks(trial.module) for group in form_groups(block, target)]
     groups = [section for section in groups if section.steps]
     strange = sorted({op.name for op in trial.module.walk() if not op.definition.name})
-    sections.append(_tried(trial, Section("The ops, in program order", steps=names.bindings())))
+    if bindings := names.bindings():
+        sections.append(_tried(trial, Section("The ops, in program order", steps=bindings)))
     sections += [_tried(trial, section) for section in groups]
     if strange:
         sections.append(Section(f"Left alone, since nothing is known of them: {', '.join(map(ascii, strange))}"))

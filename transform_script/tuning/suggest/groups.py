@@ -47,8 +47,11 @@ class RowGroup:
 
 
 def form_groups(block: Block, target: Target) -> list[ProductGroup | RowGroup]:
-    """Every structured op but the fills is in one group. A fill is computed again by each group that needs it."""
-    free = {op: work for op in block if (work := classify(op)) and work.kind is not Kind.FILL and op.results}
+    """Every structured op with work to do is in one group, but the fills: each group that needs one computes it again.
+
+    Groups follow results, so an op on buffers is alone in its own.
+    """
+    free = {op: work for op in block if (work := classify(op)) and work.kind is not Kind.FILL and work.iterations}
     groups: list[ProductGroup | RowGroup] = []
     while free:
         sink = free[next(reversed(free))]

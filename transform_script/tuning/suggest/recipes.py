@@ -54,6 +54,11 @@ def _shape(work: Work) -> str:
     return "x".join("?" if size is None else str(size) for size in work.structured.inits[0].shaped.shape) or "1"
 
 
+def _terms(work: Work) -> str:
+    loops = zip(work.structured.static_extents, work.structured.reductions, strict=True)
+    return "?" if any(extent is None and reduces for extent, reduces in loops) else str(work.depth)
+
+
 def _effort(work: Work) -> int:
     """Instructions in its body, roughly."""
     return sum(10 if op.name.startswith("math.") else 1 for op in work.op.body) * byte_size(work.element)
@@ -119,7 +124,7 @@ class Recipes:
         return self.name(epilogue.op), [handle, *start], lambda sizes: {loops[d] or 0: n for d, n in sizes.items()}
 
     def _describe(self, group: ProductGroup) -> str:
-        text = f"{self.name(group.anchor.op)}: {_shape(group.anchor)} results of {group.anchor.depth} terms each"
+        text = f"{self.name(group.anchor.op)}: {_shape(group.anchor)} results of {_terms(group.anchor)} terms each"
         return f"{text}; {self.name(group.epilogue.op)} finishes each tile" if group.epilogue else text
 
     def _register_tile(self, work: Work, product: Product) -> tuple[int, int]:
@@ -162,7 +167,7 @@ class Recipes:
                 f"producer({name}, operand={i})" for i, v in enumerate(work.op.operands) if v.defined_by("tensor.pad")
             ]
             section.steps.append(f"{name}_blocks = {_tile(sink, renumber(blocks), [*only, *pads], parallel)}")
-        if packs:
+        if packs and work.op.results:  # only tensors can be packed
             tiles: dict[int, int | str] = dict.fromkeys(product.rows, 1)
             if product.rows:
                 tiles[product.rows[-1]] = section.param(f"{name}_rows", height, range(max(1, height - 2), height + 2))
@@ -219,7 +224,7 @@ class Recipes:
             section.steps.append(_tile(name, tiles, only))
         for work, product in products.items():
             self._product_of_rows(section, work, product, f"{name}_blocks" if is_large and len(loops) > 1 else None)
-        if not products:
+        if not products and sink.op.results:
             section.steps += self._cache_hints(group, rows * row)
         return _without_unused(section, f"{name}_blocks")
 
