@@ -37,6 +37,9 @@ def apply(
     """A scheduled copy of the module. With no schedule, the upstream script embedded in it runs, if there is one."""
     from transform_script.interpreter.apply import apply_schedule
 
+    _check_module(module)
+    if schedule is not None:
+        _check_schedule(schedule)
     return apply_schedule(module, schedule, params, cpu)
 
 
@@ -44,6 +47,7 @@ def suggest(module: Operation, *, cpu: str | None = None) -> Schedule:
     """A good first schedule for the module, made without measuring anything."""
     from transform_script.tuning.suggest import suggest
 
+    _check_module(module)
     return suggest(module, cpu)
 
 
@@ -72,12 +76,35 @@ def tune(
     """
     from transform_script.tuning.search import Settings, search
 
+    _check_module(module)
+    _check_schedule(schedule)
     settings = Settings(
         objective=objective, trials=trials, timeout=timeout, seed=seed, params=params or {}, arguments=arguments,
         entry=entry, threads=threads, cpu=cpu, study=study, cluster=cluster, trial_timeout=trial_timeout,
         trial_memory=trial_memory,
     )  # fmt: skip
     return search(module, schedule, settings)
+
+
+def _check_module(module: object) -> None:
+    from payload_ir.core.ir import Operation
+
+    _check_type(module, Operation, "module", "`payload_ir.load(path)` or `payload_ir.parse(text)`")
+
+
+def _check_schedule(schedule: object) -> None:
+    from transform_script.language.tree import Schedule
+
+    _check_type(schedule, Schedule, "schedule", "`transform_script.load(path)`, `parse(text)` or `suggest(module)`")
+
+
+def _check_type(value: object, wanted: type, name: str, makers: str) -> None:
+    """A path in place of what it holds is an easy slip, since the command line takes paths."""
+    from payload_ir.core.errors import Error, Location
+
+    if not isinstance(value, wanted):
+        message = f"expected a {name}, but got a value of type `{type(value).__name__}`"
+        raise Error(message, Location.of_file(f"<{name}>"), help=f"make one with {makers}")
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ from payload_ir.native.targets import named
 from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule, may_hold_a_script
 from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t
-from transform_script.language.files import spelling_of
+from transform_script.language.files import included_files, spelling_of
 
 AUTO = "auto"
 
@@ -47,6 +47,7 @@ class Job:
             self.schedule = transform_script.suggest(self.module, cpu=cpu)
         else:
             self.schedule = transform_script.load(schedule)
+        self.includes = included_files(self.schedule)
         self.params = {name: _value_of(name, text, cpu) for name, text in settings.items()}
         check_params(self.schedule, self.module, self.params)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import sys
@@ -28,6 +29,11 @@ def check_apart(output: str | None, *inputs: str | None) -> None:
             and os.path.realpath(output) == os.path.realpath(path)
         ):
             raise click.UsageError(f"the output would replace the input {path}")
+
+
+def names_a_folder(path: str) -> bool:
+    """`new/` does, even if there is no such folder."""
+    return os.path.isdir(path) or os.path.basename(path) in ("", ".", "..")
 
 
 def write_output(path: str, contents: str | bytes) -> None:
@@ -62,6 +68,8 @@ def _reporting(path: str) -> Iterator[None]:
 @contextmanager
 def _draft(path: str) -> Iterator[Path]:
     """Where to write what becomes `path` on success."""
+    if names_a_folder(path):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must not be replaced
         yield Path(path)
         return

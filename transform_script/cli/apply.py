@@ -42,8 +42,8 @@ def command(
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_apart, write_output
 
-    check_apart(output, schedule, payload if emit != "mlir" else None, inputs["input"])
     job = Job(payload, schedule, settings, cpu)
+    check_apart(output, schedule, payload if emit != "mlir" else None, inputs["input"], *job.includes)
     if stop_after is not None:
         _watching.stop_after(job, stop_after)
     steps: list[Applied] = []

@@ -31,6 +31,9 @@ def command(
     path = Path(output)
     if output == "-" or path.name in ("", "..") or path.suffix.lower() == ".h":
         raise click.BadParameter("give the name of an object file, such as kernel.o", param_hint="-o")
-    check_apart(output, payload, schedule)
-    built = build_object(Job(payload, schedule, settings, cpu).apply(), path.stem, entry, threads, cpu)
-    write_outputs({output: built.object, str(path.with_suffix(".h")): built.header})
+    job = Job(payload, schedule, settings, cpu)
+    header = str(path.with_suffix(".h"))
+    for written in (output, header):
+        check_apart(written, payload, schedule, *job.includes)
+    built = build_object(job.apply(), path.stem, entry, threads, cpu)
+    write_outputs({output: built.object, header: built.header})

@@ -18,12 +18,14 @@ def command(schedule: str, output: str, to: str | None) -> None:
     """
     import transform_script
     from transform_script.cli._job import output_spelling
-    from transform_script.cli._output import write_output
-    from transform_script.language.files import moved, write_schedule
+    from transform_script.cli._output import check_apart, write_output
+    from transform_script.language.files import included_files, moved, write_schedule
     from transform_script.language.tree import Schedule
 
     spelling = to or output_spelling(output)
-    body = transform_script.load(schedule).body
+    loaded = transform_script.load(schedule)
+    check_apart(output, *included_files(loaded))
+    body = loaded.body
     if output != "-":
         body = moved(body, Path(schedule).parent.resolve(), Path(output).parent.resolve())
     write_output(output, write_schedule(Schedule(body), spelling))

@@ -21,8 +21,8 @@ def command(
     from transform_script.report.findings import findings_of
     from transform_script.report.trace import trace_of
 
-    check_apart(html, payload, schedule)
     job = Job(payload, schedule, settings, cpu)
+    check_apart(html, payload, schedule, *job.includes)
     trace = trace_of(job.unscheduled(), job.schedule, job.params, cpu)
     if trace.refusal is None or trace.records:
         findings = findings_of(trace, job.module, entry)

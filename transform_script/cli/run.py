@@ -38,8 +38,8 @@ def command(
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_apart, write_output
 
-    check_apart(output, payload, schedule)
     job = Job(payload, schedule, settings, cpu)
+    check_apart(output, payload, schedule, *job.includes)
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.
     arguments = arguments_for(calling.Signature(calling.find_entry(job.module, entry)), **inputs)

@@ -62,10 +62,11 @@ def command(
     if [output, report].count(STANDARD) + as_json > 1:
         raise click.UsageError("only one of the schedule, the report and the JSON can go to standard output")
     spelling, study = output_spelling(output), search_options["study"]
-    sources = [payload, input, schedule if schedule != output else None]  # a schedule may be tuned in place
-    _check_destinations([p for p in (output, report, study) if p not in (None, STANDARD)], [p for p in sources if p])
+    if study == STANDARD:
+        raise click.BadParameter("a study is a file, and cannot go to standard output", param_hint="--study")
     job = Job(payload, schedule, settings, search_options["cpu"])
-    assert job.schedule is not None
+    sources = [payload, input, schedule if schedule != output else None, *job.includes]  # it may be tuned in place
+    _check_destinations([p for p in (output, report, study) if p not in (None, STANDARD)], [p for p in sources if p])
     signature = Signature(find_entry(job.module, search_options["entry"]))
     arguments = arguments_for(signature, input, search_options["seed"], shape)
     wanted = Settings(params=job.params, arguments=arguments, is_sample=input is None, **search_options)
@@ -87,13 +88,14 @@ def command(
 def _check_destinations(paths: list[str], sources: list[str]) -> None:
     """Before the search, so that a slip does not cost all of it."""
     from payload_ir.core.errors import Error, Location
+    from transform_script.cli._output import names_a_folder
 
     if len(set(map(os.path.realpath, paths)) - set(map(os.path.realpath, sources))) < len(paths):
         raise click.UsageError("-o, --report, --study and the inputs must be different files")
     for path in paths:
         folder = os.path.dirname(os.path.realpath(path))
-        if os.path.isdir(path) or not os.path.isdir(folder):
-            problem = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
+        if names_a_folder(path) or not os.path.isdir(folder):
+            problem = "it is a folder" if names_a_folder(path) else "its folder does not exist"
             raise Error(f"cannot write this file: {problem}", Location.of_file(path))
         if not os.access(path if os.path.exists(path) else folder, os.W_OK):
             raise Error("cannot write this file: Permission denied", Location.of_file(path))

@@ -24,6 +24,7 @@ from transform_script.steps.errors import DefiniteError
 from transform_script.steps.navigation import near
 
 _ANYTHING = typing.get_args(Anything)[1]
+_MOST_ITEMS_SHOWN = 12
 
 
 def resolve(call: t.Call, definitions: Iterable[str] = ()) -> tuple[Step, dict[str, t.Expression]]:
@@ -107,7 +108,8 @@ class StepCaller:
             elif isinstance(value, list) and kind != _ANYTHING:  # sizes may be the ops that compute them
                 plain = [self._alive(item, expression) if isinstance(item, Handle) else item for item in value]
             if kind.ops or not kind.holds(plain):
-                found = f"`{text}` is {describe(value)}" if text != describe(value) else f"it is {text}"
+                shown = _with_items(value)
+                found = f"`{text}` is {shown}" if text != shown else f"it is {text}"
                 # A number that is out of range may come from a param, or from the payload.
                 is_definite = bool(kind.ops) or not (isinstance(value, Handle) or could_take(kind, value))
                 raise mismatch(found, is_definite=is_definite)
@@ -133,6 +135,13 @@ class StepCaller:
             message = f"`{expression_text(use)}` is used after its `{held[0].name}` is gone"
             raise Error(message, use.location, notes, f"use it before `{cause.name}`, or `match` what took its place")
         return alive
+
+
+def _with_items(value: Any) -> str:
+    """What is wrong with a list is usually one of its items."""
+    if not isinstance(value, list):
+        return describe(value)
+    return f"[{', '.join([*map(describe, value[:_MOST_ITEMS_SHOWN]), *['...'] * (len(value) > _MOST_ITEMS_SHOWN)])}]"
 
 
 def _gives_plain_list(step: Step) -> bool:

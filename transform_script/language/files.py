@@ -66,6 +66,11 @@ def read_schedule(source: Source, spelling: str = "text") -> t.Schedule:
     return t.Schedule(body, spelling)
 
 
+def included_files(schedule: t.Schedule) -> set[str]:
+    includes = (statement for statement in t.walk(schedule.body) if isinstance(statement, t.Include))
+    return {statement.location.file for include in includes for statement in include.body}
+
+
 def moved(block: t.Block, origin: Path, folder: Path) -> t.Block:
     """The statements of a file in `origin`, for a file in `folder`: they include the same files from there."""
 

@@ -65,7 +65,7 @@ class Worker:
             self._connection.send((method, arguments, seconds))
             answer = self._connection.recv()
         except (EOFError, OSError):
-            raise Lost(_cause_of(self.close(), seconds)) from None
+            raise Lost(_cause_of(self.close(), seconds, self._limits.bytes)) from None
         if isinstance(answer, Lost):
             self.close()  # it may be left in any state
             raise answer
@@ -99,9 +99,11 @@ class ForkedWorker(Worker):
         return stop
 
 
-def _cause_of(code: int | None, seconds: float) -> str:
+def _cause_of(code: int | None, seconds: float, most_bytes: int | None) -> str:
     if code == -signal.SIGALRM:
         return f"it passed the time limit of {seconds:g} s"
+    if code == -signal.SIGABRT and most_bytes:  # as LLVM does when it cannot allocate
+        return f"it aborted, probably at the memory limit of {most_bytes >> 20:,} MiB"
     return f"it crashed: {signal.strsignal(-code)}" if code and code < 0 else f"it crashed with exit status {code}"
 
 

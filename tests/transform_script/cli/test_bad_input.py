@@ -271,3 +271,43 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "explain" in loaded
     assert not {"numpy", "llvmlite", "optuna", "dask", "rich", "jinja2", "payload_ir"}.intersection(loaded)
+
+
+WRITERS = [
+    "apply p.mlir -s outer.tfs -o",
+    "run p.mlir -s outer.tfs -o",
+    "build p.mlir -s outer.tfs -o",
+    "explain p.mlir -s outer.tfs --html",
+    "tune p.mlir -s outer.tfs -o",
+    "convert outer.tfs -o",
+]
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_no_output_replaces_an_included_schedule(cli, folder, command):
+    write("outer.tfs", 'include "middle.tfs"')
+    write("middle.tfs", 'include "s.tfs"')
+    before = (folder / "s.tfs").read_text()
+    cli(f"{command} s.tfs", 2)
+    assert (folder / "s.tfs").read_text() == before
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_an_output_that_ends_in_a_slash_does_not_become_a_file(refusal, folder, command):
+    write("outer.tfs", "cse()")
+    assert "cannot write this file" in refusal(f"{command} new/")
+    assert not list(folder.glob("new*"))
+
+
+def test_the_header_does_not_replace_an_input(cli, folder):
+    write("k.h", "cse()")
+    cli("build p.mlir -s k.h -o k.o", 2)
+    assert (folder / "k.h").read_text() == "cse()"
+
+
+def test_a_study_cannot_go_to_standard_output(cli):
+    assert "a study is a file" in cli("tune p.mlir -s s.tfs -o best.tfs --study -", 2).stderr
+
+
+def test_a_wrong_list_is_shown_with_its_items(refusal):
+    assert "but `[rows, 8]` is [-1, 8]" in refusal("apply p.mlir -s s.tfs --set rows=-1")

@@ -16,7 +16,7 @@ from transform_script.steps import all_steps
 from transform_script.steps.declaration import STEPS, Count, Name, Op
 from transform_script.tuning.hosts import Station, _alone_on_host
 from transform_script.tuning.measuring import Bench
-from transform_script.tuning.workers import Limits
+from transform_script.tuning.workers import ForkedWorker, Limits, Lost
 
 ENDLESS = 1 << 55
 PAYLOAD = """
@@ -91,6 +91,15 @@ def test_steps_that_crash_hang_or_take_all_memory(faulty_steps):
         "crashed: IndexError: list index out of range",
         "passed the memory limit of 4,096 MiB",
     ]
+
+
+class _Aborting:
+    abort = staticmethod(os.abort)
+
+
+def test_an_abort_under_a_memory_limit_names_the_limit():
+    with pytest.raises(Lost, match="probably at the memory limit of 4,096 MiB"):
+        ForkedWorker(_Aborting(), Limits(30, 4096 << 20)).call("abort")
 
 
 def test_a_timing_waits_for_the_host():
