@@ -9,11 +9,12 @@ from payload_ir.core.types import MemRefType, Shape, ShapedType
 
 
 def row_major_strides(shape: Shape) -> Shape:
+    """As in MLIR, the strides outside an empty dimension count as unknown."""
     strides: list[int | None] = []
     running: int | None = 1
     for size in reversed(shape):
         strides.append(running)
-        running = None if running is None or size is None else running * size
+        running = None if running is None or not size else running * size
     return tuple(reversed(strides))
 
 

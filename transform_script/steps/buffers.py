@@ -30,12 +30,9 @@ def bufferize(
         t = fill(0, empty); u = add(t, x, into=t)   ->   m = alloc(); fill(0, m); add(m, x, into=m)
     """
     options = {"function_boundaries": function_boundaries, "allow_unknown_ops": allow_unknown_ops, "copy_op": copy_op}
-    for root in target:
-        for copy in rewrites.bufferize(rewriter, root, deallocate=False, layout=layout, **options):
-            if explain:
-                log.write(str(copy))
-    if deallocate:
-        rewrites.insert_deallocations(rewriter, *target)
+    for copy in rewrites.bufferize(rewriter, *target, deallocate=deallocate, layout=layout, **options):
+        if explain:
+            log.write(str(copy))
 
 
 @step(example="deallocate()")

@@ -22,13 +22,18 @@ from payload_ir.rewrites.bufferize.reports import Cause, Copy
 __all__ = ["Cause", "Copy", "bufferize", "eliminate_empty_tensors", "insert_deallocations"]
 
 
-def bufferize(rewriter: Rewriter, root: Operation, deallocate: bool = True, **options: Any) -> list[Copy]:
-    """Bufferize a module or a function, with these `Options`. Returns each copy that is left, with its cause."""
-    if not root.has(Trait.ISOLATED):
-        remedy = "bufferize the function around it, or the whole module"
-        raise Refusal(f"`{root.name}` is not a function or a module", root.location, help=remedy)
-    blanks = prepare(rewriter, root)
-    copies = OneShot(rewriter, root, Options(**options), blanks).run()
+def bufferize(rewriter: Rewriter, *roots: Operation, deallocate: bool = True, **options: Any) -> list[Copy]:
+    """Bufferize modules or functions together, with these `Options`. Returns each copy that is left, with its cause."""
+    if not roots:
+        return []
+    for root in roots:
+        if not root.has(Trait.ISOLATED):
+            remedy = "bufferize the function around it, or the whole module"
+            raise Refusal(f"`{root.name}` is not a function or a module", root.location, help=remedy)
+    distinct = dict.fromkeys(roots)
+    outermost = [root for root in distinct if not any(outer in distinct for outer in root.ancestors())]
+    blanks = {blank for root in outermost for blank in prepare(rewriter, root)}
+    copies = OneShot(rewriter, outermost, Options(**options), blanks).run()
     if deallocate:
-        insert_deallocations(rewriter, root)
+        insert_deallocations(rewriter, *outermost)
     return copies

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from payload_ir.analysis.call_graph import CallGraph
 from payload_ir.core.attributes import SymbolRefAttr
@@ -25,12 +25,14 @@ from payload_ir.rewrites.bufferize.usage import Usage
 
 
 class OneShot:
-    def __init__(self, rewriter: Rewriter, root: Operation, options: Options, blanks: Collection[Value]) -> None:
-        self.root, self.options, self.blanks = root, options, blanks
+    def __init__(
+        self, rewriter: Rewriter, roots: Sequence[Operation], options: Options, blanks: Collection[Value]
+    ) -> None:
+        self.options, self.blanks = options, blanks
         self.buffers = Buffers(rewriter, options)
-        module = [root, *root.ancestors()][-1]
+        module = [roots[0], *roots[0].ancestors()][-1]
         self.graph = CallGraph(module)
-        self.units = dict.fromkeys(op for op in root.walk() if op.has(Trait.ISOLATED) and op.regions)
+        self.units = dict.fromkeys(op for root in roots for op in root.walk() if op.has(Trait.ISOLATED) and op.regions)
         self.converted = self._convertible(module) if options.function_boundaries else set()
         """The functions whose signatures change."""
         self.calls: dict[Operation, Summary] = {}
@@ -57,14 +59,14 @@ class OneShot:
         return self.buffers.copies
 
     def _convertible(self, module: Operation) -> set[Operation]:
-        """A function keeps its tensors if it is called from outside the root, or by way of a function value."""
+        """A function keeps its tensors if it is called from outside the roots, or by way of a function value."""
         named = (op for op in module.walk() if op.name == "func.constant")
         as_values = {lookup(op, op.attribute("value", SymbolRefAttr).name) for op in named}
         return {
             function
             for function in self.graph.functions
             if function in self.units and function not in as_values
-            if self.root is module or all(map(self.root.contains, self.graph.calls_to[function]))
+            if all(any(outer in self.units for outer in call.ancestors()) for call in self.graph.calls_to[function])
         }
 
     def _plan_functions(self, functions: list[Operation], recursive: bool) -> None:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from payload_ir.core.attributes import SymbolRefAttr
@@ -5,6 +6,7 @@ from payload_ir.core.errors import Refusal
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.bufferize import bufferize
 from tests.support.bufferizing import Bufferized, payload
+from tests.support.scheduling import check, count
 
 CALLER = """func.func private @f(%t: T4) -> T4 { CONSTANTS
   BODY }
@@ -170,3 +172,18 @@ def test_a_layout_that_no_new_buffer_has_is_refused():
         func.func @main(%t: T4) {
           func.call @outside(%t) : (T4) -> ()
           return }""")
+
+
+@pytest.mark.parametrize("target", ['match("func.func")', 'match(["func.func", "builtin.module"])'])
+def test_functions_that_are_targets_together_pass_each_other_buffers(target):
+    after = check(payload(caller(WRITES, "%s")), f"bufferize({target})")
+    assert "tensor<" not in str(after)
+    assert count(after, "func.call") == 1
+
+
+def test_a_view_of_an_empty_buffer_has_the_strides_that_mlir_infers():
+    text = """func.func @main(%x: tensor<7x0xf32>, %j: index) -> tensor<2x0xf32> {
+      %s = tensor.extract_slice %x[1, %j] [2, 0] [1, 1] : tensor<7x0xf32> to tensor<2x0xf32>
+      return %s : tensor<2x0xf32>
+    }"""
+    assert "strided<[?, 1], offset: ?>" in str(check(text, "bufferize()", np.zeros((7, 0), np.float32), 0))
