@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 
-from payload_ir.analysis.effects import is_pure
+from payload_ir.analysis.combiners import combiner_of
+from payload_ir.analysis.effects import is_pure, is_speculatable
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
@@ -23,7 +24,9 @@ def merge_reductions(rewriter: Rewriter, ops: Iterable[Operation]) -> None:
         is_uniform = len(set(structured.init_maps)) == 1 and structured.maps[0].is_permutation
         if not is_uniform or not all(map(is_pure, op.body.without_terminator())):
             continue
-        key = op.block, structured.inputs[0], structured.maps[:2], structured.reductions
+        # A sum that shared an op with a reduction whose order matters could no longer be split.
+        may_regroup = all(combiner_of(structured, result.position) for result in op.results)
+        key = op.block, structured.inputs[0], structured.maps[:2], structured.reductions, may_regroup
         first = earlier.get(key)
         fits = first is not None and len(first.results) + len(op.results) <= _MOST_RESULTS
         late = _starts_to_repeat(op, first) if first is not None and fits else None
@@ -32,6 +35,8 @@ def merge_reductions(rewriter: Rewriter, ops: Iterable[Operation]) -> None:
 
 def _starts_to_repeat(op: Operation, place: Operation) -> list[Operation] | None:
     """The fills and the like that `op` would need again before `place`. None if it needs anything else from after."""
+    if not all(map(is_speculatable, op.body.without_terminator())) and not _only_pure_between(place, op):
+        return None  # it may trap, and needs the assertion that may stand between
     late: dict[Operation, None] = {}
     pending = [*op.operands, *op.captured()]
     while pending:
@@ -43,6 +48,13 @@ def _starts_to_repeat(op: Operation, place: Operation) -> list[Operation] | None
         late[source] = None
         pending += source.operands
     return sorted(late, key=lambda source: source.order)
+
+
+def _only_pure_between(first: Operation, last: Operation) -> bool:
+    between = first.next
+    while between is not None and between is not last and is_pure(between):
+        between = between.next
+    return between is last
 
 
 def _merge(rewriter: Rewriter, first: Operation, second: Operation, late: Sequence[Operation]) -> Operation:

@@ -1,4 +1,6 @@
-from tests.support.scheduling import check, count
+import pytest
+
+from tests.support.scheduling import check, count, scheduled
 
 ROWS = '{indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]}'
 MATRIX, COLUMN = "tensor<3x19xf32>", "tensor<3xf32>"
@@ -37,3 +39,17 @@ def test_reductions_of_one_tensor_become_one_pass_that_both_handles_hold():
 def test_a_reduction_that_starts_from_the_other_stays_apart():
     after = check(payload(reduce("%a", "addf"), reduce("%b", "maximumf", init="%a")), "fuse_elementwise()")
     assert count(after, "linalg.generic") == 2
+
+
+def test_a_sum_stays_apart_from_a_reduction_that_cannot_be_split():
+    schedule = 'a, b = match("linalg.generic")\nfuse_elementwise()\ntile_reduction(a, sizes=[0, 4])'
+    check(payload(reduce("%a", "addf"), reduce("%b", "subf")), schedule)
+
+
+@pytest.mark.parametrize(("guard", "passes"), [('cf.assert %safe, "a divisor is zero"', 2), ("", 1)])
+def test_a_reduction_that_may_trap_stays_behind_its_guard(guard, passes):
+    quotients = reduce("%b", "addi").replace(
+        "%new = arith.addi %in,", "%q = arith.divsi %n, %in : f32\n%new = arith.addi %q,"
+    )
+    text = payload(reduce("%a", "addi"), guard, quotients).replace("%start:", "%safe: i1, %n: f32, %start:")
+    assert count(scheduled(text.replace("f32", "i32"), "fuse_elementwise()"), "linalg.generic") == passes
