@@ -13,7 +13,7 @@ from payload_ir.views.loops import Loop
 
 def peel(rewriter: Rewriter, op: Operation, front: bool = False) -> Operation | None:
     """Returns the peeled loop; None if the step divides the range, so that there is nothing to peel."""
-    lower, upper, step = serial_range(op, "peel")
+    lower, upper, step = serial_range(rewriter, op, "peel")
     with rewriter.before(op):
         length = at_least_zero(rewriter, upper - lower)
         if front:

@@ -12,29 +12,42 @@ from payload_ir.views.constants import constant
 from payload_ir.views.indices import as_value, linear, maximum
 from payload_ir.views.loops import Loop
 
+_WIDEST_CAST = 32  # sums and products of two such integers fit in an `index`
 
-def serial_range(op: Operation, verb: str) -> tuple[Linear, Linear, Linear]:
-    """The lower bound, upper bound and step of a loop on which arithmetic cannot wrap."""
+
+def serial_range(rewriter: Rewriter, op: Operation, verb: str) -> tuple[Linear, Linear, Linear]:
+    """The lower bound, upper bound and step of a loop, as indices, on which arithmetic cannot wrap."""
     if op.name != "scf.for":
         remedy = "tile again without `parallel`, or call `forall_to_for` first" if op.name == "scf.forall" else None
         raise Refusal(f"cannot {verb} `{op.name}`: it is not an `scf.for`", op.location, help=remedy)
     (span,) = Loop(op).ranges
     lower, upper, step = linear(span.lower), linear(span.upper), linear(span.step)
-    if op.operands[0].type != INDEX and (lower.terms or upper.terms or step.terms):
-        message = f"cannot {verb} a loop over `{op.operands[0].type}` whose bounds are not constant: they could wrap"
-        raise Refusal(message, op.location, help="count in `index`")
     if "unsignedCmp" in op.attributes and not all((lower_bound(b + 1) or 0) > 0 for b in (lower, upper, step)):
         raise Refusal(f"cannot {verb} an unsigned loop whose bounds may have their top bit set", op.location)
+    type = op.operands[0].type
+    if type == INDEX or not (lower.terms or upper.terms or step.terms):
+        return lower, upper, step
+    if not isinstance(type, IntegerType) or not 1 < type.width <= _WIDEST_CAST:
+        message = f"cannot {verb} a loop over `{type}` whose bounds are not constant: they could wrap"
+        raise Refusal(message, op.location, help="count in `index`")
+    with rewriter.before(op):
+        lower, upper, step = (
+            linear(rewriter.value("arith.index_cast", [value], INDEX)) if bound.terms else bound
+            for value, bound in zip(op.operands, (lower, upper, step), strict=False)
+        )
     return lower, upper, step
 
 
 def bound_value(rewriter: Rewriter, op: Operation, bound: Linear) -> Value:
-    """A bound or step in the type of the loop's counter."""
+    """A bound or step in the type of the loop's counter. The caller sees to it that one that is not constant fits."""
     type = op.operands[0].type
     assert isinstance(type, IntegerType | IndexType)
     if not bound.terms and not -(1 << type.width - 1) <= bound.constant < 1 << type.width - 1:
         raise Refusal(f"the loop would have to count to {bound.constant}, which `{type}` cannot hold", op.location)
-    return as_value(rewriter, bound) if bound.terms else constant(rewriter, bound.constant, type)
+    if not bound.terms:
+        return constant(rewriter, bound.constant, type)
+    value = as_value(rewriter, bound)
+    return value if type == INDEX else rewriter.value("arith.index_cast", [value], type)
 
 
 def at_least_zero(rewriter: Rewriter, amount: Linear) -> Linear:

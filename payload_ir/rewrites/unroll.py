@@ -10,7 +10,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX
 from payload_ir.rewrites.split_loop import at_least_zero, bound_value, serial_range, split_off
-from payload_ir.views.indices import as_value, linear
+from payload_ir.views.indices import as_value, linear, minimum
 from payload_ir.views.loops import Loop
 
 MAX_UNROLLED_OPS = 200_000
@@ -18,10 +18,15 @@ MAX_UNROLLED_OPS = 200_000
 
 def unroll(rewriter: Rewriter, op: Operation, factor: int) -> None:
     """A loop of at most `factor` trips goes altogether. Otherwise a copy runs the trips that are left over."""
-    lower, upper, step = serial_range(op, "unroll")
+    lower, upper, step = serial_range(rewriter, op, "unroll")
     loop = Loop(op)
+    is_narrow = loop.counters[0].type != INDEX
+    if is_narrow and step.terms:
+        message = f"cannot unroll a loop over `{loop.counters[0].type}` whose step is not constant: it could wrap"
+        raise Refusal(message, op.location, help="count in `index`")
     with rewriter.before(op):
-        trips = at_least_zero(rewriter, upper - lower).ceildiv(step)
+        length = at_least_zero(rewriter, upper - lower)
+    trips = length.ceildiv(step)
     whole = not trips.terms and trips.constant <= factor
     factor = trips.constant if whole else factor
     originals = loop.body.without_terminator()
@@ -52,7 +57,11 @@ def unroll(rewriter: Rewriter, op: Operation, factor: int) -> None:
             rewriter.succeed(nested, made)
         rewriter.replace(op, carried)
         return
-    rest = {} if trips % factor == 0 else split_off(rewriter, op, lower + (trips - trips % factor) * step)
+    covered = (trips - trips % factor) * step
+    if is_narrow and covered.terms:  # a whole last step may end past what the counter's type holds
+        with rewriter.before(op):
+            covered = linear(minimum(rewriter, covered, length))
+    rest = {} if trips % factor == 0 else split_off(rewriter, op, lower + covered)
     with rewriter.before(op):
         rewriter.set_operand(op, 2, bound_value(rewriter, op, step * factor))
     carried = yielded

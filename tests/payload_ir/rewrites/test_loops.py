@@ -62,7 +62,8 @@ def test_handles_hold_every_unrolled_copy_and_the_main_loop():
 @pytest.mark.parametrize(
     ("payload", "schedule", "cause"),
     [
-        (hashing(type="i8"), f"peel({LOOP})", "could wrap"),
+        (hashing(type="i64"), f"peel({LOOP})", "could wrap"),
+        (hashing(type="i8"), f"unroll({LOOP}, 2)", "could wrap"),
         (fixed(-120, 120, 50, "i8"), f"unroll({LOOP}, 4)", "cannot hold"),
         (hashing().replace("scf.for", "scf.for unsigned"), f"peel({LOOP})", "top bit"),
         (hashing(), f"unroll({LOOP}, 1000000)", "limit"),
@@ -126,3 +127,18 @@ def test_hoisting_keeps_padding_and_empty_loops(kind, at, trips):
 )
 def test_a_part_that_moves_or_is_disturbed_stays(payload):
     assert transfers_in_loops(check(payload, "hoist_subsets()", np.arange(6, dtype=np.float32), 0, 3)) == 1
+
+
+@pytest.mark.parametrize("schedule", [f"peel({LOOP})", f"peel({LOOP}, front=true)", f"unroll({LOOP}, 2)"])
+@pytest.mark.parametrize(("lower", "upper"), [(-128, 127), (127, -128), (120, 127), (113, 127), (5, 5), (0, 20)])
+def test_a_narrow_loop_with_dynamic_bounds_keeps_its_trips(schedule, lower, upper):
+    text = """func.func @main(%lower: i8, %upper: i8) -> i8 {
+      %five = arith.constant 5 : i8
+      %r = scf.for %i = %lower to %upper step %five iter_args(%hash = %five) -> i8 : i8 {
+        %scaled = arith.muli %hash, %five : i8
+        %new = arith.addi %scaled, %i : i8
+        scf.yield %new : i8
+      }
+      return %r : i8
+    }"""
+    assert count(check(text, schedule, lower, upper), "scf.for") == 2
