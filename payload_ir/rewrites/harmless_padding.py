@@ -43,13 +43,14 @@ def plan_padding(view: Structured, loops: Collection[int], given: Sequence[Numbe
     """For an op whose `loops` get more iterations. Values that are `given` must be neutral."""
     if given is not None:
         outcome = _outcome(view, loops, given)
-        if not outcome.is_neutral:
+        # Zeros suit a sum of products, but an input that is not padded there may hold an infinity: that takes a guard.
+        if not outcome.is_neutral and not _outcome(view, loops, given, every_input=True).is_neutral:
             raise Refusal(
                 f"the padding would take part in the reduction of `{view.op.name}`, and is not neutral for it",
                 view.op.location,
                 help="leave the padding values out, and harmless ones are chosen",
             )
-        return PaddingPlan(given, not outcome.is_safe)
+        return PaddingPlan(given, not all(outcome))
     choices = [_candidates(view, position, loops) for position in range(len(view.op.operands))]
     for values in islice(product(*choices), _TRIES):
         if all(_outcome(view, loops, values)):
@@ -82,18 +83,20 @@ def _candidates(view: Structured, position: int, loops: Collection[int]) -> list
     return [*dict.fromkeys(found)]
 
 
-def _outcome(view: Structured, loops: Collection[int], values: Sequence[Number | None]) -> _Outcome:
-    outcomes = [_past_the_end(view, loop, values) for loop in loops]
+def _outcome(
+    view: Structured, loops: Collection[int], values: Sequence[Number | None], every_input: bool = False
+) -> _Outcome:
+    outcomes = [_past_the_end(view, loop, values, every_input) for loop in loops]
     return _Outcome(all(each.is_neutral for each in outcomes), all(each.is_safe for each in outcomes))
 
 
-def _past_the_end(view: Structured, loop: int, values: Sequence[Number | None]) -> _Outcome:
-    """Fold a copy of the body, in which just the inputs that this loop runs off are known."""
+def _past_the_end(view: Structured, loop: int, values: Sequence[Number | None], every_input: bool) -> _Outcome:
+    """Fold a copy of the body, in which just the inputs that this loop runs off are known, or else every input."""
     rewriter, scratch = Rewriter(), Block(argument.type for argument in view.op.body.arguments)
     known = dict(zip(view.op.body.arguments, scratch.arguments, strict=True))
     with rewriter.at_end(scratch):
         for argument, map, number in zip(view.op.body.arguments, view.input_maps, values, strict=False):
-            if loop in map.positions and number is not None:
+            if (every_input or loop in map.positions) and number is not None:
                 known[argument] = constant(rewriter, number, argument.type)
         is_safe = all(list(_fold_copies(rewriter, view.op.body.without_terminator(), known)))
     revisited = [number for number, map in enumerate(view.init_maps) if loop not in map.positions]

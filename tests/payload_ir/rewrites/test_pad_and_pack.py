@@ -27,6 +27,7 @@ from tests.support.linalg import (
     rewritten,
     row_reduction,
 )
+from tests.support.scheduling import check
 
 NEUTRAL = [
     *[row_reduction(name) for name in ("addf", "mulf", "maximumf", "minimumf", "maxnumf")],
@@ -205,3 +206,12 @@ def test_a_single_tile_needs_no_transpose(name, rewrite):
     assert not ops(rewritten(round_trip(*LAYOUTS[2]), rewrite, on=name), "linalg.transpose")
     assert ops(rewritten(round_trip(*LAYOUTS[2]), rewrite, False, on=name), "linalg.transpose")
     assert_refused(f"expected `{name}`", MATMUL, rewrite)
+
+
+def test_zeros_pad_a_window_even_beside_an_infinity():
+    text = """func.func @main(%x: tensor<6xf32>, %w: tensor<3xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
+      %r = linalg.conv_1d ins(%x, %w : tensor<6xf32>, tensor<3xf32>) outs(%y : tensor<4xf32>) -> tensor<4xf32>
+      return %r : tensor<4xf32>
+    }"""
+    arguments = np.float32([1, 2, 3, np.inf, 5, 6]), np.ones(3, np.float32), np.zeros(4, np.float32)
+    check(text, 'pad(match("linalg.conv_1d"), multiples=[0, 4], values=[0, 0, 0])', *arguments)
