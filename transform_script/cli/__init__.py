@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import os
 import pkgutil
 import sys
 from typing import Any
@@ -18,6 +19,13 @@ import click
 __all__ = ["main"]
 
 _INTERRUPTED = 130
+
+
+def _open_closed_streams() -> None:
+    """A daemon or a build tool may start us with one closed. It then reads as empty, or drops what is written."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (it lasts as long as the process)
 
 
 class _Commands(click.Group):
@@ -31,6 +39,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        _open_closed_streams()
         try:
             super().invoke(ctx)
             sys.stdout.flush()  # here, where click turns a closed pipe into a quiet exit

@@ -213,6 +213,16 @@ def test_a_closed_pipe_ends_quietly(line):
     assert (done.returncode, done.stderr) == (1, b"")
 
 
+@pytest.mark.parametrize(
+    ("descriptor", "line", "status"),
+    [(0, "apply -", 1), (0, "run p.mlir --input -", 1), (1, "apply p.mlir -o out.mlir", 0), (2, "apply p.mlir", 0)],
+)
+def test_a_closed_standard_stream_gives_no_traceback(descriptor, line, status):
+    done = subprocess.run([*COMMAND, *line.split()], preexec_fn=lambda: os.close(descriptor), capture_output=True)
+    assert done.returncode == status
+    assert b"Traceback" not in done.stderr
+
+
 ENDLESS = """func.func @main(%x: memref<1xf32>) {
   %0 = arith.constant 0 : index
   %1 = arith.constant 1 : index

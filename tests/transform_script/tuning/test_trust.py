@@ -1,5 +1,6 @@
 """A faulty step costs the trials that use it, and no more."""
 
+import faulthandler
 import os
 import signal
 import subprocess
@@ -94,7 +95,9 @@ def test_steps_that_crash_hang_or_take_all_memory(faulty_steps):
 
 
 class _Aborting:
-    abort = staticmethod(os.abort)
+    def abort(self):
+        faulthandler.disable()
+        os.abort()
 
 
 def test_an_abort_under_a_memory_limit_names_the_limit():
