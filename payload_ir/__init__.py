@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from payload_ir import analysis, dialects, syntax  # noqa: F401 (importing the dialects declares their ops)
-from payload_ir.core.errors import Error, Source
+from payload_ir.core import api_checks
+from payload_ir.core.errors import Error
 from payload_ir.core.files import read_source
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
@@ -20,7 +21,7 @@ __all__ = ["Error", "Operation", "analysis", "compile", "from_torch", "load", "p
 
 def parse(text: str, name: str = "<payload>") -> Operation:
     """The verified module that MLIR text describes. Errors call the text `name`."""
-    module = syntax.read_module(Source(name, text.removeprefix("\ufeff")))
+    module = syntax.read_module(api_checks.source_of(text, name))
     verify(module)
     return module
 
@@ -37,6 +38,7 @@ def compile(
     """Native code for a function, called with NumPy arrays. By default: `@main`, on all cores of this processor."""
     from payload_ir.native.kernel import compile_module
 
+    api_checks.check_module(module)
     return compile_module(module, entry, threads, cpu)
 
 

@@ -18,10 +18,10 @@ __all__ = ["apply", "load", "parse", "step", "suggest", "tune"]
 
 def parse(text: str, name: str = "<schedule>") -> Schedule:
     """A schedule in the text syntax. Errors call the text `name`."""
-    from payload_ir.core.errors import Source
+    from payload_ir.core.api_checks import source_of
     from transform_script.language.files import read_schedule
 
-    return read_schedule(Source(name, text.removeprefix("\ufeff")))
+    return read_schedule(source_of(text, name))
 
 
 def load(path: str | os.PathLike[str]) -> Schedule:
@@ -87,24 +87,17 @@ def tune(
 
 
 def _check_module(module: object) -> None:
-    from payload_ir.core.ir import Operation
+    from payload_ir.core.api_checks import check_module
 
-    _check_type(module, Operation, "module", "`payload_ir.load(path)` or `payload_ir.parse(text)`")
+    check_module(module)
 
 
 def _check_schedule(schedule: object) -> None:
+    from payload_ir.core.api_checks import check_type
     from transform_script.language.tree import Schedule
 
-    _check_type(schedule, Schedule, "schedule", "`transform_script.load(path)`, `parse(text)` or `suggest(module)`")
-
-
-def _check_type(value: object, wanted: type, name: str, makers: str) -> None:
-    """A path in place of what it holds is an easy slip, since the command line takes paths."""
-    from payload_ir.core.errors import Error, Location
-
-    if not isinstance(value, wanted):
-        message = f"expected a {name}, but got a value of type `{type(value).__name__}`"
-        raise Error(message, Location.of_file(f"<{name}>"), help=f"make one with {makers}")
+    remedy = "make one with `transform_script.load(path)`, `parse(text)` or `suggest(module)`"
+    check_type(schedule, Schedule, "schedule", remedy)
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,23 @@ def test_a_path_or_swapped_arguments_are_refused_with_the_remedy(function):
         function(schedule, module)
 
 
-def test_suggest_refuses_a_path():
+@pytest.mark.parametrize("function", [transform_script.suggest, payload_ir.compile])
+def test_a_path_is_no_module(function):
     with pytest.raises(payload_ir.Error, match="expected a module"):
-        transform_script.suggest("p.mlir")
+        function("p.mlir")
+
+
+@pytest.mark.parametrize("parse", [transform_script.parse, payload_ir.parse])
+def test_bytes_are_no_text(parse):
+    with pytest.raises(payload_ir.Error, match="expected a string, but got a value of type `bytes`"):
+        parse(b"")
+
+
+def test_compiling_an_unknown_op_on_tensors_does_not_advise_a_step_that_cannot_help():
+    module = payload_ir.parse("""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = "my.op"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }""")
+    with pytest.raises(payload_ir.Error, match=r"`my\.op`") as refusal:
+        payload_ir.compile(module)
+    assert "cannot be compiled" in refusal.value.help

@@ -88,6 +88,8 @@ class OneShot:
         for op in () if self.options.allow_unknown_ops else usage.opaque:
             if op.name not in ("func.call", "func.return"):
                 remedy = "`bufferize(allow_unknown_ops=true)` leaves such ops on tensors"
+                if self.options.entry is not None:
+                    remedy = "it cannot be compiled; write it with linalg, tensor or scf ops"
                 raise Refusal(f"`{op.name}` works on tensors, and has no form on buffers", op.location, help=remedy)
         self.plans[unit] = Plan(usage, self.calls, writable)
         return self.plans[unit]
