@@ -139,9 +139,11 @@ class _Planner:
 
     def _whole_tile_fits(self, lane: int) -> bool:
         rows = math.prod(self.extents[loop] for loop in self.parallel if loop != lane)
-        vectors = rows * math.ceil(self.extents[lane] / self.lanes)
+        width = math.ceil(self.extents[lane] / self.lanes)
         # Accumulators need registers of their own. Other values pass through, so that an epilogue stays whole.
-        room = self.registers - 2 if self.kernel.reductions else 2 * self.registers
+        # Long rows are no epilogue, and would be spilled where a loop over them would not.
+        passes_through = not self.kernel.reductions and width <= 2 * _INDEPENDENT_CHAINS
+        vectors, room = rows * width, 2 * self.registers if passes_through else self.registers - 2
         bounded = all(self.kernel.bounds[loop] is not None for loop in self.parallel)
         return bounded and vectors <= room and is_regular(self.kernel, self.parallel)
 

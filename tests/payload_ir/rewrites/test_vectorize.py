@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import payload_ir
+import transform_script
 from tests.support.scheduling import check, count, refusal, scheduled
 
 
@@ -124,6 +125,13 @@ def test_a_gather_goes_lane_by_lane():
 def test_whole_makes_no_loops_and_leaves_dynamic_ops():
     assert count(check(matmul(9, 33, 5), "vectorize(whole=true)"), "scf.for") == 0
     assert count(scheduled(matmul("?", 3, 5), "vectorize(whole=true)"), "linalg.generic") == 1
+
+
+@pytest.mark.parametrize(("shape", "loops"), [("12x64", 0), ("1x1024", 1)])
+def test_an_epilogue_stays_whole_but_a_row_longer_than_the_registers_gets_a_loop(shape, loops):
+    payload = payload_ir.parse(generic(["i, j", "i, j"], "pp", [t(shape)], t(shape), COPY))
+    result = transform_script.apply(payload, transform_script.parse("vectorize()"), cpu="znver4")
+    assert count(result, "scf.for") == loops
 
 
 def test_hints_reach_the_transfers_and_change_nothing():
