@@ -28,6 +28,7 @@ from payload_ir.native.storage import ALIGNMENT
 from payload_ir.native.unit import Unit
 
 MAX_THREADS = 1024
+_PAGE, _PLACED_BYTES = 4096, 1 << 17
 # Native code reads an array's `data` and `dimensions` where NumPy's C ABI has them; asking Python takes microseconds.
 _DATA_FIELD, _DIMENSIONS_FIELD = object.__basicsize__, object.__basicsize__ + 16
 
@@ -87,6 +88,20 @@ def _address(array: Array) -> int:
 def _aligned_array(shape: Sequence[int], dtype: np.dtype[Any], size: int) -> Array:
     memory = np.empty(size + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, memory, -_address(memory) % ALIGNMENT)
+
+
+def _new_result(layout: tuple[tuple[int, ...], np.dtype[Any], int], arguments: Sequence[Array]) -> Array:
+    """A large one starts a little earlier in its page than the largest argument does.
+
+    A load waits for a recent store to the same place in another page. Allocators tend to put a result just later,
+    where each load of an elementwise loop meets the store before it.
+    """
+    shape, dtype, size = layout
+    if size < _PLACED_BYTES or not arguments:
+        return _aligned_array(shape, dtype, size)
+    memory = np.empty(size + _PAGE, np.uint8)
+    start = _address(max(arguments, key=lambda array: array.nbytes)) // ALIGNMENT * ALIGNMENT - _PAGE // 8
+    return np.ndarray(shape, dtype, memory, (start - _address(memory)) % _PAGE)
 
 
 def _layout(result: Parameter) -> tuple[tuple[int, ...], np.dtype[Any], int]:
@@ -223,7 +238,9 @@ class Kernel:
         signature = self.signature
         passed = list(map(_to_native, signature.parameters, arrays)) if self._converts else arrays
         try:
-            results = [_aligned_array(*self._layouts[i]) if array is None else array for i, array in enumerate(given)]
+            results = [
+                _new_result(self._layouts[i], passed) if array is None else array for i, array in enumerate(given)
+            ]
             try:
                 workspace = self._idle.pop()
             except IndexError:

@@ -37,6 +37,15 @@ def test_temporaries_share_places_by_liveness():
     assert kernel.llvm.count("define internal") <= 4  # equal nests are one function
 
 
+@pytest.mark.parametrize("skipped", [0, 4, 500, 1023])
+def test_a_large_result_starts_just_before_its_argument_within_a_page(skipped):
+    x = np.arange(skipped + 100_000, dtype="f4")[skipped:]
+    y = compiled(DOUBLE.replace("1000", "100000"))(x)
+    np.testing.assert_array_equal(y, 2 * x)
+    assert y.ctypes.data % 64 == 0
+    assert 512 <= (x.ctypes.data - y.ctypes.data) % 4096 < 576
+
+
 def test_results_are_aligned_and_computed_in_place():
     kernel = compiled(DOUBLE)
     results = [kernel(np.full(1000, i, "f4")) for i in range(4)]
