@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 import payload_ir
@@ -18,6 +20,13 @@ def test_a_path_or_swapped_arguments_are_refused_with_the_remedy(function):
 def test_a_path_is_no_module(function):
     with pytest.raises(payload_ir.Error, match="expected a module"):
         function("p.mlir")
+
+
+def test_a_refused_schedule_leaves_the_collector_as_it_was():
+    before = gc.get_threshold()
+    with pytest.raises(payload_ir.Error):
+        transform_script.apply(payload_ir.parse(PAYLOAD), transform_script.parse("cse()"), {"nowhere": 1})
+    assert gc.isenabled() and gc.get_threshold() == before
 
 
 @pytest.mark.parametrize("parse", [transform_script.parse, payload_ir.parse])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from payload_ir.core.clone import clone
-from payload_ir.core.collector import collector_paused
+from payload_ir.core.collector import collector_slowed
 from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
@@ -48,6 +48,7 @@ def embedded_schedule(module: Operation) -> t.Schedule:
     return t.Schedule(translate(module) or (), "mlir")
 
 
+@collector_slowed()
 def apply_schedule(
     module: Operation,
     schedule: t.Schedule | None,
@@ -55,8 +56,7 @@ def apply_schedule(
     cpu: str | None = None,
     observer: Callable[[Machine, Applied], None] | None = None,
 ) -> Operation:
-    with collector_paused():
-        result = clone(module)
+    result = clone(module)
     schedule = schedule or embedded_schedule(module)
     if may_hold_a_script(module):
         from transform_script.language.upstream import erase_script
