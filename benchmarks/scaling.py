@@ -12,11 +12,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import payload_ir
 import transform_script
+
+Work = Callable[[], object]
 
 GROWTH, LIMIT = 10, 12
 OPS_PER_UPDATE = 12  # with the body of the linalg op
@@ -176,21 +179,32 @@ CASES = [
 ]
 
 
-def milliseconds(work: Callable[[], object]) -> float:
-    """The shortest of three runs, in processor time."""
-    times = []
-    for _ in range(3):
-        gc.collect()
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times) * 1000
+def milliseconds(small: Work, large: Work) -> list[float]:
+    """Processor time: the best of five turns. The small work is repeated to fill as long a turn as the large.
+
+    A short turn would fit between a shared machine's busy spells, which a long one cannot.
+    """
+
+    def turn(work: Work, repeats: int) -> float:
+        total = 0.0
+        for _ in range(repeats):
+            gc.collect()
+            start = time.process_time()
+            work()
+            total += time.process_time() - start
+        return total / repeats * 1000
+
+    turns = [(turn(small, GROWTH), turn(large, 1)) for _ in range(5)]
+    return [min(times) for times in zip(*turns, strict=True)]
 
 
-def thousands_of_calls(work: Callable[[], object]) -> float:
-    with cProfile.Profile() as profile:
-        work()
-    return sum(entry.callcount for entry in profile.getstats()) / 1000
+def thousands_of_calls(*works: Work) -> list[float]:
+    def calls(work: Work) -> int:
+        with cProfile.Profile() as profile:
+            work()
+        return sum(entry.callcount for entry in profile.getstats())
+
+    return [calls(work) / 1000 for work in works]
 
 
 class Row(NamedTuple):
@@ -203,21 +217,13 @@ class Row(NamedTuple):
         return self.costs[1] / self.costs[0]
 
 
-def count_ops(text: str) -> int:
-    return sum(1 for _ in payload_ir.parse(text).walk())
-
-
-def measure(case: Case, cost: Callable[[Callable[[], object]], float]) -> Row:
+def measure(case: Case, costs: Callable[[Work, Work], list[float]]) -> Row:
     schedule = transform_script.parse(case.schedule)
-
-    def cost_of(text: str) -> float:
-        module = payload_ir.parse(text)
-        return cost(lambda: transform_script.apply(module, schedule))
-
-    cost_of(case.payload(2))  # loads the modules that the steps need
-    texts = [case.payload(count) for count in (case.count, GROWTH * case.count)]
+    modules = [payload_ir.parse(case.payload(count)) for count in (case.count, GROWTH * case.count)]
+    small, large = (partial(transform_script.apply, module, schedule) for module in modules)
+    small()  # loads the modules that the steps need
     label = f"{case.system}: {case.payload.__name__.replace('_', ' ')}"
-    return Row(label, [count_ops(text) for text in texts], [cost_of(text) for text in texts])
+    return Row(label, [sum(1 for _ in module.walk()) for module in modules], costs(small, large))
 
 
 def run_command(text: str) -> tuple[float, float]:
