@@ -93,6 +93,8 @@ class _Eliminator:
         use, reshapes = found
         start = anchor(use.op)
         for whole in _states_of(insert.operands[1]):
+            if whole is use.value:  # both sides grew from one empty tensor, which cannot become a slice of itself
+                continue
             late = needed_before([whole, *insert.operands[2:]], start, _is_cheap_to_move)
             if late is not None and use.value.op not in late:
                 with rewriter.before(start):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import payload_ir
@@ -280,3 +281,15 @@ def test_a_deep_nest():
         lines.append(f"%w{n} = tensor.insert_slice %r{n + 1} into %a{n}[%i{n}] [8] [1] : T8 into T8")
         lines.append(f"scf.yield %w{n} : T8 }}")
     assert Bufferized("\n".join([*lines, "return %r0 : T8 }"]), runs=False).work == (0, 0)
+
+
+@pytest.mark.parametrize("destination", ["%low", "%both"])
+def test_an_insert_whose_source_and_destination_grew_from_one_empty_tensor(destination):
+    done = Bufferized(f"""func.func @main(%a: T4, %b: T4) -> T8 {{
+      %empty = tensor.empty() : T8
+      %low = tensor.insert_slice %a into %empty[0] [4] [1] : T4 into T8
+      %both = tensor.insert_slice %b into %low[4] [4] [1] : T4 into T8
+      %r = tensor.insert_slice %both into {destination}[0] [8] [1] : T8 into T8
+      return %r : T8 }}""")
+    result = payload_ir.compile(done.module)(np.arange(4, dtype=np.float32), np.arange(4, 8, dtype=np.float32))
+    assert result.tolist() == list(range(8))
