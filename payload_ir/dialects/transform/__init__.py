@@ -84,7 +84,8 @@ _op("foreach", "$targets (`with_zip_shortest` $with_zip_shortest^)? `:` type($ta
     "attr-dict", "targets*", "results*", flags="with_zip_shortest", regions=["body"], **_BODY)
 _op("alternatives", "($scope^ `:` type($scope))? (`->` type($results)^)? attr-dict-with-keyword "
     "custom<Regions>($alternatives)", "scope?", "results*", regions=["alternatives*"],
-    custom={"Regions": forms.REGIONS}, **_BODY)
+    custom={"Regions": forms.REGIONS}, verify=lambda op: d.require(op, op.regions, "needs at least one region"),
+    **_BODY)
 _op("split_handle", results="results*", properties={"overflow_result?": d.INTEGER},
     booleans="pass_through_empty_handle fail_on_payload_too_small")
 _op("merge_handles", "(`deduplicate` $deduplicate^)? $handles attr-dict `:` type($result)", "handles*", "result",

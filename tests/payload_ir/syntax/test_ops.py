@@ -129,6 +129,7 @@ def test_what_an_op_leaves_out(text):
     ("text", "message"),
     [
         ('"builtin.unrealized_conversion_cast"() : () -> ()', "at least one result"),
+        ('"transform.alternatives"() : () -> ()', "at least one region"),
         ("module attributes {fast} {}", "prefix on its attribute `fast`"),
         ('memref.global "secret" @g : memref<f32>', "unknown visibility"),
         ("ub.poison <1> : i32", "a kind of poison"),
