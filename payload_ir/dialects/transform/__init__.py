@@ -6,9 +6,10 @@ Nothing here gives them a meaning: `transform_script.language.upstream` turns th
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from payload_ir.core.attributes import ArrayAttr, DictionaryAttr, StringAttr, TypeAttr
+from payload_ir.core.attributes import DYNAMIC, ArrayAttr, DictionaryAttr, StringAttr, TypeAttr
 from payload_ir.core.definition import Constraint, Trait
 from payload_ir.core.ir import Block, Operation
 from payload_ir.core.types import I1, I32, DialectType
@@ -43,6 +44,10 @@ def _op(
     **record: Any,
 ) -> None:
     kinds = {f"{n}?": kind for names, kind in ((flags, d.FLAG), (booleans, d.BOOLEAN)) for n in names.split()}
+    groups = (operand.removesuffix("*") for operand in operands.split())
+    lists = {group: f"static_{group.removeprefix('dynamic_')}" for group in groups}
+    if lists := {group: static for group, static in lists.items() if f"{static}?" in (properties or {})}:
+        record["verify"] = partial(_verify_sizes, lists)
     d.op(
         f"transform.{name}",
         form,
@@ -52,6 +57,12 @@ def _op(
         effects=lambda op: None,
         **record,
     )
+
+
+def _verify_sizes(lists: Mapping[str, str], op: Operation) -> None:
+    """Each operand of a group fills one gap in the group's list of constant sizes."""
+    for group, static in lists.items():
+        d.require(op, op.integers(static).count(DYNAMIC) == len(op.group(group)), f"has the wrong number of `{group}`")
 
 
 def _end_with_yield(op: Operation) -> None:

@@ -130,6 +130,18 @@ def test_what_an_op_leaves_out(text):
     [
         ('"builtin.unrealized_conversion_cast"() : () -> ()', "at least one result"),
         ('"transform.alternatives"() : () -> ()', "at least one region"),
+        *(
+            (
+                f'%h = "my.op"() : () -> !transform.any_op\n"transform.structured.{name}"(%h, %h) : '
+                f"(!transform.any_op, !transform.any_op) -> ({result})",
+                "wrong number of",
+            )
+            for name, result in [
+                ("tile_using_for", "!transform.any_op"),
+                ("pack", "!transform.any_op"),
+                ("vectorize", ""),
+            ]
+        ),
         ("module attributes {fast} {}", "prefix on its attribute `fast`"),
         ('memref.global "secret" @g : memref<f32>', "unknown visibility"),
         ("ub.poison <1> : i32", "a kind of poison"),

@@ -65,8 +65,6 @@ def string(op: Operation, name: str) -> str | None:
 def sizes(op: Operation, static: str, dynamic: str) -> list[Value | int]:
     if any(op.integers("scalable_sizes")):
         raise unsupported("a scalable size", op.location)
-    if op.integers(static).count(-(1 << 63)) != len(op.group(dynamic)):
-        raise Error(f"`{op.name}` has the wrong number of `{dynamic}`", op.location)
     return merge_mixed(op.integers(static), op.group(dynamic))
 
 
