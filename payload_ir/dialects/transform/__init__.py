@@ -80,7 +80,12 @@ def _verify_sequence(op: Operation) -> None:
         verify_function(op)
 
 
-_BODY: dict[str, Any] = {"finish": _end_with_yield, "traits": {Trait.SINGLE_BLOCK}}
+def _verify_bodies(op: Operation) -> None:
+    d.require(op, op.regions, "needs at least one region")
+    d.require(op, all(region.blocks for region in op.regions), "needs a block in each region")
+
+
+_BODY: dict[str, Any] = {"finish": _end_with_yield, "verify": _verify_bodies, "traits": {Trait.SINGLE_BLOCK}}
 
 # fmt: off
 _op("named_sequence", (read_function, write_function), "", "", FUNCTION_PROPERTIES, regions=["body"],
@@ -95,8 +100,7 @@ _op("foreach", "$targets (`with_zip_shortest` $with_zip_shortest^)? `:` type($ta
     "attr-dict", "targets*", "results*", flags="with_zip_shortest", regions=["body"], **_BODY)
 _op("alternatives", "($scope^ `:` type($scope))? (`->` type($results)^)? attr-dict-with-keyword "
     "custom<Regions>($alternatives)", "scope?", "results*", regions=["alternatives*"],
-    custom={"Regions": forms.REGIONS}, verify=lambda op: d.require(op, op.regions, "needs at least one region"),
-    **_BODY)
+    custom={"Regions": forms.REGIONS}, **_BODY)
 _op("split_handle", results="results*", properties={"overflow_result?": d.INTEGER},
     booleans="pass_through_empty_handle fail_on_payload_too_small")
 _op("merge_handles", "(`deduplicate` $deduplicate^)? $handles attr-dict `:` type($result)", "handles*", "result",

@@ -130,6 +130,8 @@ def test_what_an_op_leaves_out(text):
     [
         ('"builtin.unrealized_conversion_cast"() : () -> ()', "at least one result"),
         ('"transform.alternatives"() : () -> ()', "at least one region"),
+        ('"transform.alternatives"() ({}, {"transform.yield"() : () -> ()}) : () -> ()', "a block in each"),
+        ('"transform.foreach"() ({}) : () -> ()', "a block in each"),
         *(
             (
                 f'%h = "my.op"() : () -> !transform.any_op\n"transform.structured.{name}"(%h, %h) : '
