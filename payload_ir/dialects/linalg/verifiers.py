@@ -9,6 +9,7 @@ from payload_ir.core.attributes import DenseElementsAttr, IntegerAttr
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I64, MemRefType, Shape, ShapedType, TensorType, Type, is_memref, is_tensor
+from payload_ir.dialects.linalg.bodies import verify_own_body
 from payload_ir.dialects.linalg.named import MATMULS, NAMED_OPS, function_of, given_maps, spelled_indexing
 from payload_ir.dialects.linalg.scalars import ARITIES, element_in_body
 from payload_ir.dialects.shape_checks import are_distinct_dims, invalid, shape_text, shapes_agree
@@ -204,6 +205,7 @@ def named(op: Operation) -> None:
     if op.name in _SPECIAL_CHECKS:
         _SPECIAL_CHECKS[op.name](op)
     _verify_structure(op)
+    verify_own_body(op)
 
 
 def in_body(op: Operation) -> None:

@@ -142,3 +142,45 @@ def test_effects_on_buffers_follow_the_body():
     read, write = EffectKind.READ, EffectKind.WRITE
     assert set(copy.definition.effects(copy)) == {(read, a), (write, b)}
     assert set(dot.definition.effects(dot)) == {(read, a), (read, b), (read, c), (write, c)}
+
+
+def with_body(name, inputs, body, element="f32"):
+    """A named op in generic form, whose body computes `%y` from `%x0`, `%x1`..."""
+    source = f"tensor<3x{element}>"
+    return f"""func.func @main(%a: {source}, %b: {V}) -> {V} {{
+      %one = arith.constant 1.0 : f32
+      %r = "linalg.{name}"({"%a, " * inputs}%b) ({{
+      ^bb0({"".join(f"%x{number}: {element}, " for number in range(inputs))}%out: f32):
+        {body}
+        linalg.yield %y : f32
+      }}) {{operandSegmentSizes = array<i32: {inputs}, 1>}} : ({f"{source}, " * inputs}{V}) -> {V}
+      return %r : {V}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (with_body("ceil", 1, "%y = arith.sitofp %x0 : i32 to f32", "i32"), "`ceil` is not defined on i32"),
+        (with_body("ceil", 1, "%y = math.floor %x0 : f32"), "what its name says"),
+        (with_body("sub", 2, "%y = arith.subf %x1, %x0 : f32"), "what its name says"),
+        (with_body("copy", 1, "%y = arith.uitofp %x0 : i32 to f32", "i32"), "what its name says"),
+        (with_body("exp", 1, "vector.print %x0 : f32\n%y = math.exp %x0 : f32"), "what its name says"),
+    ],
+)
+def test_a_named_op_with_another_body_is_refused(text, message):
+    with pytest.raises(payload_ir.Error, match=message):
+        payload_ir.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (with_body("add", 2, "%y = arith.addf %x1, %x0 : f32"), [2, 4, 8]),
+        (with_body("reciprocal", 1, "%y = arith.divf %one, %x0 : f32"), [1, 0.5, 0.25]),
+    ],
+)
+def test_a_named_op_may_have_its_own_body_cleaned_up(text, expected):
+    printed = payload_ir.parse(str(payload_ir.parse(text)))
+    results = evaluate.prepare(printed)(np.float32([1, 2, 4]), np.zeros(3, np.float32))
+    assert results.tolist() == expected
