@@ -58,6 +58,11 @@ class Machine:
         return self.vectors.architecture == "x86_64"
 
     @property
+    def streams_slowly(self) -> bool:
+        """Whether a core writes memory faster through the caches than past them, as Skylake's server cores do."""
+        return self.target.cpu in ("skylake-avx512", "cascadelake", "cooperlake")
+
+    @property
     def runs_here(self) -> bool:
         here = machine(None).vectors
         return here.architecture == self.vectors.architecture and here.bytes >= self.vectors.bytes

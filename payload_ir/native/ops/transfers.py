@@ -23,6 +23,7 @@ from payload_ir.native.ops.memref import OUT_OF_BOUNDS, prefetch
 from payload_ir.views.transfers import Transfer
 
 _LINE = 64
+_WRITE_AHEAD = 4096  # bytes; where streaming is slow, the lines to be written are fetched this early
 
 
 def _window(
@@ -89,6 +90,9 @@ def _transfer_window(e: Emitter, op: Operation) -> Window:
 def _write(e: Emitter, op: Operation, window: Window, vector: Vec) -> None:
     flag = op.attributes.get("nontemporal")
     streaming = flag is not None and not (isinstance(flag, IntegerAttr) and not flag.value) and e.code.machine.is_x86
+    if streaming and e.code.machine.streams_slowly:
+        _prefetch_rows(e, window, _WRITE_AHEAD)
+        streaming = False
     e.streams |= streaming
     window.write(vector, streaming)
 

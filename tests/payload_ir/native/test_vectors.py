@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from payload_ir.calling import random_arguments
+from payload_ir.native.targets import machine
 from tests.support.native import OTHER_CPUS, assert_matches_reference, compiled, function, runnable_cpus
 
 
@@ -211,10 +212,15 @@ func.func @main(%a: memref<4x32xf32>, %b: memref<4x48xf32>, %j: index) {
 def test_hints_reach_the_assembly_and_keep_results_at_any_alignment():
     assembly = compiled(STREAM, cpu="haswell").assembly
     assert (assembly.count("prefetcht0"), assembly.count("vmovntps"), assembly.count("sfence")) == (8, 16, 1)
-    kernel, a = compiled(STREAM), np.arange(128, dtype="f4").reshape(4, 32)
-    memory = np.zeros((4, 48), "f4")
-    for j in range(16):
-        np.testing.assert_array_equal(kernel(a, memory, j)[1][:, j : j + 32], a)
+    a, memory = np.arange(128, dtype="f4").reshape(4, 32), np.zeros((4, 48), "f4")
+    for kernel in (compiled(STREAM, cpu=cpu) for cpu in (None, "x86-64") if machine(cpu).runs_here):
+        for j in range(16):
+            np.testing.assert_array_equal(kernel(a, memory, j)[1][:, j : j + 32], a)
+
+
+def test_where_streaming_is_slow_the_lines_to_write_are_prefetched():
+    assembly = compiled(STREAM, cpu="skylake-avx512").assembly
+    assert (assembly.count("prefetcht0"), assembly.count("movnt"), assembly.count("sfence")) == (16, 0, 0)
 
 
 MICROKERNEL = """
