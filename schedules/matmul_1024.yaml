@@ -14,6 +14,7 @@ steps:
     as: tiles
   - fuse_producer: {target: fill, into: "tiles[-1]"}
 
-  # Copy the panel into the order in which the tiles read it.
+  # Copy the panel into the order in which the tiles read it, and fetch it just ahead of them.
   - pack_operand: {target: matmul, operand: 1, at: panels}
+  - prefetch: {target: matmul, operand: 1, ahead: panel_ahead}
   - vectorize

@@ -23,6 +23,7 @@ _STREAMS = 8  # rows that the prefetcher follows at once
 _COLUMN_UNIT, _COLUMN_BLOCK = 64, 1024
 _PAST_THE_CACHES = 8 << 20  # bytes
 _PREFETCH_BYTES = 2048, 16384
+_PANEL_AHEAD = 1024  # bytes
 
 Sizes = Mapping[int, int | str]
 
@@ -178,6 +179,9 @@ class Recipes:
             )
             place = f", at={name}_blocks[-1]" if blocks and not (is_constant or shares_panel) else ""
             section.steps.append(f"pack_operand({name}, operand={product.panel}{place}{_taps_first(work, product)})")
+            tile_reads = work.depth * width * byte_size(element_of(panel.type))
+            if work.kind is Kind.CONTRACTION and tile_reads > self.target.l1_bytes:
+                section.steps.append(f"prefetch({name}, operand={product.panel}, ahead={_PANEL_AHEAD})")
             section.steps.append(f"vectorize({name}, along={product.column})")
         return _without_unused(section, f"{name}_blocks")
 
