@@ -6,7 +6,6 @@ Nothing here gives them a meaning: `transform_script.language.upstream` turns th
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from payload_ir.core.attributes import DYNAMIC, ArrayAttr, DictionaryAttr, StringAttr, TypeAttr
@@ -44,10 +43,7 @@ def _op(
     **record: Any,
 ) -> None:
     kinds = {f"{n}?": kind for names, kind in ((flags, d.FLAG), (booleans, d.BOOLEAN)) for n in names.split()}
-    groups = (operand.removesuffix("*") for operand in operands.split())
-    lists = {group: f"static_{group.removeprefix('dynamic_')}" for group in groups}
-    if lists := {group: static for group, static in lists.items() if f"{static}?" in (properties or {})}:
-        record["verify"] = partial(_verify_sizes, lists)
+    record.setdefault("verify", _verify_sizes)
     d.op(
         f"transform.{name}",
         form,
@@ -59,10 +55,13 @@ def _op(
     )
 
 
-def _verify_sizes(lists: Mapping[str, str], op: Operation) -> None:
-    """Each operand of a group fills one gap in the group's list of constant sizes."""
-    for group, static in lists.items():
-        d.require(op, op.integers(static).count(DYNAMIC) == len(op.group(group)), f"has the wrong number of `{group}`")
+def _verify_sizes(op: Operation) -> None:
+    """Each operand of a group fills one gap in the group's list of constant sizes, if it has such a list."""
+    for group in op.definition.operands:
+        static = f"static_{group.name.removeprefix('dynamic_')}"
+        if group.arity == "*" and any(each.name == static for each in op.definition.properties):
+            gaps = op.integers(static).count(DYNAMIC)
+            d.require(op, gaps == len(op.group(group.name)), f"has the wrong number of `{group.name}`")
 
 
 def _end_with_yield(op: Operation) -> None:
