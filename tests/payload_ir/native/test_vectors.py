@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from payload_ir.calling import random_arguments
-from payload_ir.native.targets import machine
 from tests.support.native import OTHER_CPUS, assert_matches_reference, compiled, function, runnable_cpus
 
 
@@ -213,7 +212,8 @@ def test_hints_reach_the_assembly_and_keep_results_at_any_alignment():
     assembly = compiled(STREAM, cpu="haswell").assembly
     assert (assembly.count("prefetcht0"), assembly.count("vmovntps"), assembly.count("sfence")) == (8, 16, 1)
     a, memory = np.arange(128, dtype="f4").reshape(4, 32), np.zeros((4, 48), "f4")
-    for kernel in (compiled(STREAM, cpu=cpu) for cpu in (None, "x86-64") if machine(cpu).runs_here):
+    for cpu in runnable_cpus():
+        kernel = compiled(STREAM, cpu=cpu)
         for j in range(16):
             np.testing.assert_array_equal(kernel(a, memory, j)[1][:, j : j + 32], a)
 
