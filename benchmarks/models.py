@@ -13,7 +13,7 @@ from timing import keep_freed_memory, race
 
 import payload_ir
 import transform_script
-from payload_ir.torch_export import export_text
+from payload_ir.importers.pytorch import export_text
 
 MODELS = {
     "microsoft/resnet-18": (transformers.AutoModelForImageClassification, lambda: torch.randn(1, 3, 224, 224)),

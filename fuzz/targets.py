@@ -11,7 +11,7 @@ from op_mutation import generic_text
 
 import payload_ir
 from payload_ir.core.definition import DEFINITIONS
-from payload_ir.core.errors import Source
+from payload_ir.support.errors import Source
 from transform_script.language.files import read_schedule, write_schedule
 
 

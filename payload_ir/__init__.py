@@ -6,15 +6,14 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from payload_ir import analysis, dialects, syntax  # noqa: F401 (importing the dialects declares their ops)
-from payload_ir.core import api_checks
-from payload_ir.core.errors import Error
-from payload_ir.core.files import read_source
+from payload_ir import analysis, api_checks, dialects, syntax  # noqa: F401 (importing the dialects declares their ops)
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
+from payload_ir.support.errors import Error
+from payload_ir.support.files import read_source
 
 if TYPE_CHECKING:
-    from payload_ir.native.kernel import Kernel
+    from payload_ir.native.runtime.kernel import Kernel
 
 __all__ = ["Error", "Operation", "analysis", "compile", "from_torch", "load", "parse"]
 
@@ -36,7 +35,7 @@ def compile(
     module: Operation, threads: int | None = None, *, entry: str | None = None, cpu: str | None = None
 ) -> Kernel:
     """Native code for a function, called with NumPy arrays. By default: `@main`, on all cores of this processor."""
-    from payload_ir.native.kernel import compile_module
+    from payload_ir.native.runtime.kernel import compile_module
 
     api_checks.check_module(module)
     return compile_module(module, entry, threads, cpu)
@@ -44,6 +43,6 @@ def compile(
 
 def from_torch(model: Callable[..., Any], *example_args: Any, dynamic_shapes: Any = None) -> Operation:
     """A PyTorch module or function as a payload. It needs the extra `[torch]`."""
-    from payload_ir.torch_export import export_text
+    from payload_ir.importers.pytorch import export_text
 
     return parse(export_text(model, example_args, dynamic_shapes), "<torch>")

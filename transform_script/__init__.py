@@ -18,7 +18,7 @@ __all__ = ["apply", "load", "parse", "step", "suggest", "tune"]
 
 def parse(text: str, name: str = "<schedule>") -> Schedule:
     """A schedule in the text syntax. Errors call the text `name`."""
-    from payload_ir.core.api_checks import source_of
+    from payload_ir.api_checks import source_of
     from transform_script.language.files import read_schedule
 
     return read_schedule(source_of(text, name))
@@ -45,7 +45,7 @@ def apply(
 
 def suggest(module: Operation, *, cpu: str | None = None) -> Schedule:
     """A good first schedule for the module, made without measuring anything."""
-    from transform_script.tuning.suggest import suggest
+    from transform_script.suggesting import suggest
 
     _check_module(module)
     return suggest(module, cpu)
@@ -87,13 +87,13 @@ def tune(
 
 
 def _check_module(module: object) -> None:
-    from payload_ir.core.api_checks import check_module
+    from payload_ir.api_checks import check_module
 
     check_module(module)
 
 
 def _check_schedule(schedule: object) -> None:
-    from payload_ir.core.api_checks import check_type
+    from payload_ir.api_checks import check_type
     from transform_script.language.tree import Schedule
 
     remedy = "make one with `transform_script.load(path)`, `parse(text)` or `suggest(module)`"

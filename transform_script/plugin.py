@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.target import Target
-from payload_ir.views.structured import Structured, is_structured
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.target import Target
 from transform_script.steps.declaration import (
     Count,
     Counts,

@@ -9,7 +9,7 @@ from payload_ir.analysis.control_flow import inputs_to_operands
 from payload_ir.core.definition import Effect, EffectKind, Trait
 from payload_ir.core.ir import Value
 from payload_ir.core.types import is_memref
-from payload_ir.views.arguments import NO_ALIAS, marked
+from payload_ir.interfaces.arguments import NO_ALIAS, marked
 
 _STEPS = 256  # values that one query looks through
 

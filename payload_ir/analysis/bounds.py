@@ -15,11 +15,11 @@ from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.types import INDEX, IntegerType, ShapedType
-from payload_ir.views.constants import integer_of
-from payload_ir.views.indices import Index, linear
-from payload_ir.views.loops import Loop, Range, is_loop
-from payload_ir.views.shapes import trace_size
-from payload_ir.views.structured import Structured, is_structured, loop_of
+from payload_ir.interfaces.loops import Loop, Range, is_loop
+from payload_ir.interfaces.shapes import trace_size
+from payload_ir.interfaces.structured import Structured, is_structured, loop_of
+from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import Index, linear
 
 _STEPS = 256  # atoms that one query looks at
 _DEPTH = 48  # and how many of them it follows in a row

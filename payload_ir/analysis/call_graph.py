@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from payload_ir.core.attributes import SymbolRefAttr
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.symbols import lookup
-from payload_ir.core.trampoline import Task, run
+from payload_ir.support.errors import Refusal
+from payload_ir.support.trampoline import Task, run
 
 
 class CallGraph:

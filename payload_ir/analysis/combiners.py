@@ -10,7 +10,7 @@ from payload_ir.core.attributes import FloatAttr, IntegerAttr, scalar
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, IndexType, IntegerType, Type, element_of
-from payload_ir.views.structured import Structured
+from payload_ir.interfaces.structured import Structured
 
 KINDS = {
     "arith.addf": "add", "arith.addi": "add", "arith.mulf": "mul", "arith.muli": "mul",

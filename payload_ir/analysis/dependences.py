@@ -12,8 +12,8 @@ from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.definition import EffectKind, Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import MemRefType
-from payload_ir.views.boxes import Box, box_of
-from payload_ir.views.structured import Structured
+from payload_ir.interfaces.boxes import Box, box_of
+from payload_ir.interfaces.structured import Structured
 
 
 def _pinned_loops(map: AffineMap) -> set[int]:

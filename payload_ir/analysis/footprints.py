@@ -10,8 +10,8 @@ from payload_ir.analysis.effects import is_speculatable
 from payload_ir.core.dominance import dominates
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
-from payload_ir.views.boxes import ONE, ZERO, Box, Span, form_of, values_in
-from payload_ir.views.loops import Loop, Range
+from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, form_of, values_in
+from payload_ir.interfaces.loops import Loop, Range
 
 _STEPS = 64  # sums that one bound looks at
 _UNKNOWN_SIZE = 1024  # stands for a size without a bound when volumes are compared

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from payload_ir.core.attributes import StringAttr
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
+from payload_ir.support.errors import Error
 
 _MOST_LISTED = 8
 

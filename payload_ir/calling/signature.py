@@ -12,7 +12,6 @@ from payload_ir.calling.arrays import Array, array_shape, dtype_of, round_to_bf1
 from payload_ir.calling.entry import name_of
 from payload_ir.calling.sizes import Agreement, Axis, agreements
 from payload_ir.core.attributes import TypeAttr
-from payload_ir.core.errors import Error, Note
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import (
     BF16,
@@ -25,7 +24,8 @@ from payload_ir.core.types import (
     is_memref,
     is_scalable,
 )
-from payload_ir.views.arguments import NO_ALIAS, copied_on_entry, marked
+from payload_ir.interfaces.arguments import NO_ALIAS, copied_on_entry, marked
+from payload_ir.support.errors import Error, Note
 
 
 @frozen

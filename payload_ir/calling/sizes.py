@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType
-from payload_ir.views.constants import integer_of
-from payload_ir.views.shapes import trace_size
-from payload_ir.views.structured import Structured, is_structured
+from payload_ir.interfaces.shapes import trace_size
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.symbolic.constants import integer_of
 
 
 class Axis(NamedTuple):

@@ -139,7 +139,7 @@ class OpDefinition:
     destinations: str | None = None
     """The operand group whose tensors the results update, in order."""
     indexing: Callable[[Operation], Indexing] | None = None
-    """Set on structured ops: see `views.structured`."""
+    """Set on structured ops: see `interfaces.structured`."""
     defaults: Mapping[str, Attribute] = field(init=False)
     """Of the properties that have one."""
 

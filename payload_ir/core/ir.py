@@ -12,9 +12,9 @@ from typing import NamedTuple, TypeVar
 
 from payload_ir.core.attributes import Attribute, integers_of
 from payload_ir.core.definition import DEFINITIONS, UNKNOWN_OP, Group, OpDefinition, Trait
-from payload_ir.core.errors import UNKNOWN, Location
 from payload_ir.core.text import Printable
 from payload_ir.core.types import ShapedType, Type
+from payload_ir.support.errors import UNKNOWN, Location
 
 A = TypeVar("A", bound=Attribute)
 SEGMENT_SIZES = "operandSegmentSizes"

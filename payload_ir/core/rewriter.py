@@ -9,9 +9,9 @@ from functools import partial
 from payload_ir.core.attributes import Attribute, DenseArrayAttr
 from payload_ir.core.clone import clone
 from payload_ir.core.definition import DEFINITIONS, OpDefinition
-from payload_ir.core.errors import UNKNOWN, Location
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Use, Value
 from payload_ir.core.types import I32, Type
+from payload_ir.support.errors import UNKNOWN, Location
 
 Operands = Sequence[Value] | Mapping[str, Value | Sequence[Value]]
 """In order, or by group name; groups left out are empty."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from payload_ir.core.attributes import DenseArrayAttr, StringAttr
-from payload_ir.core.collector import collector_paused
 from payload_ir.core.definition import Edge, Group, Trait
 from payload_ir.core.dominance import dominates, immediate_dominators
-from payload_ir.core.errors import Error, Note
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value, group_sizes
 from payload_ir.core.symbols import name_of
+from payload_ir.support.collector import collector_paused
+from payload_ir.support.errors import Error, Note
 
 
 @collector_paused()

@@ -10,9 +10,9 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.types import INDEX
 from payload_ir.dialects.declare import AFFINE_MAP, INDEX_TYPE, op, require
+from payload_ir.symbolic.constants import integer_of
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
-from payload_ir.views.constants import integer_of
 
 
 def _read(parser: Parser, state: State) -> None:

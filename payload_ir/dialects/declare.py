@@ -30,13 +30,13 @@ from attrs import evolve
 from payload_ir.core import attributes as a
 from payload_ir.core import types as t
 from payload_ir.core.definition import ANY, Constraint, Group, OpDefinition, Property, Trait, register
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Block, Operation, Region
+from payload_ir.support.errors import Error
+from payload_ir.symbolic.indices import merge_mixed
 from payload_ir.syntax.format import Directive, Format, Reader, Spelling, Writer, values_of
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import attribute_text, name_text, number_text, quoted, types_text
-from payload_ir.views.indices import merge_mixed
 
 TypeRule = str | tuple[str, Callable[[Any], t.Type | Sequence[t.Type]]]
 

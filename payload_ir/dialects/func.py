@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, SymbolRefAttr, TypeAttr
 from payload_ir.core.definition import ANY, Trait, always
-from payload_ir.core.errors import Error, Note
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import FunctionType, Type
 from payload_ir.dialects.declare import FLAG, STRING, SYMBOL, SYMBOL_NAME, TYPE, array_of, instance, op, require
+from payload_ir.support.errors import Error, Note
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import name_text, result_types_text, types_text

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from payload_ir.core.attributes import DYNAMIC, ArrayAttr, IntegerAttr
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import Shape, ShapedType, Type, is_tensor
-from payload_ir.views.constants import integer_of
-from payload_ir.views.reshapes import collapsed_shape, reassociation_of
-from payload_ir.views.slices import Slice
+from payload_ir.interfaces.reshapes import collapsed_shape, reassociation_of
+from payload_ir.interfaces.slices import Slice
+from payload_ir.support.errors import Error
+from payload_ir.symbolic.constants import integer_of
 
 
 def invalid(op: Operation, problem: str) -> Error:

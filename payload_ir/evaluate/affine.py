@@ -14,7 +14,7 @@ from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly
 from payload_ir.evaluate.numbers import Lanes
-from payload_ir.views.indices import merge_mixed
+from payload_ir.symbolic.indices import merge_mixed
 
 if TYPE_CHECKING:
     from payload_ir.evaluate.machine import Machine

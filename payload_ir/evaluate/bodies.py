@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from payload_ir.core.ir import Block, Operation
-from payload_ir.core.trampoline import Task
 from payload_ir.core.types import ShapedType, element_of
 from payload_ir.evaluate.elementwise import LANEWISE
 from payload_ir.evaluate.machine import Machine, Step
 from payload_ir.evaluate.numbers import Lanes
+from payload_ir.support.trampoline import Task
 
 Box = Sequence[range]
 """A rectangular set of points."""

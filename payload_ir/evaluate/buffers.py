@@ -11,7 +11,7 @@ from attrs import evolve
 from payload_ir.calling.arrays import Array
 from payload_ir.core.attributes import AffineMapAttr, DenseElementsAttr, DenseResourceAttr, IntegerAttr
 from payload_ir.core.ir import Operation
-from payload_ir.core.trampoline import Task
+from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import MemRefType, Type
 from payload_ir.evaluate.control import symbol_of
 from payload_ir.evaluate.elementwise import arithmetic
@@ -20,9 +20,9 @@ from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import Allocation, Buffer, check_indices, row_major
 from payload_ir.evaluate.numbers import Lanes, check_sizes, constant_value, is_native, sized
 from payload_ir.evaluate.tensors import Window, check_reshape, collapsed_sizes, element_at, expanded_sizes, size_at
-from payload_ir.views.indices import merge_mixed
-from payload_ir.views.layouts import strided_layout
-from payload_ir.views.reshapes import reassociation_of
+from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.support.trampoline import Task
+from payload_ir.symbolic.indices import merge_mixed
 
 _ATOMIC_KINDS = (
     "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxsi", "maxui", "minimumf", "minnumf", "minsi", "minui",

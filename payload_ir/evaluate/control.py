@@ -11,13 +11,13 @@ import numpy as np
 from payload_ir.core import symbols
 from payload_ir.core.attributes import StringAttr, SymbolRefAttr
 from payload_ir.core.ir import Operation
-from payload_ir.core.trampoline import Task
 from payload_ir.core.types import is_tensor
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
 from payload_ir.evaluate.machine import Machine, located
 from payload_ir.evaluate.numbers import Lanes, as_signed, as_unsigned, converter, width_of
 from payload_ir.evaluate.tensors import Window
-from payload_ir.views.loops import Loop
+from payload_ir.interfaces.loops import Loop
+from payload_ir.support.trampoline import Task
 
 
 def symbol_of(op: Operation, attribute: str) -> Operation:

@@ -9,12 +9,12 @@ import numpy as np
 
 from payload_ir.calling import Signature
 from payload_ir.calling.arrays import Array
-from payload_ir.core import trampoline
-from payload_ir.core.errors import Error
 from payload_ir.core.types import is_memref
 from payload_ir.evaluate.handlers import Fault
 from payload_ir.evaluate.machine import Machine, located
 from payload_ir.evaluate.memory import Buffer, contents
+from payload_ir.support import trampoline
+from payload_ir.support.errors import Error
 
 
 class Kernel:

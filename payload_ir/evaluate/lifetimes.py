@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.types import is_tensor
-from payload_ir.views.structured import is_structured
+from payload_ir.interfaces.structured import is_structured
 
 _UPDATES = ("tensor.insert", "tensor.insert_slice", "vector.transfer_write", "scf.for", "scf.forall")
 _READS = (

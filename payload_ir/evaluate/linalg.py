@@ -15,7 +15,7 @@ from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import Buffer, contents
 from payload_ir.evaluate.numbers import Lanes
 from payload_ir.evaluate.reductions import reduce_axes
-from payload_ir.views.packing import Packing, padding_of
+from payload_ir.interfaces.packing import Packing, padding_of
 
 
 def _deliver(machine: Machine, elements: Array, destination: Array | Buffer) -> Array:

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from payload_ir.calling.arrays import Array
 from payload_ir.calling.limits import MAX_CALL_DEPTH
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Block, Operation, Region, Value
-from payload_ir.core.trampoline import Task
 from payload_ir.evaluate.handlers import HANDLERS, Fault, Function, unsupported
 from payload_ir.evaluate.lifetimes import is_unshared, last_uses
 from payload_ir.evaluate.memory import Allocation, Buffer, Heap
-from payload_ir.views.indices import Index
-from payload_ir.views.structured import is_structured
+from payload_ir.interfaces.structured import is_structured
+from payload_ir.support.errors import Error
+from payload_ir.support.trampoline import Task
+from payload_ir.symbolic.indices import Index
 
 STRUCTURED = "structured"
 """The name in HANDLERS of every structured op."""

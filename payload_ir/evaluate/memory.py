@@ -14,10 +14,10 @@ from attrs import define, evolve, field
 from payload_ir.calling.arrays import Array
 from payload_ir.calling.limits import MAX_RUN_BYTES
 from payload_ir.core.ir import Operation
+from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import MemRefType, Type
 from payload_ir.evaluate.handlers import Fault
 from payload_ir.evaluate.numbers import Lanes, dtype_for, element_shape, garbage
-from payload_ir.views.layouts import strided_layout
 
 _TRACKED_BYTES = 1 << 16  # smaller tensors are not worth a finalizer
 

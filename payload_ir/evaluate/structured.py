@@ -15,7 +15,6 @@ import numpy as np
 from payload_ir.calling.arrays import Array
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.trampoline import Task
 from payload_ir.core.types import ShapedType, is_memref, is_tensor
 from payload_ir.evaluate.affine import apply_map
 from payload_ir.evaluate.bodies import BOX_POINTS, Body, Box, boxes, grids
@@ -25,7 +24,8 @@ from payload_ir.evaluate.machine import STRUCTURED, Machine
 from payload_ir.evaluate.memory import Buffer, check_indices, contents
 from payload_ir.evaluate.numbers import Lanes, dtype_for, is_native
 from payload_ir.evaluate.reductions import ASSOCIATIVE, reduce_axes, sum_of_products
-from payload_ir.views.structured import Structured, loop_of
+from payload_ir.interfaces.structured import Structured, loop_of
+from payload_ir.support.trampoline import Task
 
 _MATRIX_ELEMENTS = 1 << 22  # of each matrix handed to BLAS; a convolution's input is copied to make one
 _OVERLAP_WORK = 10_000

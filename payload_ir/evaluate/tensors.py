@@ -11,16 +11,16 @@ import numpy as np
 from payload_ir.calling.arrays import Array
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
-from payload_ir.core.trampoline import Task
 from payload_ir.core.types import Type
 from payload_ir.evaluate.bodies import Body, boxes, grids
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly
 from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import check_indices
 from payload_ir.evaluate.numbers import Lanes, check_sizes, dtype_for, element_shape, sized, sizes_of
-from payload_ir.views.padding import Pad
-from payload_ir.views.reshapes import output_sizes, reassociation_of
-from payload_ir.views.slices import Slice, dropped_dims
+from payload_ir.interfaces.padding import Pad
+from payload_ir.interfaces.reshapes import output_sizes, reassociation_of
+from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.support.trampoline import Task
 
 
 class Window:

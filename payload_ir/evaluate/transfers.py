@@ -14,7 +14,7 @@ from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, u
 from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import Buffer, check_indices, contents, row_major
 from payload_ir.evaluate.numbers import Lanes, dtype_for, element_shape
-from payload_ir.views.transfers import Transfer
+from payload_ir.interfaces.transfers import Transfer
 
 
 class Reach:

@@ -10,7 +10,6 @@ import numpy as np
 from payload_ir.calling.arrays import Array
 from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, ArrayAttr, DialectAttr, IntegerAttr
 from payload_ir.core.ir import Operation
-from payload_ir.core.trampoline import Task
 from payload_ir.core.types import Type, VectorType
 from payload_ir.evaluate.elementwise import arithmetic, cast
 from payload_ir.evaluate.handlers import Function, runs, runs_directly, unsupported
@@ -18,6 +17,7 @@ from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import check_indices
 from payload_ir.evaluate.numbers import Lanes, converter, dtype_for, from_bits, garbage, to_bits, width_of
 from payload_ir.evaluate.reductions import reduce_axes
+from payload_ir.support.trampoline import Task
 
 _POISON_INDEX = -1
 

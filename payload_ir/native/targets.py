@@ -9,8 +9,8 @@ from pathlib import Path
 
 from attrs import frozen
 
-from payload_ir.core.errors import Error, Location
-from payload_ir.core.target import Target
+from payload_ir.support.errors import Error, Location
+from payload_ir.target import Target
 
 _KIB = 1024
 

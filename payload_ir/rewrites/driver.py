@@ -23,7 +23,7 @@ from payload_ir.core.attributes import Attribute
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Listener, Rewriter
-from payload_ir.rewrites.constant_pool import ConstantPool, materialize
+from payload_ir.rewrites.cleanup.constant_pool import ConstantPool, materialize
 from payload_ir.rewrites.replacing import replace_with_cast
 
 Replacement = Value | Sequence[Value] | None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.views.shapes import cast
 
 
 def replace_with_cast(

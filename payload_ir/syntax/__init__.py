@@ -6,11 +6,11 @@ import sys
 
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import Attribute
-from payload_ir.core.collector import collector_paused
-from payload_ir.core.errors import Location, Source
 from payload_ir.core.ir import Block, Operation, Region
 from payload_ir.core.text import to_text
 from payload_ir.core.types import Type
+from payload_ir.support.collector import collector_paused
+from payload_ir.support.errors import Location, Source
 from payload_ir.syntax.limits import MAX_NESTING, MAX_PAYLOAD_BYTES
 from payload_ir.syntax.parser import Parser
 from payload_ir.syntax.printer import op_text

@@ -10,9 +10,9 @@ from attrs import define
 
 from payload_ir.core.attributes import Attribute, DictionaryAttr, shared_array
 from payload_ir.core.definition import DEFINITIONS, OpDefinition, Trait
-from payload_ir.core.errors import Error, Location, Source
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value
 from payload_ir.core.types import I32, Type
+from payload_ir.support.errors import Error, Location, Source
 from payload_ir.syntax.read_builtin import BuiltinReader
 from payload_ir.syntax.scanner import SPACE, token
 from payload_ir.syntax.templates import LINE, MOST_TEMPLATES, VALUE_NAME, Template

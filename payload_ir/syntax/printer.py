@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from typing import Protocol, cast
 
 from payload_ir.core.attributes import ArrayAttr, Attribute, Blob, DenseResourceAttr, DictionaryAttr
-from payload_ir.core.collector import collector_paused
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import SEGMENT_SIZES, Block, Operation, Region, Value
 from payload_ir.core.types import FunctionType
+from payload_ir.support.collector import collector_paused
 from payload_ir.syntax.templates import MOST_TEMPLATES, pattern_of
 from payload_ir.syntax.write_builtin import attribute_text, dictionary_text, name_text, quoted, type_text
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from payload_ir.core import attributes as a
 from payload_ir.core import types as t
-from payload_ir.core.errors import Source
+from payload_ir.support.errors import Source
 from payload_ir.syntax.limits import MAX_ALIAS_GROWTH, MAX_ALIAS_SLACK
 from payload_ir.syntax.read_affine import read_map
 from payload_ir.syntax.read_elements import Number, elements_from, number_as, read_nested, read_number

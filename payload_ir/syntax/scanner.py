@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from payload_ir.core.errors import Error, Location, Source
+from payload_ir.support.errors import Error, Location, Source
 from payload_ir.syntax.limits import MAX_NESTING
 
 T = TypeVar("T")

@@ -14,9 +14,9 @@ import payload_ir
 import transform_script
 from payload_ir import evaluate
 from payload_ir.calling import compare, tolerance_of
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.tiling import tiler_of
-from payload_ir.views.loops import is_loop
-from payload_ir.views.structured import is_structured
 from tests.support.fusing import random_graph
 from tests.support.scalar_programs import random_scalar_program
 from tests.support.tensor_programs import random_program

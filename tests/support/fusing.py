@@ -11,7 +11,7 @@ import payload_ir
 import transform_script
 from payload_ir import evaluate
 from payload_ir.core.types import F32, ShapedType
-from payload_ir.views.loops import is_loop
+from payload_ir.interfaces.loops import is_loop
 
 MAX_SIZE = 40
 

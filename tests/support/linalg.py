@@ -3,8 +3,8 @@
 import pytest
 
 import payload_ir
-from payload_ir.core.errors import Refusal
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.support.errors import Refusal
 from tests.support.running import assert_same_results
 
 

@@ -5,7 +5,7 @@ import functools
 import payload_ir
 from payload_ir import evaluate
 from payload_ir.calling import compare, random_arguments, tolerance_of
-from payload_ir.native.kernel import compile_module
+from payload_ir.native.runtime.kernel import compile_module
 from payload_ir.native.targets import machine
 
 OTHER_CPUS = ("x86-64", "haswell", "znver5", "neoverse-n1")

@@ -7,9 +7,9 @@ import click
 
 import payload_ir
 import transform_script
-from payload_ir.core.errors import Location
 from payload_ir.core.ir import Block, Region, Value
-from payload_ir.native.kernel import Kernel
+from payload_ir.native.runtime.kernel import Kernel
+from payload_ir.support.errors import Location
 from tests.support.commands import ROOT
 from transform_script import plugin
 from transform_script.cli import main

@@ -13,7 +13,7 @@ import numpy as np
 from payload_ir.calling import Signature, random_arguments
 from payload_ir.calling.arrays import Array
 from payload_ir.calling.limits import MAX_RUN_BYTES
-from payload_ir.core.errors import Error, Location
+from payload_ir.support.errors import Error, Location
 from transform_script.cli._options import Shapes
 
 _SAVING = "write it with `numpy.savez(file, arg0=..., arg1=...)`"

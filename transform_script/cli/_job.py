@@ -10,9 +10,9 @@ import click
 
 import payload_ir
 import transform_script
-from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
 from payload_ir.native.targets import named
+from payload_ir.support.errors import Error, Location
 from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule, may_hold_a_script
 from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t

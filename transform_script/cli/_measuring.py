@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from payload_ir.calling.arrays import Array
 from payload_ir.core.ir import Operation
-from payload_ir.native.pipeline import isolate
+from payload_ir.native.lowering.pipeline import isolate
 from transform_script.report.work import flops_by_op
 
 _MOST_CALLS = 10_000

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from payload_ir.core.errors import Error, Location
+from payload_ir.support.errors import Error, Location
 
 STANDARD = "-"
 

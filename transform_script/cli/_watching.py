@@ -9,8 +9,8 @@ import click
 from attrs import evolve
 
 import payload_ir
-from payload_ir.core.errors import Error, Note
 from payload_ir.core.verify import verify
+from payload_ir.support.errors import Error, Note
 from transform_script.cli._interrupts import running_native_code
 from transform_script.cli._job import Job
 from transform_script.interpreter.machine import Applied, Machine

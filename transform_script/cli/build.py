@@ -24,7 +24,7 @@ def command(
 
     Link it with `cc main.c NAME.o -lm -lpthread`.
     """
-    from payload_ir.native.objects import build_object
+    from payload_ir.native.runtime.objects import build_object
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_apart, write_outputs
 

@@ -18,7 +18,7 @@ from transform_script.cli import _options as options
 @options.output("Where to write.  [default: standard output]", default="-")
 def command(name: str | None, format: str, output: str) -> None:
     """List the steps, or show one's signature and example."""
-    from payload_ir.core.errors import Error, Location
+    from payload_ir.support.errors import Error, Location
     from transform_script.cli._output import write_output
     from transform_script.language.schema import json_schema
     from transform_script.report import reference

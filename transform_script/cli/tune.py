@@ -87,7 +87,7 @@ def command(
 
 def _check_destinations(paths: list[str], sources: list[str]) -> None:
     """Before the search, so that a slip does not cost all of it."""
-    from payload_ir.core.errors import Error, Location
+    from payload_ir.support.errors import Error, Location
     from transform_script.cli._output import names_a_folder
 
     if len(set(map(os.path.realpath, paths)) - set(map(os.path.realpath, sources))) < len(paths):

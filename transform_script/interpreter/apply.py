@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from payload_ir.core.clone import clone
-from payload_ir.core.collector import collector_slowed
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
+from payload_ir.support.collector import collector_slowed
+from payload_ir.support.errors import Error
 from transform_script.interpreter.machine import Applied, Machine, located
 from transform_script.language import tree as t
 from transform_script.steps.navigation import near

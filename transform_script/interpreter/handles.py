@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from payload_ir.core.errors import UNKNOWN, Location
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Listener, Rewriter
+from payload_ir.support.errors import UNKNOWN, Location
 
 
 @frozen(eq=False)

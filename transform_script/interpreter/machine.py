@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
-from payload_ir.core.errors import UNKNOWN, Error, Location, Note
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.target import Target
 from payload_ir.native.targets import named
+from payload_ir.support.errors import UNKNOWN, Error, Location, Note
+from payload_ir.target import Target
 from transform_script.interpreter.handles import Cause, Handle, Tracker
 from transform_script.interpreter.operators import bounded, describe, items_of, operate, truth
 from transform_script.interpreter.steps import StepCaller, resolve

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from payload_ir.core.errors import Error
+from payload_ir.support.errors import Error
 from transform_script.interpreter.handles import Handle, Tracker
 from transform_script.language.tree import MAX_NESTING
 from transform_script.steps.errors import DefiniteError, LimitError

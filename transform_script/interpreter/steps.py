@@ -8,10 +8,10 @@ from typing import Any
 
 from attrs import define
 
-from payload_ir.core.collector import collector_paused
-from payload_ir.core.errors import UNKNOWN, Error, Note
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.support.collector import collector_paused
+from payload_ir.support.errors import UNKNOWN, Error, Note
 from transform_script.interpreter.handles import Cause, Handle, Tracker
 from transform_script.interpreter.operators import describe
 from transform_script.language import tree as t

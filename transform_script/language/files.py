@@ -9,8 +9,8 @@ from pathlib import Path
 
 from attrs import evolve
 
-from payload_ir.core.errors import Error, Location, Note, Source
-from payload_ir.core.files import read_source
+from payload_ir.support.errors import Error, Location, Note, Source
+from payload_ir.support.files import read_source
 from transform_script.language import text_writer
 from transform_script.language import tree as t
 from transform_script.language.text import read_text

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
-from payload_ir.core.errors import Error, Location, Note
 from payload_ir.core.ir import Operation
+from payload_ir.support.errors import Error, Location, Note
 from transform_script.language import tree as t
 from transform_script.language.calls import bind
 from transform_script.language.sorts import ANY, FLAG, HANDLE, INTEGER, LIST, NOTHING, Sort, list_of, literal, misfit

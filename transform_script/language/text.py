@@ -11,8 +11,8 @@ from typing import Any
 import lark
 from attrs import evolve
 
-from payload_ir.core.collector import collector_paused
-from payload_ir.core.errors import Error, Location, Source
+from payload_ir.support.collector import collector_paused
+from payload_ir.support.errors import Error, Location, Source
 from transform_script.language import tree as t
 
 _TERMINALS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a string", "$END": "the end"}

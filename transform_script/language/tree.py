@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from attrs import evolve, field, frozen
 
-from payload_ir.core.errors import UNKNOWN, Error, Location
 from payload_ir.core.text import Printable
+from payload_ir.support.errors import UNKNOWN, Error, Location
 
 MAX_NESTING = 100
 MAX_SCHEDULE_BYTES = 2 << 20

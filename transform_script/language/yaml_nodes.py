@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from payload_ir.core.errors import Error, Location, Note, Source
+from payload_ir.support.errors import Error, Location, Note, Source
 from transform_script.language import tree as t
 from transform_script.steps.navigation import near
 

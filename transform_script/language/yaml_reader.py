@@ -7,7 +7,7 @@ from collections.abc import Collection
 from attrs import evolve
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from payload_ir.core.errors import Error, Location, Source
+from payload_ir.support.errors import Error, Location, Source
 from transform_script.language import tree as t
 from transform_script.language.text import comment_above, read_expression
 from transform_script.language.yaml_nodes import QUOTING, Document, is_nothing

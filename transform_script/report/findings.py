@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from payload_ir.analysis.bounds import upper_bound
 from payload_ir.calling import dtype_of, find_entry
-from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType, VectorType, byte_size, is_memref
-from payload_ir.native.pipeline import isolate
-from payload_ir.native.precompute import precompute
+from payload_ir.interfaces.boxes import extent_of
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.structured import is_structured
+from payload_ir.native.lowering.pipeline import isolate
+from payload_ir.native.lowering.precompute import precompute
 from payload_ir.rewrites.bufferize import Cause, bufferize
-from payload_ir.views.boxes import extent_of
-from payload_ir.views.loops import is_loop
-from payload_ir.views.structured import is_structured
+from payload_ir.support.errors import Error, Location
 from transform_script.language.text_writer import expression_text
 from transform_script.report.nest import array_text, loop_text, structured_text
 from transform_script.report.outline import Piece

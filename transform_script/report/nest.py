@@ -14,10 +14,10 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.symbols import name_of
 from payload_ir.core.types import INDEX, ShapedType, Type, VectorType, element_of
-from payload_ir.views.boxes import extent_of
-from payload_ir.views.indices import Index, linear
-from payload_ir.views.loops import Loop, is_loop
-from payload_ir.views.structured import Structured, is_structured
+from payload_ir.interfaces.boxes import extent_of
+from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.symbolic.indices import Index, linear
 
 _COUNTERS = "ijklmn"
 _MOST_LISTED = 6

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from attrs import frozen
 
 from payload_ir.core.attributes import DenseElementsAttr
-from payload_ir.core.errors import Location
 from payload_ir.core.ir import Operation, Region, Value
 from payload_ir.core.rewriter import Listener
+from payload_ir.interfaces.structured import is_structured
+from payload_ir.support.errors import Location
 from payload_ir.syntax.printer import Printer
-from payload_ir.views.structured import is_structured
 from transform_script.report.nest import heading, nest_lines
 from transform_script.report.work import flops_by_op
 

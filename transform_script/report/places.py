@@ -6,7 +6,7 @@ import bisect
 import re
 from functools import lru_cache
 
-from payload_ir.core.errors import Location, Source
+from payload_ir.support.errors import Location, Source
 
 
 @lru_cache(maxsize=16)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from attrs import Factory, define
 
 from payload_ir.core.clone import clone
-from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.verify import verify
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.bufferize import Cause, bufferize
-from payload_ir.views.loops import is_loop
-from payload_ir.views.structured import is_structured
+from payload_ir.support.errors import Error, Location
 from transform_script.interpreter.handles import Handle
 from transform_script.interpreter.machine import Applied, Machine
 from transform_script.language import tree as t

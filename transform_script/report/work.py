@@ -9,9 +9,9 @@ from payload_ir.analysis.bounds import choices_of
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import FloatType, ShapedType, element_of
-from payload_ir.views.boxes import extent_of, form_of
-from payload_ir.views.loops import Loop, is_loop
-from payload_ir.views.structured import Structured, is_structured
+from payload_ir.interfaces.boxes import extent_of, form_of
+from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.structured import Structured, is_structured
 
 _MOST_EVALUATIONS = 50_000
 _MOST_NESTED = 50

@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Mapping
 from functools import cache
 
-from payload_ir.core.errors import Error, Location
+from payload_ir.support.errors import Error, Location
 from transform_script.steps.declaration import STEPS, Step
 
 PLUGIN_GROUP = "transform_script.steps"

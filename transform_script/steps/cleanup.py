@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.rewrites import canonicalize as simplifying
-from payload_ir.rewrites import cse as merging
-from payload_ir.rewrites import dce as pruning
-from payload_ir.rewrites import fold_loop_ranges as range_folding
-from payload_ir.rewrites import inline as inlining
-from payload_ir.rewrites import licm as hoisting
-from payload_ir.rewrites.declare_effects import declare_effects
+from payload_ir.rewrites.cleanup import canonicalize as simplifying
+from payload_ir.rewrites.cleanup import cse as merging
+from payload_ir.rewrites.cleanup import dce as pruning
+from payload_ir.rewrites.cleanup import inline as inlining
+from payload_ir.rewrites.loops import fold_loop_ranges as range_folding
+from payload_ir.rewrites.loops import licm as hoisting
+from payload_ir.rewrites.marks.declare_effects import declare_effects
+from payload_ir.support.errors import Refusal
 from transform_script.steps.declaration import Name, Scope, one_of, step
 from transform_script.steps.navigation import match
 

@@ -24,7 +24,7 @@ from attrs import frozen
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.target import Target
+from payload_ir.target import Target
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from payload_ir.core.errors import Error
+from payload_ir.support.errors import Error
 
 
 class DefiniteError(Error):

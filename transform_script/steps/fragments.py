@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from payload_ir.core.attributes import Attribute
-from payload_ir.core.errors import Error, Source
 from payload_ir.core.types import Type
+from payload_ir.support.errors import Error, Source
 from payload_ir.syntax.parser import Parser
 
 T = TypeVar("T")

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from payload_ir.analysis.control_flow import has_loop
 from payload_ir.core.attributes import Attribute
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.tiling import tiler_of
-from payload_ir.views.loops import is_loop
-from payload_ir.views.structured import is_structured
+from payload_ir.support.errors import Error
 from transform_script.steps.declaration import Anything, Count, Flag, Name, Names, Ops, Positive, Scope, one_of, step
 from transform_script.steps.values import check_length
 

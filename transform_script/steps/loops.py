@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.rewrites import forall_to_for as serial
-from payload_ir.rewrites import hoist_subsets as hoisting
-from payload_ir.rewrites import peel as peeling
-from payload_ir.rewrites import unroll as unrolling
-from payload_ir.rewrites.distinct_arguments import assume_distinct_arguments
-from payload_ir.views.loops import Loop
+from payload_ir.interfaces.loops import Loop
+from payload_ir.rewrites.loops import forall_to_for as serial
+from payload_ir.rewrites.loops import hoist_subsets as hoisting
+from payload_ir.rewrites.loops import peel as peeling
+from payload_ir.rewrites.loops import unroll as unrolling
+from payload_ir.rewrites.marks.distinct_arguments import assume_distinct_arguments
 from transform_script.steps.declaration import Flag, Loops, Positive, Scope, step
 
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 
 from payload_ir.core.attributes import UNIT, Attribute, IntegerAttr, StringAttr
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Error, Refusal
 from payload_ir.core.ir import SEGMENT_SIZES, Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1
-from payload_ir.views.loops import Loop, is_loop
-from payload_ir.views.structured import is_structured
+from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.structured import is_structured
+from payload_ir.support.errors import Error, Refusal
 from transform_script.steps.declaration import Anything, Count, Flag, Log, Name, Names, Ops, Positive, Scope, step
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from payload_ir.core.attributes import Attribute
 from payload_ir.core.dominance import dominates
-from payload_ir.core.errors import Error, Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import INDEX
-from payload_ir.views.indices import Index
+from payload_ir.support.errors import Error, Refusal
+from payload_ir.symbolic.indices import Index
 from transform_script.steps.declaration import Kind
 from transform_script.steps.fragments import parse_attribute
 

@@ -7,22 +7,22 @@ from itertools import zip_longest
 from typing import Annotated, Any
 
 from payload_ir.core.attributes import scalar
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, IndexType, IntegerType, element_of
-from payload_ir.rewrites import decompose as decomposing
-from payload_ir.rewrites import generalize as generalizing
-from payload_ir.rewrites import img2col as unrolling
-from payload_ir.rewrites import interchange as reordering
-from payload_ir.rewrites import lower_packing
-from payload_ir.rewrites import pack as packing
-from payload_ir.rewrites import pack_transpose as transposing
-from payload_ir.rewrites import pad as padding
-from payload_ir.rewrites import split as splitting
-from payload_ir.rewrites import tile_reduction as reducing
-from payload_ir.rewrites.harmless_padding import Number
-from payload_ir.rewrites.to_loops import convert_to_loops
+from payload_ir.rewrites.algebra import decompose as decomposing
+from payload_ir.rewrites.algebra import generalize as generalizing
+from payload_ir.rewrites.algebra import img2col as unrolling
+from payload_ir.rewrites.layout import lower_packing
+from payload_ir.rewrites.layout import pack as packing
+from payload_ir.rewrites.layout import pack_transpose as transposing
+from payload_ir.rewrites.layout import pad as padding
+from payload_ir.rewrites.layout.neutral_padding import Number
+from payload_ir.rewrites.loops.to_loops import convert_to_loops
+from payload_ir.rewrites.tiling import interchange as reordering
+from payload_ir.rewrites.tiling import split as splitting
+from payload_ir.rewrites.tiling import tile_reduction as reducing
+from payload_ir.support.errors import Refusal
 from transform_script.steps.declaration import Count, Counts, Flag, Kind, Name, Ops, one_of, step
 from transform_script.steps.sizes import Sizes, mapping_of, sizes_for
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.rewrites import fuse_consumer as consumer_fusion
-from payload_ir.rewrites import fuse_producer as producer_fusion
-from payload_ir.rewrites import pack_operand as packing
-from payload_ir.rewrites import tile as tiling
-from payload_ir.rewrites import tile_and_fuse as greedy_fusion
+from payload_ir.rewrites.fusion import fuse_consumer as consumer_fusion
+from payload_ir.rewrites.fusion import fuse_producer as producer_fusion
+from payload_ir.rewrites.fusion import tile_and_fuse as greedy_fusion
+from payload_ir.rewrites.layout import pack_operand as packing
+from payload_ir.rewrites.tiling import tile as tiling
 from transform_script.steps.declaration import Count, Counts, Flag, Loop, Name, Ops, step
 from transform_script.steps.sizes import Sizes, mapping_of, sizes_for
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 
-from payload_ir.core.errors import Error, Refusal
-from payload_ir.core.target import Target
 from payload_ir.core.types import FLOAT_WIDTHS, INDEX, FloatType, IntegerType, Type
-from payload_ir.views.structured import Structured, is_structured
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.support.errors import Error, Refusal
+from payload_ir.target import Target
 from transform_script.steps.declaration import Anything, Count, Integer, Name, Op, Positive, step
 from transform_script.steps.errors import LimitError
 

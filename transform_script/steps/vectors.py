@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.target import Target
-from payload_ir.rewrites import fuse_elementwise as elementwise
-from payload_ir.rewrites.fuse_producer import position_of
+from payload_ir.interfaces.structured import is_structured
+from payload_ir.rewrites.fusion import fuse_elementwise as elementwise
+from payload_ir.rewrites.fusion.fuse_producer import position_of
 from payload_ir.rewrites.vectorize import hints
 from payload_ir.rewrites.vectorize.scopes import vectorize_all
-from payload_ir.views.structured import is_structured
+from payload_ir.support.errors import Refusal
+from payload_ir.target import Target
 from transform_script.steps.declaration import Count, Flag, Ops, Positive, Positives, Scope, step
 
 

@@ -7,9 +7,9 @@ import re
 from typing import NamedTuple
 
 from payload_ir.core.clone import clone
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
+from payload_ir.support.errors import Error
 from transform_script.tuning.prefix import PrefixRunner
 from transform_script.tuning.space import Candidate, Space
 from transform_script.tuning.trials import Outcome

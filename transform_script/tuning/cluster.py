@@ -11,8 +11,8 @@ from typing import Any
 
 from attrs import define
 
-from payload_ir.core.errors import Error, Location
 from payload_ir.native import targets
+from payload_ir.support.errors import Error, Location
 from transform_script.tuning.hosts import Station
 from transform_script.tuning.measuring import Bench
 from transform_script.tuning.trials import Outcome

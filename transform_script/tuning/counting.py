@@ -14,19 +14,19 @@ import numpy as np
 
 from payload_ir.calling import Signature
 from payload_ir.calling.arrays import Array
-from payload_ir.core import trampoline
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Value
-from payload_ir.core.trampoline import Task
 from payload_ir.core.types import FloatType, IndexType, IntegerType, MemRefType, TensorType, byte_size
 from payload_ir.evaluate.control import counter_maker, ranges_of
 from payload_ir.evaluate.handlers import Fault
 from payload_ir.evaluate.kernel import run_entry
 from payload_ir.evaluate.machine import Machine, Step, located
 from payload_ir.evaluate.memory import Buffer
-from payload_ir.views.boxes import extent_of
-from payload_ir.views.loops import Loop, is_loop
-from payload_ir.views.structured import Structured, is_structured
+from payload_ir.interfaces.boxes import extent_of
+from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.support import trampoline
+from payload_ir.support.trampoline import Task
 
 _PER_ELEMENT = ("tensor.pad", "tensor.concat", "tensor.generate", "tensor.splat", "memref.copy")
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")

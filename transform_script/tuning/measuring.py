@@ -12,12 +12,12 @@ from attrs import frozen
 import payload_ir
 from payload_ir.calling import Signature, compare, find_entry
 from payload_ir.calling.arrays import Array
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.native.kernel import Kernel
-from payload_ir.native.pipeline import isolate
+from payload_ir.native.lowering.pipeline import isolate
+from payload_ir.native.runtime.kernel import Kernel
 from payload_ir.rewrites.bufferize import bufferize
+from payload_ir.support.errors import Error
 from transform_script.tuning.counting import cost_of
 from transform_script.tuning.trials import Objective, Outcome
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from payload_ir.core.clone import clone
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation
+from payload_ir.support.errors import Error
 from transform_script.interpreter.machine import Machine
 from transform_script.language import tree as t
 from transform_script.steps.values import ELEMENT_TYPES

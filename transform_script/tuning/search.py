@@ -14,9 +14,9 @@ from attrs import field, frozen
 
 from payload_ir import calling, evaluate
 from payload_ir.calling.arrays import Array
-from payload_ir.core.errors import Error, Location
 from payload_ir.core.ir import Operation
 from payload_ir.native import targets
+from payload_ir.support.errors import Error, Location
 from transform_script.interpreter.apply import check_params
 from transform_script.language import tree as t
 from transform_script.tuning.applying import Applier, Scheduled, digest_of

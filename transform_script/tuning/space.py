@@ -13,7 +13,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from payload_ir.core.errors import Error
+from payload_ir.support.errors import Error
 from transform_script.language import tree as t
 from transform_script.language.files import LIBRARY
 from transform_script.language.text_writer import expression_text, headline

@@ -11,7 +11,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from payload_ir.core.errors import Error, Location
+from payload_ir.support.errors import Error, Location
 from transform_script.tuning.space import key_of
 from transform_script.tuning.trials import Outcome, Trial
 

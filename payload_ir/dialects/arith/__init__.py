@@ -30,10 +30,10 @@ from payload_ir.dialects.arith.families import (
 from payload_ir.dialects.arith.folding import Computation, Identity, fold_with, signed, unsigned
 from payload_ir.dialects.arith.integers import binary, division, lattice_identity, shift
 from payload_ir.dialects.declare import Kind, is_signless, numbered_enum, op, require
+from payload_ir.interfaces.loops import PREDICATES
 from payload_ir.syntax.format import Directive
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
-from payload_ir.views.loops import PREDICATES
 
 
 def _type_of(attribute: Attribute) -> t.Type:

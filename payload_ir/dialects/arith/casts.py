@@ -7,12 +7,12 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from payload_ir.core.attributes import FloatAttr, IntegerAttr, from_bits, scalar
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import INDEX, Type, element_of
 from payload_ir.dialects.arith.folding import Computation, Element, Identity, unsigned, width_of
 from payload_ir.dialects.arith.integers import Reading
 from payload_ir.dialects.arith.reals import nearest_double
+from payload_ir.support.errors import Error
 
 ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 

@@ -8,7 +8,7 @@ from typing import Any
 from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, IntegerAttr, dense, scalar
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import BF16, F16, F32, F64, IndexType, IntegerType, ShapedType, Type, element_of
-from payload_ir.views.constants import constant_of
+from payload_ir.symbolic.constants import constant_of
 
 Element = IntegerAttr | FloatAttr
 Computation = Callable[..., Any]

@@ -14,7 +14,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import F64, Type
 from payload_ir.dialects.arith.folding import Computation, Identity, is_foldable
 from payload_ir.dialects.arith.integers import either_order
-from payload_ir.views.constants import splat_of
+from payload_ir.symbolic.constants import splat_of
 
 FLOAT_PREDICATES = (
     "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",

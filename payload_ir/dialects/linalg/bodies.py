@@ -10,12 +10,12 @@ from functools import lru_cache
 
 from payload_ir.core.attributes import Attribute
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import Type
 from payload_ir.dialects.linalg.named import NAMED_OPS
-from payload_ir.views.constants import constant_of
+from payload_ir.support.errors import Error
+from payload_ir.symbolic.constants import constant_of
 
 _DEEPEST = 3  # a sum of a product of conversions
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from payload_ir.core.attributes import ArrayAttr, Attribute, DialectAttr, DictionaryAttr, StringAttr
 from payload_ir.core.definition import DEFINITIONS, UNKNOWN_OP
-from payload_ir.core.errors import Location
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.core.types import TensorType, element_of
 from payload_ir.dialects.declare import INTEGERS
+from payload_ir.support.errors import Location
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import attribute_text, dictionary_text, result_types_text, types_text

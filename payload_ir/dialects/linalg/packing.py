@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from payload_ir.core.attributes import Attribute, dense
 from payload_ir.core.ir import Operation, Value
 from payload_ir.dialects.shape_checks import are_distinct_dims, invalid, shape_text, shapes_agree, verify_mixed
-from payload_ir.views.constants import constant_of, integer_of, splat_of
-from payload_ir.views.indices import same_index
-from payload_ir.views.packing import Packing, packed_side, padding_of, plain_side
+from payload_ir.interfaces.packing import Packing, packed_side, padding_of, plain_side
+from payload_ir.symbolic.constants import constant_of, integer_of, splat_of
+from payload_ir.symbolic.indices import same_index
 
 
 def verify_layout(op: Operation) -> None:

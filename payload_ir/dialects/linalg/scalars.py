@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX, ComplexType, FloatType, IntegerType, MemRefType, TensorType, Type
-from payload_ir.views.constants import constant
+from payload_ir.support.errors import Error
+from payload_ir.symbolic.constants import constant
 
 UNARY = ("exp", "log", "abs", "ceil", "floor", "negf", "reciprocal", "round", "sqrt", "rsqrt", "square", "tanh", "erf")
 _BINARY_OPS = {  # on floats, on integers, on i1, on complex numbers

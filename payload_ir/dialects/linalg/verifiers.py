@@ -13,7 +13,7 @@ from payload_ir.dialects.linalg.bodies import verify_own_body
 from payload_ir.dialects.linalg.named import MATMULS, NAMED_OPS, function_of, given_maps, spelled_indexing
 from payload_ir.dialects.linalg.scalars import ARITIES, element_in_body
 from payload_ir.dialects.shape_checks import are_distinct_dims, invalid, shape_text, shapes_agree
-from payload_ir.views.structured import is_structured, loop_of
+from payload_ir.interfaces.structured import is_structured, loop_of
 
 
 def _shape(type: Type) -> Shape:

@@ -8,16 +8,16 @@ from functools import partial
 from payload_ir.core.attributes import FALSE, Attribute, IntegerAttr
 from payload_ir.core.definition import ANY, Constraint, Edge, Effect, EffectKind, Trait, always
 from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import I8, I32, INDEX, FloatType, IntegerType, MemRefType, ShapedType, element_of, is_memref
 from payload_ir.dialects import declare as d
 from payload_ir.dialects.declare import INDEX_TYPE, MEMREF, RANKED_MEMREF, op
 from payload_ir.dialects.memref import forms, verifiers, views
 from payload_ir.dialects.shape_checks import slice_may_overrun
-from payload_ir.views.buffer_types import only_loosens
-from payload_ir.views.constants import integer_of
-from payload_ir.views.layouts import strided_layout
-from payload_ir.views.shapes import trace_size
-from payload_ir.views.slices import Slice
+from payload_ir.interfaces.buffer_types import only_loosens
+from payload_ir.interfaces.shapes import trace_size
+from payload_ir.interfaces.slices import Slice
+from payload_ir.symbolic.constants import integer_of
 
 READ, WRITE, ALLOCATE, FREE = EffectKind.READ, EffectKind.WRITE, EffectKind.ALLOCATE, EffectKind.FREE
 _Folded = Sequence[Value | Attribute] | None

@@ -16,7 +16,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import INDEX, FloatType, MemRefType, element_of
 from payload_ir.dialects.shape_checks import invalid, types_agree
-from payload_ir.views.buffer_types import as_memref, is_row_major
+from payload_ir.interfaces.buffer_types import as_memref, is_row_major
 
 ATOMIC_KINDS = (
     "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu",

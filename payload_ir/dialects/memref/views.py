@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from payload_ir.core.attributes import DYNAMIC, AffineMapAttr
 from payload_ir.core.ir import Operation
+from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import INDEX, MemRefType, ShapedType, Type, element_of
 from payload_ir.dialects.shape_checks import (
     invalid,
@@ -15,7 +16,7 @@ from payload_ir.dialects.shape_checks import (
     verify_reassociation,
     verify_slice,
 )
-from payload_ir.views.buffer_types import (
+from payload_ir.interfaces.buffer_types import (
     as_memref,
     collapsed_type,
     expanded_type,
@@ -25,9 +26,8 @@ from payload_ir.views.buffer_types import (
     space_of,
     transposed_type,
 )
-from payload_ir.views.layouts import strided_layout
-from payload_ir.views.reshapes import reassociation_of
-from payload_ir.views.slices import Slice, dropped_dims, slice_type
+from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.slices import Slice, dropped_dims, slice_type
 
 
 def _verify_same_storage(op: Operation) -> None:

@@ -24,8 +24,8 @@ from payload_ir.dialects.declare import (
     terminate,
 )
 from payload_ir.dialects.scf import flow, forms
-from payload_ir.views.constants import integer_of
-from payload_ir.views.loops import Loop
+from payload_ir.interfaces.loops import Loop
+from payload_ir.symbolic.constants import integer_of
 
 _YIELDING = ("scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while")
 

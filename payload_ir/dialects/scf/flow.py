@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from payload_ir.core.definition import Edge
 from payload_ir.core.ir import Operation, Region, Use
-from payload_ir.views.constants import integer_of
+from payload_ir.symbolic.constants import integer_of
 
 
 def _uses(op: Operation, start: int = 0) -> list[Use]:

@@ -8,10 +8,10 @@ from payload_ir.core.attributes import UNIT, DenseArrayAttr
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.core.types import INDEX, FunctionType, Type
 from payload_ir.dialects.declare import PAREN_INDICES
+from payload_ir.interfaces.loops import Loop
 from payload_ir.syntax.parser import Argument, Parser, Ref, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import types_text
-from payload_ir.views.loops import Loop
 
 _FORALL_BOUNDS = [(f"dynamic{part}", f"static{part}") for part in ("LowerBound", "UpperBound", "Step")]
 

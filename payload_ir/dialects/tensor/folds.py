@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, IntegerAttr, dense
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import INDEX, FloatType, IndexType, IntegerType, ShapedType
-from payload_ir.views.constants import constant_of, integer_of, splat_of
-from payload_ir.views.indices import same_index
-from payload_ir.views.padding import Pad
-from payload_ir.views.reshapes import output_sizes, reassociation_of
-from payload_ir.views.slices import Slice, dropped_dims
+from payload_ir.interfaces.padding import Pad
+from payload_ir.interfaces.reshapes import output_sizes, reassociation_of
+from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.symbolic.constants import constant_of, integer_of, splat_of
+from payload_ir.symbolic.indices import same_index
 
 Folded = Sequence[Value | Attribute] | None
 

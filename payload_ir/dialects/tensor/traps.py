@@ -8,9 +8,9 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.types import ShapedType
 from payload_ir.dialects.shape_checks import slice_may_overrun
 from payload_ir.dialects.tensor.folds import flat_position
-from payload_ir.views.constants import integer_of
-from payload_ir.views.indices import Index
-from payload_ir.views.padding import Pad, padded_shape
+from payload_ir.interfaces.padding import Pad, padded_shape
+from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import Index
 
 
 def _may_be_negative(sizes: Iterable[Index]) -> bool:

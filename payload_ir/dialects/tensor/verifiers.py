@@ -15,9 +15,9 @@ from payload_ir.dialects.shape_checks import (
     verify_reassociation,
     verify_slice,
 )
-from payload_ir.views.indices import static_shape
-from payload_ir.views.padding import Pad, padded_shape
-from payload_ir.views.slices import Slice
+from payload_ir.interfaces.padding import Pad, padded_shape
+from payload_ir.interfaces.slices import Slice
+from payload_ir.symbolic.indices import static_shape
 
 
 def _same_elements(op: Operation, a: Type, b: Type) -> None:

@@ -11,14 +11,14 @@ from payload_ir.core.attributes import (
     IntegerAttr,
     StringAttr,
 )
-from payload_ir.core.errors import Source
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1
 from payload_ir.dialects.declare import INDICES
+from payload_ir.support.errors import Source
+from payload_ir.symbolic.indices import merge_mixed
 from payload_ir.syntax.format import Directive
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
-from payload_ir.views.indices import merge_mixed
 
 _PARAM = "#transform.param_operand<index = {} : i64>"  # among a pass's options, stands for an operand
 

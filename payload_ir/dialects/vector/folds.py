@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, IntegerAttr, dense, scalar
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import I1, VectorType, byte_size
-from payload_ir.views.constants import constant_of, integer_of, splat_of
-from payload_ir.views.indices import merge_mixed
+from payload_ir.symbolic.constants import constant_of, integer_of, splat_of
+from payload_ir.symbolic.indices import merge_mixed
 
 Folded = Sequence[Value | Attribute] | None
 _MOST_HOPS = 64  # along a chain of insertions

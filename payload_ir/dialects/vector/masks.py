@@ -11,10 +11,10 @@ from payload_ir.dialects.vector import folds
 from payload_ir.dialects.vector.checks import MASK, dimensions, require_type, vector_of
 from payload_ir.dialects.vector.memory import transfer_mask_type
 from payload_ir.dialects.vector.reductions import contraction_dimensions
+from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import result_types_text, type_text
-from payload_ir.views.transfers import READ, WRITE, Transfer
 
 _FLAGS = Constraint("a vector of `i1`", lambda type: isinstance(type, VectorType) and type.element == I1)
 

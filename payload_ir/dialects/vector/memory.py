@@ -9,6 +9,7 @@ from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import FALSE, AffineMapAttr, ArrayAttr, IntegerAttr
 from payload_ir.core.definition import ANY, Constraint, Effect, EffectKind, Trait
 from payload_ir.core.ir import Operation
+from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import I1, IndexType, IntegerType, MemRefType, ShapedType, Type, VectorType, is_tensor
 from payload_ir.dialects.declare import (
     AFFINE_MAP,
@@ -24,12 +25,11 @@ from payload_ir.dialects.declare import (
     require,
 )
 from payload_ir.dialects.vector.checks import MASK, ROWS, dimensions, require_type, vector_of
+from payload_ir.interfaces.transfers import READ, WRITE, Transfer
+from payload_ir.symbolic.constants import integer_of
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import types_text
-from payload_ir.views.constants import integer_of
-from payload_ir.views.layouts import strided_layout
-from payload_ir.views.transfers import READ, WRITE, Transfer
 
 
 def _access(kind: EffectKind) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from typing import Any
 
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.bufferize.deallocation import insert_deallocations
@@ -18,6 +17,7 @@ from payload_ir.rewrites.bufferize.one_shot import OneShot
 from payload_ir.rewrites.bufferize.options import Options
 from payload_ir.rewrites.bufferize.prepare import prepare
 from payload_ir.rewrites.bufferize.reports import Cause, Copy
+from payload_ir.support.errors import Refusal
 
 __all__ = ["Cause", "Copy", "bufferize", "eliminate_empty_tensors", "insert_deallocations"]
 

@@ -7,22 +7,23 @@ from itertools import count
 
 from attrs import evolve
 
+from payload_ir.builders.slices import extract_slice
+from payload_ir.builders.structured import build_structured
 from payload_ir.core.attributes import UNIT, Attribute, IntegerAttr, StringAttr, SymbolRefAttr, TypeAttr
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import name_of
 from payload_ir.core.types import MemRefType, ShapedType, Type, UnrankedMemRefType, element_of
+from payload_ir.interfaces.boxes import box_of
+from payload_ir.interfaces.buffer_types import fits, space_of, with_any_strides
+from payload_ir.interfaces.shapes import size_of
+from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.bufferize.options import Options
 from payload_ir.rewrites.bufferize.places import Frame, Place
 from payload_ir.rewrites.bufferize.reports import Cause, Copy
-from payload_ir.views.boxes import box_of
-from payload_ir.views.buffer_types import fits, space_of, with_any_strides
-from payload_ir.views.indices import Index, as_value
-from payload_ir.views.shapes import size_of
-from payload_ir.views.slices import Slice, extract_slice
-from payload_ir.views.structured import build_structured
+from payload_ir.support.errors import Refusal
+from payload_ir.symbolic.indices import Index, as_value
 
 _ALIGNMENT = IntegerAttr(64)  # a cache line, and the widest vector
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator
 
 from payload_ir.analysis.control_flow import are_mutually_exclusive
 from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.interfaces.boxes import Box, box_of
+from payload_ir.interfaces.slices import dropped_dims
 from payload_ir.rewrites.bufferize.places import Place
 from payload_ir.rewrites.bufferize.reports import Cause
 from payload_ir.rewrites.bufferize.roles import moves_in_step
 from payload_ir.rewrites.bufferize.storage import Home
 from payload_ir.rewrites.bufferize.usage import Read, Usage
-from payload_ir.views.boxes import Box, box_of
-from payload_ir.views.slices import dropped_dims
 
 _PATIENCE = 256  # pending reads examined for one write; past that it gets a copy, which keeps the time linear
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from payload_ir.analysis.footprints import tiled_by
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import TensorType
+from payload_ir.interfaces.boxes import Box, box_of, whole_box
+from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.bufferize.roles import Access, Role
-from payload_ir.views.boxes import Box, box_of, whole_box
-from payload_ir.views.loops import Loop
 
 _VIEW_DEPTH = 8
 

@@ -7,17 +7,20 @@ from collections.abc import Sequence
 
 from payload_ir.analysis.effects import is_pure, is_speculatable
 from payload_ir.analysis.footprints import needed_before
+from payload_ir.builders.reshapes import collapse_shape, expand_shape
+from payload_ir.builders.slices import extract_slice
+from payload_ir.builders.tensors import cast, empty_tensor
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, TensorType, is_tensor
+from payload_ir.interfaces.loops import Loop
+from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.shapes import same_shape_source, sizes_of
+from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.rewrites.bufferize.timeline import anchor
-from payload_ir.views.constants import integer_of
-from payload_ir.views.indices import Index, as_value, emit, linear
-from payload_ir.views.loops import Loop
-from payload_ir.views.reshapes import collapse_shape, expand_shape, reassociation_of
-from payload_ir.views.shapes import cast, empty_tensor, same_shape_source, sizes_of
-from payload_ir.views.slices import Slice, dropped_dims, extract_slice
+from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import Index, as_value, emit, linear
 
 _INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
 _RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")

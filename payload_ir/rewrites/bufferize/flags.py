@@ -6,7 +6,7 @@ from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX
-from payload_ir.views.constants import constant
+from payload_ir.symbolic.constants import constant
 
 Flag = bool | Value
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from payload_ir.builders.structured import build_fill
 from payload_ir.core.attributes import UNIT, FloatAttr, IntegerAttr
 from payload_ir.core.ir import Block, Operation, Use, Value
 from payload_ir.core.types import Type, is_tensor
+from payload_ir.interfaces.buffer_types import is_row_major, space_of
+from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
 from payload_ir.rewrites.bufferize.plan import Plan
 from payload_ir.rewrites.bufferize.reports import Cause
@@ -14,10 +17,7 @@ from payload_ir.rewrites.bufferize.roles import Role
 from payload_ir.rewrites.bufferize.summaries import Summary, signature
 from payload_ir.rewrites.bufferize.tensor_ops import RULES, common_type
 from payload_ir.rewrites.bufferize.timeline import Moment, anchor
-from payload_ir.views.buffer_types import is_row_major, space_of
-from payload_ir.views.constants import constant, splat_of
-from payload_ir.views.loops import Loop, is_loop
-from payload_ir.views.structured import build_fill
+from payload_ir.symbolic.constants import constant, splat_of
 
 _VIEWS = ("tensor.cast", "tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape")
 _LOOK_BACK = 16

@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from payload_ir.analysis.call_graph import CallGraph
 from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import lookup
@@ -22,6 +21,7 @@ from payload_ir.rewrites.bufferize.reports import Copy
 from payload_ir.rewrites.bufferize.summaries import Summary, assumed_summary, is_external, signature
 from payload_ir.rewrites.bufferize.timeline import Timeline
 from payload_ir.rewrites.bufferize.usage import Usage
+from payload_ir.support.errors import Refusal
 
 
 class OneShot:

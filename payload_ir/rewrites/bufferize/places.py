@@ -11,7 +11,7 @@ from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.footprints import divides
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType
-from payload_ir.views.boxes import Box, Span, whole_box
+from payload_ir.interfaces.boxes import Box, Span, whole_box
 
 _LOOK_BACK = 32  # views per question, and terms per offset: this keeps long chains of views linear in time
 

@@ -10,6 +10,8 @@ from collections.abc import Collection, Mapping
 from payload_ir.core.attributes import UnitAttr
 from payload_ir.core.ir import Block, Operation, Region, Use, Value
 from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.buffer_types import is_row_major
+from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.rewrites.bufferize.conflicts import Residents
 from payload_ir.rewrites.bufferize.reports import Cause
 from payload_ir.rewrites.bufferize.roles import Access, Role, moves_in_step, tensor_positions
@@ -17,8 +19,6 @@ from payload_ir.rewrites.bufferize.storage import Home, Storage, absorb, any_of,
 from payload_ir.rewrites.bufferize.summaries import Returned, Summary
 from payload_ir.rewrites.bufferize.timeline import Moment
 from payload_ir.rewrites.bufferize.usage import Usage
-from payload_ir.views.buffer_types import is_row_major
-from payload_ir.views.loops import Loop, is_loop
 
 _INSERTS = ("tensor.insert_slice", "bufferization.materialize_in_destination")
 

@@ -8,12 +8,12 @@ from payload_ir.core.dominance import reverse_post_order
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.shapes import same_shape_source
+from payload_ir.interfaces.slices import Slice
+from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize.empty_tensors import eliminate_empty_tensors
 from payload_ir.rewrites.bufferize.timeline import anchor
-from payload_ir.rewrites.decompose import can_decompose, decompose
-from payload_ir.views.loops import is_loop
-from payload_ir.views.shapes import same_shape_source
-from payload_ir.views.slices import Slice
 
 
 def prepare(rewriter: Rewriter, root: Operation) -> set[Value]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from payload_ir.core.errors import Location
 from payload_ir.core.ir import Operation
+from payload_ir.support.errors import Location
 
 
 class Cause(NamedTuple):

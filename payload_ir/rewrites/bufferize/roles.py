@@ -9,10 +9,10 @@ from typing import NamedTuple
 from payload_ir.core.attributes import UnitAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType, is_tensor
-from payload_ir.views.constants import integer_of
-from payload_ir.views.slices import Slice
-from payload_ir.views.structured import Structured, is_structured
-from payload_ir.views.transfers import Transfer
+from payload_ir.interfaces.slices import Slice
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.interfaces.transfers import Transfer
+from payload_ir.symbolic.constants import integer_of
 
 
 class Role(enum.Enum):

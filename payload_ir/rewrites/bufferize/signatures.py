@@ -9,12 +9,12 @@ from attrs import evolve
 from payload_ir.core.attributes import FALSE, UNIT, AffineMapAttr, ArrayAttr, DictionaryAttr, TypeAttr
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import MemRefType, Type, is_tensor
+from payload_ir.interfaces.arguments import COPY_ON_ENTRY
+from payload_ir.interfaces.buffer_types import only_loosens
 from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
 from payload_ir.rewrites.bufferize.roles import Role
 from payload_ir.rewrites.bufferize.summaries import argument_attributes, declared_role, is_external, signature
 from payload_ir.rewrites.bufferize.tensor_ops import common_type
-from payload_ir.views.arguments import COPY_ON_ENTRY
-from payload_ir.views.buffer_types import only_loosens
 
 _LAYOUT = "bufferization.buffer_layout"
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import product
 
+from payload_ir.builders.transfers import build_write
 from payload_ir.core.attributes import Attribute, UnitAttr
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import MemRefType, Type
-from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
-from payload_ir.rewrites.bufferize.plan import Plan
-from payload_ir.rewrites.bufferize.reports import Cause
-from payload_ir.views.buffer_types import (
+from payload_ir.interfaces.buffer_types import (
     as_memref,
     collapsed_type,
     expanded_type,
@@ -19,12 +17,14 @@ from payload_ir.views.buffer_types import (
     is_row_major,
     space_of,
 )
-from payload_ir.views.constants import integer_of
-from payload_ir.views.indices import as_value
-from payload_ir.views.reshapes import reassociation_of
-from payload_ir.views.shapes import size_of
-from payload_ir.views.slices import Slice
-from payload_ir.views.transfers import build_write
+from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.shapes import size_of
+from payload_ir.interfaces.slices import Slice
+from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
+from payload_ir.rewrites.bufferize.plan import Plan
+from payload_ir.rewrites.bufferize.reports import Cause
+from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import as_value
 
 Rule = Callable[[Buffers, Plan, Operation], None]
 RULES: dict[str, Rule] = {}

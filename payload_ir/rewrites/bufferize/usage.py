@@ -9,11 +9,11 @@ from typing import NamedTuple
 from payload_ir.analysis.footprints import always_runs
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import Type, is_tensor
+from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.rewrites.bufferize.coverage import Coverage
 from payload_ir.rewrites.bufferize.roles import Access, Role, accesses_of, tensor_positions
 from payload_ir.rewrites.bufferize.summaries import Summary
 from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, handovers, is_branching
-from payload_ir.views.loops import Loop, is_loop
 
 
 class Read(NamedTuple):

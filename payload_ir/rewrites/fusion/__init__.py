@@ -1,1 +1,1 @@
-"""The parts that `fuse_producer`, `fuse_consumer` and `tile_and_fuse` share."""
+"""Rewrites that run two ops together, so that what passes between them is not stored whole."""

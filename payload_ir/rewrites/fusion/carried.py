@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from payload_ir.analysis.footprints import hull, is_fixed_before, revisits, swept, tiled_by
-from payload_ir.core.errors import Refusal
+from payload_ir.builders.boxes import BoxBuilder, write_back
+from payload_ir.builders.slices import extract_slice, insert_slice
+from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
+from payload_ir.interfaces.boxes import Box, Window, box_of, box_within, whole_box
+from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.slices import dropped_dims
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
-from payload_ir.views.boxes import Box, BoxBuilder, Window, box_of, box_within, whole_box, write_back
-from payload_ir.views.indices import split_mixed
-from payload_ir.views.loops import Loop, is_loop
-from payload_ir.views.shapes import cast
-from payload_ir.views.slices import dropped_dims, extract_slice, insert_slice
+from payload_ir.support.errors import Refusal
+from payload_ir.symbolic.indices import split_mixed
 
 _INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
 

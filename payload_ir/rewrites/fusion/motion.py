@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 
 from payload_ir.analysis.effects import is_dead
 from payload_ir.analysis.footprints import needed_before
+from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.views.boxes import BoxBuilder, Span, form_of, values_in
-from payload_ir.views.indices import as_value
+from payload_ir.interfaces.boxes import Span, form_of, values_in
+from payload_ir.symbolic.indices import as_value
 
 
 def hoist(rewriter: Rewriter, forms: Iterable[Linear | Span], anchor: Operation) -> None:

@@ -17,14 +17,15 @@ from payload_ir.analysis.footprints import (
     swept,
     volume,
 )
+from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.boxes import Box, Span, whole_box
+from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.rewrites.fusion.motion import hoist
 from payload_ir.rewrites.fusion.reads import Read
 from payload_ir.rewrites.tiling import Tiler
 from payload_ir.rewrites.tiling.layouts import clamp
-from payload_ir.views.boxes import Box, BoxBuilder, Span, whole_box
-from payload_ir.views.loops import Loop, is_loop
 
 
 class Level(enum.Enum):

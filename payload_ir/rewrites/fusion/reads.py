@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from payload_ir.core.errors import Refusal
+from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.builders.slices import extract_slice
+from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.boxes import Window, is_window, whole_box
+from payload_ir.interfaces.loops import Loop
+from payload_ir.interfaces.slices import dropped_dims
 from payload_ir.rewrites.fusion.carried import carried_position, partition
 from payload_ir.rewrites.fusion.motion import answer_size
 from payload_ir.rewrites.tiling import Tiler, is_overwritten, tiler_of
-from payload_ir.views.boxes import BoxBuilder, Window, is_window, whole_box
-from payload_ir.views.loops import Loop
-from payload_ir.views.shapes import cast
-from payload_ir.views.slices import dropped_dims, extract_slice
+from payload_ir.support.errors import Refusal
 
 
 class View(NamedTuple):

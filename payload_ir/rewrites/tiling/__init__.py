@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from payload_ir.core.ir import Operation, Use
 from payload_ir.core.types import TensorType
-from payload_ir.rewrites.tiling.interface import Tile, Tiler
+from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.tiling.layouts import PackTiler, PadTiler, UnpackTiler
 from payload_ir.rewrites.tiling.reshapes import CollapseTiler, EmptyTiler, ExpandTiler, SliceTiler
 from payload_ir.rewrites.tiling.structured import SoftmaxTiler, StructuredTiler
-from payload_ir.views.structured import is_structured
+from payload_ir.rewrites.tiling.tileable import Tile, Tiler
 
 __all__ = ["RESHAPES", "Tile", "Tiler", "is_overwritten", "tiler_of"]
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.footprints import divides
+from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.rewrites.tiling.interface import Given, Tile, Tiler, clone_onto
-from payload_ir.views.boxes import ZERO, Box, BoxBuilder, Span, box_within, form_of, shape_of, whole_box
-from payload_ir.views.indices import as_value, split_mixed
-from payload_ir.views.packing import Packing, packed_side, plain_side
-from payload_ir.views.padding import Pad
-from payload_ir.views.shapes import cast
+from payload_ir.interfaces.boxes import ZERO, Box, Span, box_within, form_of, shape_of, whole_box
+from payload_ir.interfaces.packing import Packing, packed_side, plain_side
+from payload_ir.interfaces.padding import Pad
+from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
+from payload_ir.symbolic.indices import as_value, split_mixed
 
 
 def clamp(builder: BoxBuilder, form: Linear, limit: Linear) -> Linear:

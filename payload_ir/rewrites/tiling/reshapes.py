@@ -6,21 +6,13 @@ import math
 from collections.abc import Sequence
 
 from payload_ir.analysis.footprints import divides
+from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.builders.reshapes import expand_shape
+from payload_ir.builders.slices import extract_slice
 from payload_ir.core.ir import Value
-from payload_ir.rewrites.tiling.interface import Given, Tile, Tiler, clone_onto
-from payload_ir.views.boxes import (
-    ONE,
-    ZERO,
-    Box,
-    BoxBuilder,
-    Span,
-    Window,
-    box_within,
-    shape_of,
-    whole_box,
-)
-from payload_ir.views.reshapes import expand_shape, reassociation_of
-from payload_ir.views.slices import extract_slice
+from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, Window, box_within, shape_of, whole_box
+from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
 
 
 def _flattened(spans: Sequence[Span], whole: Sequence[Span]) -> Span:

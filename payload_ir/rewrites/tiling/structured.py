@@ -10,6 +10,7 @@ from attrs import frozen
 from payload_ir.analysis import dependences
 from payload_ir.analysis.bounds import is_nonnegative, known_multiple
 from payload_ir.analysis.footprints import densified
+from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.definition import Indexing
@@ -17,11 +18,11 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, MemRefType, ShapedType
-from payload_ir.rewrites.generalize import set_indexing
-from payload_ir.rewrites.tiling.interface import Given, Tile, Tiler, clone_onto
-from payload_ir.views.boxes import ZERO, Box, BoxBuilder, Span, extent_of, whole_box
-from payload_ir.views.indices import as_value
-from payload_ir.views.structured import Structured, loop_of
+from payload_ir.interfaces.boxes import ZERO, Box, Span, extent_of, whole_box
+from payload_ir.interfaces.structured import Structured, loop_of
+from payload_ir.rewrites.algebra.generalize import set_indexing
+from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
+from payload_ir.symbolic.indices import as_value
 
 _SPLIT_HELP = "give that loop size 0, or split the reduction with `tile_reduction`"
 

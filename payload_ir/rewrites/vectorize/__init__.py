@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 from payload_ir.analysis.bounds import lower_bound
 from payload_ir.analysis.effects import is_speculatable
-from payload_ir.core.errors import Refusal
+from payload_ir.builders.loops import build_if, compare
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.target import Target
+from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.vectorize.kernel import Kernel, examine
 from payload_ir.rewrites.vectorize.nest import Nest
 from payload_ir.rewrites.vectorize.plan import Plan, is_regular, plan_blocks
-from payload_ir.views.indices import minimum
-from payload_ir.views.loops import build_if, compare
-from payload_ir.views.structured import Structured
+from payload_ir.support.errors import Refusal
+from payload_ir.symbolic.indices import minimum
+from payload_ir.target import Target
 
 MAX_SPELLED_LANES = 1 << 14
 """The most lanes in a block whose lanes each need an op or a constant of their own."""

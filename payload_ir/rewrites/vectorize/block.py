@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 from attrs import frozen
 
+from payload_ir.builders.loops import build_if, compare
+from payload_ir.builders.vectors import create_mask
 from payload_ir.core.ir import Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import Type, VectorType
-from payload_ir.views.constants import constant
-from payload_ir.views.loops import build_if, compare
-from payload_ir.views.vectors import create_mask
+from payload_ir.symbolic.constants import constant
 
 
 @frozen

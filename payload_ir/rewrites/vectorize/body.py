@@ -5,17 +5,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Sequence
 
+from payload_ir.builders.transfers import build_read
+from payload_ir.builders.vectors import broadcast, extract_lane, select
 from payload_ir.core.attributes import IntegerAttr, dense
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, VectorType
+from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.vectorize.block import Block
-from payload_ir.views.constants import constant
-from payload_ir.views.indices import as_value
-from payload_ir.views.structured import Structured, loop_of
-from payload_ir.views.transfers import build_read
-from payload_ir.views.vectors import broadcast, extract_lane, select
+from payload_ir.symbolic.constants import constant
+from payload_ir.symbolic.indices import as_value
 
 
 def _is_vector(value: Value) -> bool:

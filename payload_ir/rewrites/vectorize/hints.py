@@ -8,7 +8,7 @@ from __future__ import annotations
 from payload_ir.core.attributes import UNIT, IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.views.transfers import READ, WRITE
+from payload_ir.interfaces.transfers import READ, WRITE
 
 PREFETCH, NONTEMPORAL = "prefetch", "nontemporal"
 

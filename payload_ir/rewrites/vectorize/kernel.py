@@ -9,12 +9,12 @@ from attrs import frozen
 from payload_ir.analysis.bounds import lower_bound, upper_bound
 from payload_ir.analysis.combiners import Combiner, combiner_of
 from payload_ir.analysis.dependences import ordered_effect, overlapping_buffer
-from payload_ir.core.errors import Refusal
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, IndexType, IntegerType, element_of
-from payload_ir.views.indices import linear
-from payload_ir.views.structured import Structured
+from payload_ir.interfaces.structured import Structured
+from payload_ir.support.errors import Refusal
+from payload_ir.symbolic.indices import linear
 
 _MAX_LOOPS = 64
 

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from payload_ir.builders.loops import build_for
+from payload_ir.builders.vectors import broadcast, select
 from payload_ir.core.affine import Dim
 from payload_ir.core.attributes import DenseArrayAttr, DialectAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import VectorType, element_of, is_memref
+from payload_ir.interfaces.loops import Range
 from payload_ir.rewrites.vectorize.access import read_block, write_block
 from payload_ir.rewrites.vectorize.block import Block, Span
 from payload_ir.rewrites.vectorize.body import widen_body
 from payload_ir.rewrites.vectorize.hints import pass_on_hints
 from payload_ir.rewrites.vectorize.kernel import Kernel
 from payload_ir.rewrites.vectorize.plan import Plan
-from payload_ir.views.constants import constant
-from payload_ir.views.indices import emit, linear
-from payload_ir.views.loops import Range, build_for
-from payload_ir.views.vectors import broadcast, select
+from payload_ir.symbolic.constants import constant
+from payload_ir.symbolic.indices import emit, linear
 
 Spans = Mapping[int, Span]
 Leaf = Callable[[Spans, list[Value]], list[Value]]

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Value
-from payload_ir.core.target import Target
 from payload_ir.core.types import F32, FloatType, ShapedType, element_of
+from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.rewrites.vectorize.access import walks
 from payload_ir.rewrites.vectorize.kernel import Kernel
-from payload_ir.views.shapes import same_shape_source
+from payload_ir.support.errors import Refusal
+from payload_ir.target import Target
 
 _TYPICAL_EXTENT = 1024  # stands in for one that has no known bound
 _INDEPENDENT_CHAINS = 4  # vectors in flight that hide most of an operation's latency

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from payload_ir.core.definition import Trait
-from payload_ir.core.errors import Refusal
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.target import Target
-from payload_ir.rewrites.canonicalize.transfers import FORWARDING
-from payload_ir.rewrites.decompose import can_decompose, decompose
+from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
+from payload_ir.rewrites.cleanup.canonicalize.transfers import FORWARDING
 from payload_ir.rewrites.driver import apply_patterns
-from payload_ir.rewrites.hoist_subsets import hoist_from
+from payload_ir.rewrites.loops.hoist_subsets import hoist_from
 from payload_ir.rewrites.vectorize import vectorize
-from payload_ir.views.loops import Loop, is_loop
-from payload_ir.views.structured import Structured, is_structured
+from payload_ir.support.errors import Refusal
+from payload_ir.target import Target
 
 
 def vectorize_all(

@@ -5,7 +5,7 @@ import pytest
 import payload_ir
 from payload_ir.analysis.combiners import combiner_of, neutral
 from payload_ir.core.types import F32, I1, I8
-from payload_ir.views.structured import Structured
+from payload_ir.interfaces.structured import Structured
 from tests.support.linalg import HORNER, MATMUL, first_op, generic, row_reduction
 
 

@@ -3,13 +3,14 @@ import random
 import pytest
 
 import payload_ir
-from payload_ir.core import trampoline
+from payload_ir.builders.loops import build_for
 from payload_ir.core.ir import Block, Operation
 from payload_ir.core.rewriter import Listener, Rewriter
 from payload_ir.core.types import F32, INDEX
 from payload_ir.core.verify import verify
-from payload_ir.views.constants import constant
-from payload_ir.views.loops import Loop, Range, build_for
+from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.support import trampoline
+from payload_ir.symbolic.constants import constant
 
 LOOP = """
 func.func @main(%x: f32, %n: index) -> f32 {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import payload_ir
-from payload_ir.native.storage import Arena
+from payload_ir.native.codegen.storage import Arena
 from tests.support.native import assert_matches_reference, compiled, function
 
 ROW = "tensor<1000xf32>"

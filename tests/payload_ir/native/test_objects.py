@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 import payload_ir
-from payload_ir.native.objects import build_object, c_name
+from payload_ir.native.runtime.objects import build_object, c_name
 from tests.support.native import PARALLEL
 
 SCALE = """

@@ -2,8 +2,8 @@
 
 import pytest
 
-from payload_ir.rewrites.decompose import can_decompose, decompose
-from payload_ir.rewrites.img2col import img2col
+from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
+from payload_ir.rewrites.algebra.img2col import img2col
 from tests.support.linalg import MATMUL, STRIDED_CONVOLUTION, assert_refused, function, named, ops, rewritten
 
 T = "tensor<3x4xf32>"

@@ -1,6 +1,6 @@
 import pytest
 
-from payload_ir.views.loops import Loop
+from payload_ir.interfaces.loops import Loop
 from tests.support.cleaning import checked, computed, is_left_alone, lines, main, ops, outline
 
 FOLD = "fold_loop_ranges()"

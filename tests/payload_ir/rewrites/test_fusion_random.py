@@ -5,15 +5,15 @@ import random
 import pytest
 
 import payload_ir
-from payload_ir.core.errors import Refusal
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.rewrites.fuse_consumer import fuse_consumer
-from payload_ir.rewrites.fuse_producer import fuse_producers
-from payload_ir.rewrites.pack_operand import pack_operand
-from payload_ir.rewrites.tile import tile
-from payload_ir.rewrites.tile_and_fuse import tile_and_fuse
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.rewrites.fusion.fuse_consumer import fuse_consumer
+from payload_ir.rewrites.fusion.fuse_producer import fuse_producers
+from payload_ir.rewrites.fusion.tile_and_fuse import tile_and_fuse
+from payload_ir.rewrites.layout.pack_operand import pack_operand
 from payload_ir.rewrites.tiling import tiler_of
-from payload_ir.views.loops import is_loop
+from payload_ir.rewrites.tiling.tile import tile
+from payload_ir.support.errors import Refusal
 from tests.support.fusing import assert_same, depth_of, random_graph
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from payload_ir.rewrites.generalize import generalize
-from payload_ir.rewrites.interchange import interchange
-from payload_ir.rewrites.split import split
-from payload_ir.rewrites.tile_reduction import tile_reduction
-from payload_ir.rewrites.to_loops import convert_to_loops
-from payload_ir.views.structured import Structured
+from payload_ir.interfaces.structured import Structured
+from payload_ir.rewrites.algebra.generalize import generalize
+from payload_ir.rewrites.loops.to_loops import convert_to_loops
+from payload_ir.rewrites.tiling.interchange import interchange
+from payload_ir.rewrites.tiling.split import split
+from payload_ir.rewrites.tiling.tile_reduction import tile_reduction
 from tests.support.linalg import (
     DYNAMIC_MATMUL,
     HORNER,

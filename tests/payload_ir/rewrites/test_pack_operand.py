@@ -1,6 +1,6 @@
 import pytest
 
-from payload_ir.views.structured import is_structured
+from payload_ir.interfaces.structured import is_structured
 from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled, small_workload
 from tests.support.scheduling import refusal
 

@@ -7,12 +7,12 @@ import payload_ir
 from payload_ir import evaluate
 from payload_ir.core.attributes import scalar
 from payload_ir.core.types import F32, I32
-from payload_ir.rewrites.decompose import decompose
-from payload_ir.rewrites.lower_packing import lower_pack, lower_unpack
-from payload_ir.rewrites.pack import pack
-from payload_ir.rewrites.pack_transpose import pack_transpose
-from payload_ir.rewrites.pad import COPY_BACK_OPS, pad
-from payload_ir.views.structured import Structured
+from payload_ir.interfaces.structured import Structured
+from payload_ir.rewrites.algebra.decompose import decompose
+from payload_ir.rewrites.layout.lower_packing import lower_pack, lower_unpack
+from payload_ir.rewrites.layout.pack import pack
+from payload_ir.rewrites.layout.pack_transpose import pack_transpose
+from payload_ir.rewrites.layout.pad import COPY_BACK_OPS, pad
 from tests.support.linalg import (
     DYNAMIC_MATMUL,
     HORNER,

@@ -2,10 +2,10 @@ import pytest
 
 import payload_ir
 from payload_ir.core.attributes import ArrayAttr, DialectAttr
-from payload_ir.core.errors import Refusal
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.rewrites.tile import tile
-from payload_ir.views.loops import Loop
+from payload_ir.interfaces.loops import Loop
+from payload_ir.rewrites.tiling.tile import tile
+from payload_ir.support.errors import Refusal
 from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled
 from tests.support.scheduling import refusal
 

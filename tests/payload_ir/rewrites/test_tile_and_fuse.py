@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 import payload_ir
-from payload_ir.views.structured import is_structured
+from payload_ir.interfaces.structured import is_structured
 from tests.support.fusing import HANDLES, depth_of, depths, matmul, ops_named, scheduled, small_workload
 
 LAST = 'last = producer(match("func.return"), operand=0)\n'

@@ -238,7 +238,7 @@ ENDLESS = """func.func @main(%x: memref<1xf32>) {
 ANNOUNCING = """
 import os, sys, threading
 from payload_ir.calling import Signature
-from payload_ir.native.kernel import Kernel
+from payload_ir.native.runtime.kernel import Kernel
 from payload_ir.evaluate.machine import Machine
 from transform_script.cli import main
 

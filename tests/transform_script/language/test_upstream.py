@@ -5,7 +5,7 @@ import pytest
 import payload_ir
 import transform_script
 from payload_ir.core.definition import DEFINITIONS
-from payload_ir.core.errors import Source
+from payload_ir.support.errors import Source
 from tests.support.commands import DYNAMIC, PAYLOAD
 from tests.support.scheduling import check, count
 from tests.support.scripts import UNARY, applied, embedded, find, script

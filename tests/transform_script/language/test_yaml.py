@@ -3,7 +3,7 @@ import yaml
 
 import payload_ir
 import transform_script
-from payload_ir.core.errors import Source
+from payload_ir.support.errors import Source
 from tests.support.fusing import matmul
 from transform_script.language.files import LIBRARY, read_schedule, write_schedule
 

@@ -6,7 +6,7 @@ import transform_script
 from tests.support.fusing import random_graph
 from tests.support.scheduling import check, count
 from transform_script.language.files import write_schedule
-from transform_script.tuning.suggest.classify import Kind, classify
+from transform_script.suggesting.classify import Kind, classify
 
 
 def layer(op, inputs, output, element="f32", attributes="", ending=None):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import payload_ir
-from payload_ir.core.errors import Error, Location, Source
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import name_of
+from payload_ir.support.errors import Error, Location, Source
 from transform_script.language import tree as t
 from transform_script.language.upstream import rewrites, sequences  # noqa: F401 (importing them fills the table)
 from transform_script.language.upstream.translator import Translator

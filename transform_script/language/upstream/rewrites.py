@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.core.attributes import ArrayAttr, FloatAttr, IntegerAttr
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Operation, Value
+from payload_ir.support.errors import Error
 from transform_script.language import tree as t
 from transform_script.language.upstream.translator import (
     Plain,

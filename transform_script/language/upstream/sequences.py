@@ -14,10 +14,10 @@ from payload_ir.core.attributes import (
     SymbolRefAttr,
     UnitAttr,
 )
-from payload_ir.core.errors import Error
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import I1, DialectType
+from payload_ir.support.errors import Error
 from transform_script.language import tree as t
 from transform_script.language.upstream.translator import (
     Plain,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from attrs import evolve
 
 from payload_ir.core.attributes import IntegerAttr, StringAttr
-from payload_ir.core.errors import UNKNOWN, Error, Location
 from payload_ir.core.ir import Block, Operation, Value
-from payload_ir.views.indices import merge_mixed
+from payload_ir.support.errors import UNKNOWN, Error, Location
+from payload_ir.symbolic.indices import merge_mixed
 from transform_script.language import tree as t
 from transform_script.steps.values import ELEMENT_TYPES
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from payload_ir.core.attributes import SymbolRefAttr
-from payload_ir.core.errors import Refusal
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.bufferize import bufferize
+from payload_ir.support.errors import Refusal
 from tests.support.bufferizing import Bufferized, payload
 from tests.support.scheduling import check, count
 

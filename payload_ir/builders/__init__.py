@@ -1,0 +1,1 @@
+"""Making the ops that many rewrites need."""

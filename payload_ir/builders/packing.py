@@ -1,0 +1,29 @@
+"""Building `linalg.pack` and `linalg.unpack`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from payload_ir.builders.tensors import empty_tensor
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.packing import Packing
+from payload_ir.interfaces.shapes import sizes_of
+
+
+def build_pack(
+    rewriter: Rewriter, source: Value, packing: Packing, padding: Value | None = None, dest: Value | None = None
+) -> Operation:
+    """Into a new empty tensor, unless `dest` is given."""
+    if dest is None:
+        dest = empty_tensor(rewriter, packing.packed_sizes(rewriter, sizes_of(rewriter, source)), source.shaped.element)
+    tiles, attributes = packing.parts()
+    operands: dict[str, Value | Sequence[Value]] = {"source": source, "dest": dest, "inner_tiles": tiles}
+    if padding is not None:
+        operands["padding_value"] = padding
+    return rewriter.create("linalg.pack", operands, [dest.type], attributes)
+
+
+def build_unpack(rewriter: Rewriter, source: Value, packing: Packing, dest: Value) -> Operation:
+    tiles, attributes = packing.parts()
+    return rewriter.create("linalg.unpack", [source, dest, *tiles], [dest.type], attributes)

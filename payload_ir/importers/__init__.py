@@ -1,0 +1,1 @@
+"""Payloads from models in other frameworks."""

@@ -1,0 +1,160 @@
+"""Slices as symbolic sums, so that they can be composed and compared before any op is made.
+
+The sums count in SSA values, and in `(value, dimension)` pairs for the run-time sizes of tensors and buffers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable, Iterable
+
+from attrs import frozen
+
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.types import Shape, ShapedType, TensorType
+from payload_ir.interfaces.padding import Pad
+from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.shapes import trace_size
+from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import Index, linear
+
+ZERO, ONE = Linear(0), Linear(1)
+_NESTED_SIZES = 8  # how many sizes computed from other sizes are seen through
+
+
+@frozen
+class Span:
+    """`size` positions, `stride` apart, from `offset` on."""
+
+    offset: Linear
+    size: Linear
+    stride: Linear = ONE
+
+    @staticmethod
+    def between(start: Linear, end: Linear) -> Span:
+        return Span(start, end - start)
+
+    @property
+    def end(self) -> Linear:
+        """One past the last position, if the stride is positive."""
+        return self.offset + (self.size - 1) * self.stride + 1
+
+    @property
+    def forms(self) -> tuple[Linear, Linear, Linear]:
+        return self.offset, self.size, self.stride
+
+    def part(self, inner: Span) -> Span:
+        """The positions that `inner` picks out of these."""
+        return Span(self.offset + inner.offset * self.stride, inner.size, self.stride * inner.stride)
+
+    def within(self, outer: Span) -> Span:
+        """The inverse of `outer.part`, for an `outer` that is dense or equal to this."""
+        return Span(ZERO, self.size) if self == outer else Span(self.offset - outer.offset, self.size, self.stride)
+
+
+Box = tuple[Span, ...]
+
+
+def form_of(index: Index | Linear, depth: int = _NESTED_SIZES) -> Linear:
+    """Like `linear`, but two `dim` ops that ask for the same size give the same sum."""
+
+    def resolve(leaf: Hashable) -> Linear:
+        asked = _size_asked(leaf) if isinstance(leaf, Value) else None
+        return extent_of(*asked, depth - 1) if asked and depth else Linear.atom(leaf)
+
+    return linear(index).substitute(resolve)
+
+
+def _size_asked(value: Value) -> tuple[Value, int] | None:
+    op = value.defined_by("tensor.dim", "memref.dim")
+    if op is None or not isinstance(type := op.operands[0].type, ShapedType):
+        return None
+    dimension = integer_of(op.operands[1])
+    return (op.operands[0], dimension) if dimension is not None and 0 <= dimension < type.rank else None
+
+
+def extent_of(value: Value, dimension: int, depth: int = _NESTED_SIZES) -> Linear:
+    """One size of a tensor or buffer, in terms of values as early as can be found."""
+    found = trace_size(value, dimension)
+    while isinstance(found, Value) and (asked := _size_asked(found)):
+        found = trace_size(*asked)
+    if not isinstance(found, tuple):
+        return form_of(found, depth)
+    value, dimension = found
+    if depth and (pad := value.defined_by("tensor.pad")):
+        low, high = (form_of(amounts[dimension], depth - 1) for amounts in (Pad(pad).low, Pad(pad).high))
+        return low + extent_of(pad.operands[0], dimension, depth - 1) + high
+    if depth and (collapse := value.defined_by("tensor.collapse_shape")):
+        merged = reassociation_of(collapse)[dimension]
+        return math.prod((extent_of(collapse.operands[0], part, depth - 1) for part in merged), start=ONE)
+    return Linear.atom(found)
+
+
+def whole_box(value: Value) -> Box:
+    return tuple(Span(ZERO, extent_of(value, dimension)) for dimension in range(value.shaped.rank))
+
+
+def box_of(slice_op: Operation) -> Box:
+    part = Slice.of(slice_op)
+    spans = (Span(*map(form_of, span)) for span in zip(part.offsets, part.sizes, part.strides, strict=True))
+    return tuple(Span(span.offset, ONE) if span.size == 1 else span for span in spans)
+
+
+def box_within(box: Box, outer: Box) -> Box:
+    return tuple(span.within(around) for span, around in zip(box, outer, strict=True))
+
+
+def shape_of(box: Box, drop: Collection[int] = ()) -> Shape:
+    return tuple(span.size.as_constant for position, span in enumerate(box) if position not in drop)
+
+
+def values_in(forms: Iterable[Linear | Span]) -> list[Value]:
+    """The values that must exist before these sums or spans can be computed."""
+    sums = (form for item in forms for form in (item.forms if isinstance(item, Span) else [item]))
+    leaves = (leaf[0] if isinstance(leaf, tuple) else leaf for form in sums for leaf in form.leaves())
+    return list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Value)))
+
+
+@frozen
+class Window:
+    """A box of `root`, seen without the dimensions in `dropped`: what a chain of slices comes to."""
+
+    root: Value
+    box: Box
+    dropped: frozenset[int] = frozenset()
+
+    @staticmethod
+    def whole(root: Value) -> Window:
+        return Window(root, whole_box(root))
+
+    @staticmethod
+    def behind(value: Value) -> Window:
+        """What `value` shows of the first tensor behind it that is no slice or cast of another."""
+        slices = []
+        while (op := value.op) is not None and is_window(op):
+            slices.append(op)
+            value = op.operands[0]
+        window = Window.whole(value)
+        for op in reversed(slices):
+            window = window.through(op)
+        return window
+
+    def through(self, op: Operation) -> Window:
+        """The part that a slice or a cast of this window shows."""
+        return self if op.name == "tensor.cast" else self.part(box_of(op), dropped_dims(op))
+
+    def part(self, inner: Box, drop: Collection[int] = ()) -> Window:
+        kept = [position for position in range(len(self.box)) if position not in self.dropped]
+        box = list(self.box)
+        for position, span in zip(kept, inner, strict=True):
+            box[position] = box[position].part(span)
+        return Window(self.root, tuple(box), self.dropped | {kept[position] for position in drop})
+
+
+def is_window(op: Operation) -> bool:
+    """Whether the op's result is a part of its first operand, a ranked tensor, or all of it."""
+    if op.name == "tensor.cast":
+        return isinstance(op.operands[0].type, TensorType) and isinstance(op.result.type, TensorType)
+    return op.name == "tensor.extract_slice"

@@ -1,0 +1,232 @@
+"""The entry function, `@ts.main`: pointers to row-major arrays in, a status out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from attrs import evolve, frozen
+
+import payload_ir.native.codegen.ops  # noqa: F401
+from payload_ir.calling import Signature
+from payload_ir.calling.limits import MAX_RUN_BYTES
+from payload_ir.calling.signature import Parameter
+from payload_ir.calling.sizes import Axis
+from payload_ir.core.definition import Trait
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.types import MemRefType, ShapedType, Type, VectorType, byte_size
+from payload_ir.interfaces.transfers import READ, Transfer
+from payload_ir.native.codegen.emitter import Emitter, unsupported
+from payload_ir.native.codegen.llvm.code import Unsupported
+from payload_ir.native.codegen.llvm.values import Buffer, Emitted, dense_strides, fixed_shape, layout_of
+from payload_ir.native.codegen.llvm.windows import Window
+from payload_ir.native.codegen.ops.allocation import copy, initialise_variables, on_heap, require_same_sizes
+from payload_ir.native.codegen.ops.control import write_region
+from payload_ir.native.codegen.ops.functions import outlined, write_callee
+from payload_ir.native.codegen.ops.loops import runs_on_pool
+from payload_ir.native.codegen.ops.memref import rebased
+from payload_ir.native.codegen.storage import TOO_LARGE, Arena
+from payload_ir.native.codegen.unit import Unit
+from payload_ir.support import trampoline
+from payload_ir.support.errors import Error
+
+_RESHAPES = ("memref.cast", "memref.expand_shape", "memref.collapse_shape")
+
+
+class Port(NamedTuple):
+    """A parameter of `@ts.main`: the pointer of an argument or a result, or one of its dynamic sizes."""
+
+    is_result: bool
+    position: int
+    dimension: int | None = None
+
+    @property
+    def type(self) -> str:
+        return "ptr" if self.dimension is None else "i64"
+
+    @property
+    def name(self) -> str:
+        size = "" if self.dimension is None else f"_size{self.dimension}"
+        return f"{'result' if self.is_result else 'arg'}{self.position}{size}"
+
+
+@frozen
+class Program:
+    """`@ts.main` takes the arena, the call's four words, and then the ports."""
+
+    unit: Unit
+    ports: list[Port]
+    arena_bytes: int
+
+
+def is_dynamic(parameter: Parameter) -> bool:
+    return parameter.shape is None or None in parameter.shape
+
+
+def write_program(unit: Unit, function: Operation, signature: Signature, standalone: bool) -> Program:
+    """`function` is on buffers.
+
+    A `standalone` one trusts no caller to check sizes or copy arguments, and is given its results' sizes. Otherwise the
+    port of a dynamic result points at words that receive its address and all its sizes, and the caller frees the heap.
+    """
+    writer = _EntryWriter(unit, function, signature, standalone)
+    try:
+        trampoline.run(writer.write())
+    except Unsupported as error:
+        raise unsupported(function, error) from None
+    while unit.unwritten:
+        trampoline.run(write_callee(unit, unit.unwritten.pop()))
+    results = [result.type for result in signature.results if not is_dynamic(result)]
+    given = sum(type.count * byte_size(type.element) for type in results if isinstance(type, ShapedType))
+    if writer.arena.peak + given > MAX_RUN_BYTES:
+        raise Error(f"the buffers of `@{signature.name}` take {TOO_LARGE}", function.location, help="use smaller sizes")
+    return Program(unit, writer.ports, writer.arena.peak)
+
+
+def _poisoned(module: Operation) -> set[Value]:
+    """The values that may have lanes of `ub.poison`."""
+    pending = [op.result for op in module.walk() if op.name == "ub.poison"]
+    found, seen = set(pending), set()
+    while pending:
+        for user in pending.pop().users:
+            is_whole = user.name == READ and all(Transfer(user).in_bounds) and not user.group("mask")
+            owner = user.parent if user.has(Trait.TERMINATOR) else user
+            if owner is not None and owner not in seen and not is_whole:
+                seen.add(owner)
+                blocks = (block for region in owner.regions for block in region.blocks)
+                values = [*owner.results, *(argument for block in blocks for argument in block.arguments)]
+                found.update(values)
+                pending += values
+    return found
+
+
+def _is_dense(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> bool:
+    strides = zip(layout_of(type).strides, dense_strides(e.indices, sizes), strict=True)
+    return all(promised in (None, stride) for promised, stride in strides)
+
+
+class _EntryWriter:
+    def __init__(self, unit: Unit, function: Operation, signature: Signature, standalone: bool) -> None:
+        self.function, self.signature, self.standalone = function, signature, standalone
+        self.arena = Arena()
+        self.e = Emitter(unit, self.arena)
+        self.e.location = function.location
+        self.ports: list[Port] = []
+        self._registers: list[str] = []
+        self._copied_back: list[tuple[Buffer, Buffer]] = []
+        self._results: list[Buffer] = []
+        self._in_place: set[int] = set()
+
+    def _port(self, port: Port) -> str:
+        self.ports.append(port)
+        self._registers.append(self.e.code.name())
+        return self._registers[-1]
+
+    def _array(self, port: Port, type: Type, root: object) -> Buffer:
+        """The caller's array. That of a scalar or a vector has no dimensions."""
+        e, base = self.e, self._port(port)
+        if not isinstance(type, ShapedType) or isinstance(type, VectorType):
+            e.lanes(type.element if isinstance(type, VectorType) else type)
+            return Buffer(type, base, Linear(), [], [], root)
+        if port.is_result and not self.standalone and not type.is_static:
+            return Buffer(type.element, base, Linear(), [], [], root)
+        sizes = [
+            e.indices.of(self._port(port._replace(dimension=i))) if size is None else Linear(size)
+            for i, size in enumerate(type.shape)
+        ]
+        if self.standalone:
+            e.require(e.code.all_of(e.indices.at_most(0, size) for size in sizes), f"a size of {port.name} is negative")
+        e.indices.assume(*sizes)
+        return Buffer(type.element, base, Linear(), sizes, dense_strides(e.indices, sizes), root)
+
+    def _window(self, array: Buffer) -> Window:
+        return Window.whole(self.e.indices, array.of_scalars(), Linear(), len(fixed_shape(array.element)))
+
+    def _argument(self, position: int, array: Buffer, type: Type) -> Emitted:
+        if not isinstance(type, MemRefType):
+            return self._window(array).read()
+        is_copied = self.standalone and self.signature.parameters[position].is_copied
+        if _is_dense(self.e, type, array.sizes) and not is_copied:
+            return rebased(self.e, array, layout_of(type).offset)
+        own = evolve(on_heap(self.e, type, array.sizes), heap="null")
+        copy(self.e, array, own)
+        if position in self.signature.buffers:
+            self._copied_back.append((own, array))
+        return own
+
+    def write(self) -> trampoline.Task[None]:
+        e, body, signature = self.e, self.function.body, self.signature
+        # A caller may pass one array twice, so the arguments share a root.
+        arrays = [self._array(Port(False, i), value.type, "arguments") for i, value in enumerate(body.arguments)]
+        self._results = [self._array(Port(True, i), result.type, i) for i, result in enumerate(signature.results)]
+        for (argument, dimension), other, op in signature.agreements if self.standalone else ():
+            wanted = arrays[other.argument].sizes[other.dimension] if isinstance(other, Axis) else Linear(other)
+            e.location, size = op.location, arrays[argument].sizes[dimension]
+            require_same_sizes(e, [size], [wanted], f"dimension {dimension} of arg{argument} disagrees with another")
+        e.location = self.function.location
+        e.define(body.arguments, [self._argument(i, arrays[i], value.type) for i, value in enumerate(body.arguments)])
+        assert self.function.parent is not None
+        initialise_variables(e, self.function.parent)
+        e.unit.garbage = _poisoned(self.function.parent)
+        if len(self.function.regions[0].blocks) == 1:
+            self._place_results(body.terminator.operands)
+        yield write_region(e, self.function.regions[0], self._leave, self._top_level)
+        ports = [(port.type, name) for port, name in zip(self.ports, self._registers, strict=True)]
+        e.unit.define([("ptr", "%scratch"), ("ptr", "%call"), *ports], e.code, "@ts.main")
+
+    def _top_level(self, op: Operation) -> Any:
+        is_nest = (op.regions or op.name == "memref.copy") and not op.results
+        return outlined(self.e, op) if is_nest and not runs_on_pool(self.e, op) else self.e.handle(op)
+
+    def _place_results(self, returned: Sequence[Value]) -> None:
+        """Compute a result in the caller's array if all of a fresh buffer is returned."""
+        for position, value in enumerate(returned):
+            result, array = self.signature.results[position], self._results[position]
+            while (view := value.defined_by(*_RESHAPES)) is not None:
+                value = view.operands[0]
+            allocation = value.defined_by("memref.alloc")
+            if allocation is None or allocation in self.e.placed or getattr(value.type, "layout", None) is not None:
+                continue
+            if self.standalone or not is_dynamic(result):
+                self.e.placed[allocation] = partial(self._placed, position, array)
+                self._in_place.add(position)
+
+    def _placed(self, position: int, array: Buffer, sizes: Sequence[Linear]) -> Buffer:
+        indices = self.e.indices
+        counts = [indices.product(*array.sizes)], [indices.product(*sizes)]
+        require_same_sizes(self.e, *counts, f"result{position} has other sizes than those given")
+        return evolve(array, sizes=sizes, strides=dense_strides(indices, sizes))
+
+    def _leave(self, terminator: Operation) -> None:
+        e = self.e
+        if terminator.name != "func.return":
+            raise unsupported(terminator)
+        for position, (value, array) in enumerate(zip(terminator.operands, self._results, strict=True)):
+            found = e.values[value]
+            if not isinstance(found, Buffer):
+                self._window(array).write(e.vector(value))
+            elif is_dynamic(self.signature.results[position]) and not self.standalone:
+                self._describe(found, array.base)
+            else:
+                require_same_sizes(e, found.sizes, array.sizes, f"result{position} has other sizes than those given")
+                if position not in self._in_place:
+                    copy(e, found, array)
+        for own, array in self._copied_back:
+            copy(e, own, array)
+        e.succeed()
+
+    def _describe(self, buffer: Buffer, words: str) -> None:
+        e = self.e
+        if list(buffer.strides) != dense_strides(e.indices, buffer.sizes):
+            dense = on_heap(e, MemRefType((None,) * len(buffer.sizes), buffer.element), buffer.sizes)
+            copy(e, buffer, dense)
+            buffer = dense
+
+        def fields() -> Iterator[str]:
+            yield f"ptr {buffer.address(e.indices, buffer.offset)[0]}"
+            yield from (f"i64 {e.indices.register(size)}" for size in buffer.of_scalars().sizes)
+
+        for i, field in enumerate(fields()):
+            e.code.store(f"store {field}, ptr {e.code.pure(f'getelementptr i64, ptr {words}, i64 {i}')}")

@@ -1,0 +1,164 @@
+"""Float functions on whole registers. docs/native.md has their error bounds.
+
+The coefficients are minimax fits of relative error (Lawson's iteration on Chebyshev nodes), lowest power first.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from payload_ir.core.types import F32, F64
+from payload_ir.native.codegen.llvm.lanes import Lanes, Operand
+from payload_ir.native.targets import Vectors
+
+_EXP = (1.0, 0.9999997, 0.49999148, 0.16667637, 0.04189803, 0.0082902955)  # on |r| <= ln(2) / 2
+_LOG = (-0.4999999, 0.3333395, -0.25001755, 0.19962072, -0.16570508, 0.14917974, -0.14307521, 0.08734841)
+_ERF = (
+    (1.1283791, 0.18789922, 0.052479904, 0.0036739944, 0.00028567604, 2.1082665e-06),
+    (1.0, 0.4998542, 0.113129586, 0.014785022, 0.0011455159, 3.8731843e-05),
+    3.85,
+)
+_TANH = (
+    (1.0, 0.13400465, 0.0035187416, 2.0993797e-05, 1.3897587e-08),
+    (1.0, 0.46733785, 0.025964884, 0.0003323644, 7.996508e-07),
+    8.7,
+)
+_LN2_HIGH = 0.693145751953125  # so few bits that its product with an exponent is exact
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_SQRT_HALF_BITS = 0x3F3504F3
+
+
+def _fma(lanes: Lanes, a: Operand, b: Operand, c: Operand) -> str:
+    return lanes.intrinsic("fmuladd", a, b, c)
+
+
+def _polynomial(lanes: Lanes, x: str, coefficients: Sequence[float]) -> str:
+    total = lanes.constant(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = _fma(lanes, total, x, coefficient)
+    return total
+
+
+def _x86_extreme(lanes: Lanes, name: str, a: Operand, b: Operand) -> str:
+    """One `min` or `max` instruction, which gives `b` if they are equal or either is NaN."""
+    size = lanes.width * lanes.bits
+    if size < 128 or size > 8 * lanes.code.machine.vectors.bytes:
+        return lanes.select(lanes.compare("olt" if name == "min" else "ogt", a, b), a, b)
+    # By name, because LLVM rewrites neighbouring selects into compares and blends.
+    kind = "pd" if lanes.element == F64 else "ps"
+    function = {
+        128: f"llvm.x86.{'sse2' if lanes.element == F64 else 'sse'}.{name}.{kind}",
+        256: f"llvm.x86.avx.{name}.{kind}.256",
+        512: f"llvm.x86.avx512.{name}.{kind}.512",
+    }[size]
+    arguments = [(lanes.type, lanes.constant(a)), (lanes.type, lanes.constant(b)), *[("i32", "4")] * (size == 512)]
+    return lanes.code.pure(lanes.code.call(lanes.type, function, *arguments))
+
+
+def _limited(lanes: Lanes, name: str, x: str, limit: Operand) -> str:
+    """The "min" or "max" of `x` and a number that is neither zero nor NaN. NaN stays."""
+    if lanes.code.machine.is_x86:
+        return _x86_extreme(lanes, name, limit, x)
+    return lanes.intrinsic(f"{name}imum", x, limit)
+
+
+def _clamped(lanes: Lanes, x: str, low: float, high: float) -> str:
+    return _limited(lanes, "max", _limited(lanes, "min", x, high), low)
+
+
+def maximum(lanes: Lanes, a: str, b: str) -> str:
+    return _extreme(lanes, "max", a, b)
+
+
+def minimum(lanes: Lanes, a: str, b: str) -> str:
+    return _extreme(lanes, "min", a, b)
+
+
+def _extreme(lanes: Lanes, name: str, a: str, b: str) -> str:
+    """IEEE 754's: NaN wins, and -0 is less than 0. LLVM's own takes three slow blends on x86."""
+    if lanes.number(a) is not None:
+        a, b = b, a
+    limit = lanes.number(b)
+    if limit is not None and limit != 0 and not math.isnan(limit):
+        return _limited(lanes, name, a, b)
+    if limit == 0 and (math.copysign(1, limit) > 0) == (name == "max") and lanes.code.machine.is_x86:
+        return lanes.select(lanes.compare("ugt" if name == "max" else "ult", a, b), a, b)
+    if lanes.width == 1 or not lanes.code.machine.is_x86:
+        return lanes.intrinsic(f"{name}imum", a, b)
+    words = lanes.integers
+    one, other = (lanes.to_bits(_x86_extreme(lanes, name, *pair)) for pair in ((a, b), (b, a)))
+    either, both = words.op("or", one, other), words.op("and", one, other)
+    if name == "min":  # the two differ only for zeros and NaN, where `or` gives the right one
+        return lanes.from_bits(either)
+    if lanes.code.machine.vectors is Vectors.AVX512:  # one ternary logic instruction
+        return lanes.from_bits(words.op("or", both, words.op("and", either, (1 << lanes.bits - 1) - 1)))
+    unordered = lanes.code.pure(f"sext {lanes.vector_of('i1')} {lanes.compare('uno', a, b)} to {words.type}")
+    return lanes.from_bits(words.op("or", both, unordered))
+
+
+def exp(lanes: Lanes, x: str) -> str:
+    """2^n * e^r, where x = n * ln(2) + r."""
+    x = _clamped(lanes, x, -150, 100)
+    if lanes.code.machine.vectors is Vectors.AVX512 and lanes.width == 16:
+        _, n, power = _exp_parts(lanes, x, 1)
+        arguments = [(lanes.type, power), (lanes.type, n), (lanes.type, power), ("i16", "-1"), ("i32", "4")]
+        return lanes.code.pure(lanes.code.call(lanes.type, "llvm.x86.avx512.mask.scalef.ps.512", *arguments))
+    # The square root is always a normal number, and overflow and denormals come out of squaring it.
+    biased, _, power = _exp_parts(lanes, x, 0.5)
+    root = lanes.op("fmul", power, lanes.from_bits(lanes.integers.op("shl", lanes.to_bits(biased), 23)))
+    return lanes.op("fmul", root, root)
+
+
+def _exp_parts(lanes: Lanes, x: str, scale: float) -> tuple[str, str, str]:
+    """For e^(scale * x): a float whose low bits are the exponent field of 2^n, n itself, and e^r."""
+    rounder = _ROUNDER + 127
+    biased = _fma(lanes, x, scale / math.log(2), rounder)
+    n = lanes.op("fsub", biased, rounder)
+    rest = _fma(lanes, n, -_LN2_LOW / scale, _fma(lanes, n, -_LN2_HIGH / scale, x))
+    return biased, n, _polynomial(lanes, rest, [c * scale**power for power, c in enumerate(_EXP)])
+
+
+def log(lanes: Lanes, x: str) -> str:
+    """n * ln(2) + ln(1 + m), where x = 2^n * (1 + m) and 1 + m is within a factor sqrt(2) of 1."""
+    words = lanes.integers
+    tiny = lanes.compare("olt", x, 2.0**-126)
+    bits = words.op("sub", lanes.to_bits(lanes.select(tiny, lanes.op("fmul", x, 2.0**23), x)), _SQRT_HALF_BITS)
+    n = lanes.op("fsub", words.cast("sitofp", words.op("ashr", bits, 23), lanes), lanes.select(tiny, 23, 0))
+    m = lanes.op("fsub", lanes.from_bits(words.op("add", words.op("and", bits, 0x7FFFFF), _SQRT_HALF_BITS)), 1)
+    small = _fma(lanes, lanes.op("fmul", m, m), _polynomial(lanes, m, _LOG), _fma(lanes, n, _LN2_LOW, m))
+    result = lanes.select(lanes.compare("olt", x, math.inf), _fma(lanes, n, _LN2_HIGH, small), x)
+    outside = lanes.select(lanes.compare("oeq", x, 0), -math.inf, math.nan)
+    return lanes.select(lanes.compare("ole", x, 0), outside, result)
+
+
+def _sigmoid(lanes: Lanes, x: str, above: Sequence[float], below: Sequence[float], reach: float) -> str:
+    """x * P(x^2) / Q(x^2). Past `reach` the ratio is held, so that the product passes 1 and is clamped to it."""
+    square = _limited(lanes, "min", lanes.op("fmul", x, x), reach**2)
+    ratio = lanes.op("fdiv", _polynomial(lanes, square, above), _polynomial(lanes, square, below))
+    return _clamped(lanes, lanes.op("fmul", x, ratio), -1, 1)
+
+
+def erf(lanes: Lanes, x: str) -> str:
+    return _sigmoid(lanes, x, *_ERF)
+
+
+def tanh(lanes: Lanes, x: str) -> str:
+    return _sigmoid(lanes, x, *_TANH)
+
+
+def divide_by_shared(lanes: Lanes, x: str, divisor: str) -> str:
+    """`x` over a scalar, by way of its reciprocal."""
+    scalar = lanes.wide(1)
+    large = 2.0**125 if lanes.element == F32 else 2.0**1021
+    number = scalar.number(divisor)
+    if number is not None:
+        ordinary = 1 / large <= abs(number) <= large
+        return lanes.op("fmul contract", x, 1 / number) if ordinary else lanes.op("fdiv", x, lanes.splat(divisor))
+    # Both are scaled first if the reciprocal would overflow or lose bits.
+    size = scalar.intrinsic("fabs", divisor)
+    scale = scalar.select(scalar.compare("ogt", size, large), 1 / 8, 1)
+    scale = scalar.select(scalar.compare("olt", size, 1 / large), 2.0**64, scale)
+    reciprocal = scalar.op("fdiv", 1, scalar.op("fmul", divisor, scale))
+    return lanes.op("fmul", lanes.op("fmul", x, lanes.splat(scale)), lanes.splat(reciprocal))

@@ -1,0 +1,191 @@
+"""What stands for a payload's value while its code is written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from attrs import evolve, frozen
+
+from payload_ir.core.attributes import StridedLayoutAttr
+from payload_ir.core.layouts import row_major_strides, strided_layout
+from payload_ir.core.linear import Linear
+from payload_ir.core.types import F32, INDEX, MemRefType, ShapedType, Type, VectorType, byte_size
+from payload_ir.native.codegen.llvm.code import Code, Place, Unsupported
+from payload_ir.native.codegen.llvm.indices import Indices
+from payload_ir.native.codegen.llvm.lanes import Lanes
+
+_MAX_PIECES = 1 << 14
+
+
+@frozen
+class Vec:
+    """Row after row, each cut into pieces of one register. Lanes past a row's end hold anything."""
+
+    lanes: Lanes
+    shape: tuple[int, ...]
+    pieces: Sequence[str]
+    counts: Sequence[Linear] | None = None
+    """Set on a mask that is true in the first so many positions of each dimension."""
+
+    @property
+    def row_length(self) -> int:
+        return self.shape[-1] if self.shape else 1
+
+    @property
+    def per_row(self) -> int:
+        return -(-self.row_length // self.lanes.width)
+
+    def used_lanes(self, piece: int) -> int:
+        return min(self.lanes.width, self.row_length - piece % self.per_row * self.lanes.width)
+
+
+def lanes_for(code: Code, element: Type, shape: Sequence[int]) -> Lanes:
+    """All elements share one width, that of f32, so that a conversion or a mask moves no lane."""
+    length = shape[-1] if shape else 1
+    lanes = Lanes(code, element, min(code.machine.target.lanes(F32), 1 << (length - 1).bit_length()))
+    if piece_count(lanes, shape) > _MAX_PIECES:
+        raise Unsupported(f"this op on a vector of more than {_MAX_PIECES:,} registers; tile it first")
+    return lanes
+
+
+def piece_count(lanes: Lanes, shape: Sequence[int]) -> int:
+    return math.prod(shape[:-1]) * -(-shape[-1] // lanes.width) if shape else 1
+
+
+def filled(code: Code, element: Type, shape: Sequence[int], scalar: str | float) -> Vec:
+    lanes = lanes_for(code, element, shape)
+    return Vec(lanes, tuple(shape), [lanes.splat(lanes.wide(1).constant(scalar))] * piece_count(lanes, shape))
+
+
+def fixed_shape(type: Type) -> tuple[int, ...]:
+    """Of a vector; a scalar has none."""
+    if not isinstance(type, VectorType):
+        return ()
+    if type.scalable:
+        raise Unsupported("scalable vectors")
+    return type.static_shape
+
+
+@frozen
+class Buffer:
+    """A memref. Constants stay constants here even where its type has lost them."""
+
+    element: Type
+    base: str
+    offset: Linear
+    sizes: Sequence[Linear]
+    strides: Sequence[Linear]
+    root: Hashable | None = None
+    """Buffers with different roots do not overlap. None is unknown."""
+    heap: str = "null"
+    """What `dealloc` frees."""
+
+    def at(self, indices: Indices, position: Sequence[Linear]) -> Linear:
+        return sum((indices.product(i, stride) for i, stride in zip(position, self.strides, strict=True)), self.offset)
+
+    def address(self, indices: Indices, offset: Linear, count: int = 1) -> tuple[str, Place]:
+        """The pointer to an element, and the bytes of `count` elements from there."""
+        code, size, pointer = indices.code, byte_size(self.element), self.base
+        if offset.terms:  # not `inbounds`: a masked access may start outside
+            varying = indices.register(offset - offset.constant)
+            pointer = code.pure(f"getelementptr [{size} x i8], ptr {pointer}, i64 {varying}")
+        start = offset.constant * size
+        place = Place(self.root, pointer, start, start + count * size)
+        return (code.pure(f"getelementptr i8, ptr {pointer}, i64 {start}") if start else pointer), place
+
+    def of_scalars(self) -> Buffer:
+        """A buffer of vectors as one with more dimensions."""
+        if not isinstance(self.element, VectorType):
+            return self
+        shape, count = fixed_shape(self.element), self.element.count
+        return evolve(
+            self,
+            element=self.element.element,
+            offset=self.offset * count,
+            sizes=[*self.sizes, *map(Linear, shape)],
+            strides=[*(stride * count for stride in self.strides), *(Linear(n or 0) for n in row_major_strides(shape))],
+        )
+
+
+def dense_strides(indices: Indices, sizes: Sequence[Linear]) -> list[Linear]:
+    strides = [Linear(1)] if sizes else []
+    for size in reversed(sizes[1:]):
+        strides.append(indices.product(strides[-1], size))
+    return strides[::-1]
+
+
+def layout_of(type: ShapedType) -> StridedLayoutAttr:
+    """A layout without strides cannot be observed, so it is row-major here."""
+    return strided_layout(type) or StridedLayoutAttr(row_major_strides(type.shape))
+
+
+Emitted = str | Linear | Vec | Buffer
+"""A scalar's register, an index, a vector or a memref."""
+
+
+def _buffer_parts(type: MemRefType) -> list[int | None]:
+    layout = layout_of(type)
+    return [layout.offset, *type.shape, *(() if type.layout is None else layout.strides)]
+
+
+def register_types(code: Code, types: Sequence[Type]) -> list[str]:
+    """Of the registers that carry values of these types along an edge or into a call."""
+    found: list[str] = []
+    for type in types:
+        if isinstance(type, MemRefType):
+            found += ["ptr", "ptr", *["i64"] * _buffer_parts(type).count(None)]
+        else:
+            shape = fixed_shape(type)
+            lanes = lanes_for(code, type.element if isinstance(type, VectorType) else type, shape)
+            found += [lanes.type] * piece_count(lanes, shape)
+    return found
+
+
+def to_registers(indices: Indices, value: Emitted, type: Type) -> Sequence[str]:
+    if isinstance(value, Buffer):
+        assert isinstance(type, MemRefType)
+        parts = zip([value.offset, *value.sizes, *value.strides], _buffer_parts(type), strict=False)
+        return [value.base, value.heap, *(indices.register(part) for part, static in parts if static is None)]
+    if isinstance(value, Vec):
+        return value.pieces
+    return [indices.register(value) if isinstance(value, Linear) else value]
+
+
+def from_registers(indices: Indices, type: Type, registers: Iterator[str]) -> Emitted:
+    """The inverse of `to_registers`. It takes as many as it needs."""
+    if isinstance(type, MemRefType):
+        base, heap = next(registers), next(registers)
+        offset, *rest = [indices.of(next(registers)) if n is None else Linear(n) for n in _buffer_parts(type)]
+        sizes = rest[: type.rank]
+        indices.assume(*sizes)
+        return Buffer(type.element, base, offset, sizes, rest[type.rank :] or dense_strides(indices, sizes), None, heap)
+    if isinstance(type, VectorType):
+        lanes = lanes_for(indices.code, type.element, type.static_shape)
+        return Vec(lanes, type.static_shape, [next(registers) for _ in range(piece_count(lanes, type.static_shape))])
+    return indices.of(next(registers)) if type == INDEX else next(registers)
+
+
+def renamed(value: Emitted, type: Type, code: Code, rename: Callable[[str, str], str]) -> Emitted:
+    """The value in another function's `code`. `rename` takes a register's type and name; literals stay."""
+
+    def index(form: Linear) -> Linear:
+        return Linear(form.constant, {rename("i64", str(atom)): weight for atom, weight in form.terms.items()})
+
+    def piece(lanes: Lanes, name: str) -> str:
+        scalar = lanes.shared(name)
+        if scalar is None:
+            return rename(lanes.type, name)
+        return Lanes(code, lanes.element, lanes.width).splat(rename(lanes.scalar, scalar))
+
+    if isinstance(value, Linear):
+        return index(value)
+    if isinstance(value, str):
+        return rename(Lanes(code, type).type, value)
+    if isinstance(value, Vec):
+        pieces = [piece(value.lanes, name) for name in value.pieces]
+        counts = value.counts and [index(count) for count in value.counts]
+        return Vec(Lanes(code, value.lanes.element, value.lanes.width), value.shape, pieces, counts)
+    sizes, strides = [index(size) for size in value.sizes], [index(stride) for stride in value.strides]
+    base, heap = rename("ptr", value.base), rename("ptr", value.heap)
+    return Buffer(value.element, base, index(value.offset), sizes, strides, value.root, heap)

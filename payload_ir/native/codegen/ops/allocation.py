@@ -1,0 +1,259 @@
+"""Getting and freeing buffers, copying them, and globals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from attrs import evolve
+
+from payload_ir.analysis.bounds import upper_bound
+from payload_ir.calling.arrays import scalar_of
+from payload_ir.calling.limits import MAX_RUN_BYTES
+from payload_ir.core import symbols
+from payload_ir.core.attributes import (
+    DenseElementsAttr,
+    DenseResourceAttr,
+    StringAttr,
+    SymbolRefAttr,
+    TypeAttr,
+    UnitAttr,
+)
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.types import F64, ShapedType, byte_size
+from payload_ir.native.codegen.emitter import Emitter, emits
+from payload_ir.native.codegen.llvm.code import Place, Unsupported
+from payload_ir.native.codegen.llvm.lanes import scalar_type
+from payload_ir.native.codegen.llvm.loops import counted
+from payload_ir.native.codegen.llvm.values import Buffer, dense_strides, layout_of
+from payload_ir.native.codegen.storage import ALIGNMENT, TOO_LARGE, aligned, last_user
+from payload_ir.support.errors import Error
+
+_MAX_ON_STACK = 512
+_STACK_PER_FUNCTION = 16 << 10
+_MAX_BOUNDED = 64 << 20  # a loose bound must not reserve much more than is ever used
+
+
+def _laid_out(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> tuple[Buffer, Linear]:
+    """A buffer of this type that has no memory yet, and the elements that it spans."""
+    scalar_type(scalar_of(type))  # refuses elements that have no size
+    indices, layout = e.indices, layout_of(type)
+    dense = dense_strides(indices, sizes)
+    if all(given in (None, stride) for given, stride in zip(layout.strides, dense, strict=True)):
+        buffer = Buffer(type.element, "null", Linear(layout.offset or 0), sizes, dense, object())
+        return buffer, indices.product(*sizes) + buffer.offset
+    if any(stride is not None and stride < 0 for stride in (*layout.strides, layout.offset)):
+        raise Unsupported("allocating a buffer with negative strides")
+    span, strides = Linear(1), [Linear(stride or 0) for stride in layout.strides]
+    for i in sorted(range(type.rank), key=lambda i: (layout.strides[i] is None, -i)):
+        if layout.strides[i] is None:
+            strides[i] = span
+        span += indices.product(indices.maximum(sizes[i] - 1, Linear()), strides[i])
+    return Buffer(type.element, "null", Linear(layout.offset or 0), sizes, strides, object()), span + (
+        layout.offset or 0
+    )
+
+
+def _check_sizes(e: Emitter, sizes: Sequence[Linear]) -> None:
+    e.require(e.code.all_of(e.indices.at_most(0, size) for size in sizes), "a size is negative")
+    e.indices.assume(*sizes)
+
+
+def on_heap(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> Buffer:
+    """A new buffer that lasts until it is freed, or the call ends."""
+    buffer, count = _laid_out(e, type, sizes)
+    size, doubles = byte_size(type.element), e.lanes(F64)
+    if not count.terms and count.constant * size > MAX_RUN_BYTES:
+        raise Error(f"this buffer takes {TOO_LARGE}", e.location)
+    if count.terms:  # in floats, which cannot wrap
+        estimate = doubles.constant(size)
+        for length in sizes:
+            estimate = doubles.op("fmul", estimate, e.indices.lanes.cast("sitofp", e.indices.register(length), doubles))
+        e.require(doubles.compare("ole", estimate, MAX_RUN_BYTES), f"this buffer takes {TOO_LARGE}")
+    base = e.code.effect(
+        f"call ptr @ts.allocate(ptr %call, i64 {e.indices.register(count * size)}, i64 {MAX_RUN_BYTES})"
+    )
+    e.require(e.code.pure(f"icmp ne ptr {base}, null"), f"out of memory, or the buffers in use take {TOO_LARGE}")
+    return evolve(buffer, base=base, heap=base)
+
+
+def _free(e: Emitter, buffer: Buffer) -> None:
+    if buffer.heap != "null":
+        e.code.store(f"call void @ts.free(ptr %call, ptr {buffer.heap})")
+
+
+def _most_bytes(e: Emitter, type: ShapedType, sizes: Sequence[Linear], operands: Sequence[Value]) -> int | None:
+    """A bound on a buffer's bytes, if it has a useful one."""
+    bounds, dynamic = [], iter(operands)
+    for static, size in zip(type.shape, sizes, strict=True):
+        found = [static] if static is not None else [e.indices.highest(size), upper_bound(next(dynamic))]
+        known = [bound for bound in found if bound is not None]
+        if not known:
+            return None
+        bounds.append(Linear(max(0, min(known))))
+    most = _laid_out(e, type, bounds)[1].constant * byte_size(type.element)
+    return most if most <= (MAX_RUN_BYTES if type.is_static else _MAX_BOUNDED) else None
+
+
+@emits("memref.alloc", "memref.alloca")
+def _allocate(e: Emitter, op: Operation) -> Buffer:
+    type, dynamic = op.result.shaped, iter(op.operands)
+    sizes = e.index_list(next(dynamic) if size is None else size for size in type.shape)
+    _check_sizes(e, sizes)
+    if op in e.placed:
+        return e.placed[op](sizes)
+    last = last_user(op)
+    most = _most_bytes(e, type, sizes, op.operands)
+    if last is None:
+        return on_heap(e, type, sizes)
+    if most is not None and most <= _MAX_ON_STACK and e.stack_bytes < _STACK_PER_FUNCTION:
+        e.stack_bytes += aligned(most)
+        base = e.code.slot(aligned(most), ALIGNMENT)
+    elif most is not None and e.arena is not None:
+        start = e.arena.take(most)
+        e.afterwards[last].append(partial(_give_back, e, start))
+        base = e.code.pure(f"getelementptr i8, ptr %scratch, i64 {start}")
+    else:
+        buffer = on_heap(e, type, sizes)
+        e.afterwards[last].append(partial(_free, e, buffer))
+        return evolve(buffer, heap="null")
+    return evolve(_laid_out(e, type, sizes)[0], base=base)
+
+
+def _give_back(e: Emitter, start: int) -> None:
+    assert e.arena is not None
+    e.code.release_loads()  # the next buffer there has another root, so its stores would not wait for them
+    e.arena.give_back(start)
+
+
+@emits("memref.dealloc")
+def _deallocate(e: Emitter, op: Operation) -> None:
+    _free(e, e.buffer(op.operands[0]))
+
+
+@emits("memref.realloc")
+def _reallocate(e: Emitter, op: Operation) -> Buffer:
+    old, type = e.buffer(op.operands[0]), op.result.shaped
+    sizes = e.index_list(op.operands[1:] or type.static_shape)
+    _check_sizes(e, sizes)
+    new, kept = on_heap(e, type, sizes), [e.indices.minimum(*sizes, *old.sizes)]
+    copy(e, evolve(old, sizes=kept), evolve(new, sizes=kept))
+    _free(e, old)
+    return new
+
+
+@emits("bufferization.clone")
+def _clone(e: Emitter, op: Operation) -> Buffer:
+    source = e.buffer(op.operands[0])
+    if not isinstance(op.result.type, ShapedType):
+        raise Unsupported("unranked buffers")
+    new = on_heap(e, op.result.type, source.sizes)
+    copy(e, source, new)
+    return new
+
+
+@emits("bufferization.dealloc")
+def _deallocate_unless_retained(e: Emitter, op: Operation) -> list[str]:
+    code = e.code
+    buffers, retained = ([e.buffer(value) for value in op.group(name)] for name in ("memrefs", "retained"))
+    owned = e.registers(op.group("conditions"))
+
+    def same(a: Buffer, b: Buffer) -> str:
+        return code.pure(f"icmp eq ptr {a.base}, {b.base}")
+
+    def owner_among(buffer: Buffer, count: int) -> str:
+        return code.any_of(code.all_of([owned[i], same(buffer, buffers[i])]) for i in range(count))
+
+    for i, buffer in enumerate(buffers):
+        spared = code.any_of([owner_among(buffer, i), *(same(buffer, other) for other in retained)])
+        code.either(
+            code.all_of([owned[i], code.pure(f"xor i1 {spared}, true")]), partial(_free, e, buffer), lambda: None
+        )
+    return [owner_among(buffer, len(buffers)) for buffer in retained]
+
+
+def require_same_sizes(e: Emitter, a: Sequence[Linear], b: Sequence[Linear], message: str) -> None:
+    pairs = [pair for x, y in zip(a, b, strict=True) for pair in ((x, y), (y, x))]
+    e.require(e.code.all_of(e.indices.at_most(x, y) for x, y in pairs), message)
+
+
+@emits("memref.copy")
+def _copy(e: Emitter, op: Operation) -> None:
+    source, target = map(e.buffer, op.operands)
+    if len(source.sizes) != len(target.sizes):
+        return e.require("false", "the source and the target of the copy differ in rank")
+    require_same_sizes(e, source.sizes, target.sizes, "the source and the target of the copy differ in size")
+    copy(e, source, target)
+
+
+def copy(e: Emitter, source: Buffer, target: Buffer) -> None:
+    """Loops around a copy of the longest run of bytes that is contiguous in both."""
+    indices = e.indices
+    sizes = [b if a.terms else a for a, b in zip(source.sizes, target.sizes, strict=True)]
+    dims = [dim for dim in zip(sizes, source.strides, target.strides, strict=True) if dim[0] != 1]
+    run = Linear(1)
+    while dims and dims[-1][1] == run and dims[-1][2] == run:
+        run = indices.product(run, dims.pop()[0])
+    with ExitStack() as nest:
+        start, end = source.offset, target.offset
+        for size, source_stride, target_stride in dims:
+            counter = nest.enter_context(counted(indices, Linear(), size, Linear(1))).counter
+            start, end = start + indices.product(counter, source_stride), end + indices.product(counter, target_stride)
+        name = "memmove" if Place(source.root).may_overlap(Place(target.root)) else "memcpy"
+        pointers = ("ptr", target.address(indices, end)[0]), ("ptr", source.address(indices, start)[0])
+        length = "i64", indices.register(run * byte_size(source.element))
+        e.code.store(e.code.call("void", f"llvm.{name}.p0.p0.i64", *pointers, length, ("i1", "false")))
+
+
+def _contents(e: Emitter, declaration: Operation) -> Buffer:
+    """A global's initial value, which is never written."""
+    type = declaration.attribute("type", TypeAttr).value
+    assert isinstance(type, ShapedType)
+    if declaration not in e.unit.globals:
+        scalar_type(scalar_of(type))
+        value, size = declaration.attributes.get("initial_value"), type.count * byte_size(type.element)
+        name = declaration.attribute("sym_name", StringAttr).value
+        if size > MAX_RUN_BYTES:
+            raise Error(f"`@{name}` takes {TOO_LARGE}", declaration.location)
+        if isinstance(value, DenseElementsAttr):
+            contents = value.data * type.count if value.is_splat else value.data
+        elif isinstance(value, DenseResourceAttr) and value.blob.data is not None and len(value.blob.data) == size:
+            contents = value.blob.data
+        elif isinstance(value, UnitAttr):
+            contents = bytes(size)
+        else:
+            raise Error(f"the contents of `@{name}` are not in the payload", declaration.location)
+        e.unit.globals[declaration] = f"@ts.data{len(e.unit.data)}"
+        e.unit.data[e.unit.globals[declaration]] = contents
+    sizes = e.index_list(type.static_shape)
+    strides = dense_strides(e.indices, sizes)
+    return Buffer(type.element, e.unit.globals[declaration], Linear(), sizes, strides, declaration)
+
+
+def _variables_field(e: Emitter) -> str:
+    return e.code.pure("getelementptr ptr, ptr %call, i64 3")
+
+
+def initialise_variables(e: Emitter, module: Operation) -> None:
+    """Each call has its own copy of the globals that are not constant, in the arena."""
+    assert e.arena is not None
+    for op in module.body:
+        if op.name == "memref.global" and "constant" not in op.attributes:
+            initial = _contents(e, op)
+            start = e.arena.take(len(e.unit.data[initial.base]))
+            e.unit.variables[op] = start
+            e.code.store(f"store ptr %scratch, ptr {_variables_field(e)}")
+            copy(e, initial, evolve(initial, base=e.code.pure(f"getelementptr i8, ptr %scratch, i64 {start}")))
+
+
+@emits("memref.get_global")
+def _get_global(e: Emitter, op: Operation) -> Buffer:
+    declaration = symbols.lookup(op, op.attribute("name", SymbolRefAttr).name)
+    assert declaration is not None
+    initial = _contents(e, declaration)
+    if declaration not in e.unit.variables:
+        return initial
+    arena = e.code.load(f"load ptr, ptr {_variables_field(e)}")
+    return evolve(initial, base=e.code.pure(f"getelementptr i8, ptr {arena}, i64 {e.unit.variables[declaration]}"))

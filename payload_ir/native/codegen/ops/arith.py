@@ -1,0 +1,282 @@
+"""The arith dialect, and `ub.poison`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from payload_ir.core.attributes import DenseElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
+from payload_ir.core.ir import Operation
+from payload_ir.core.linear import Linear
+from payload_ir.core.types import F32, F64, I1, INDEX, IntegerType, MemRefType, VectorType, element_of, is_memref
+from payload_ir.native.codegen.emitter import Emitter, emits
+from payload_ir.native.codegen.llvm import maths
+from payload_ir.native.codegen.llvm.code import Unsupported
+from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.values import Emitted, Vec, filled, fixed_shape, lanes_for
+from payload_ir.native.codegen.ops.elementwise import Rule, apply, declare, each_piece, require_none, rounding
+
+_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()  # noqa: SIM905
+_DISCONTINUOUS = {"arith.cmpf", "arith.fptosi", "arith.fptoui", "math.floor", "math.ceil", "math.trunc", "math.round"}
+
+
+def _instruction(name: str) -> Callable[..., str]:
+    return lambda lanes, a, b: lanes.op(name, a, b)
+
+
+def _intrinsic(name: str) -> Callable[..., str]:
+    return lambda lanes, a, b: lanes.intrinsic(name, a, b)
+
+
+def _fusible(name: str) -> Callable[..., str]:
+    return rounding(lambda lanes, a, b: lanes.op(name if lanes.is_half else f"{name} contract", a, b))
+
+
+def _shift(name: str, lanes: Lanes, a: str, amount: str) -> str:
+    # LLVM's poison, unlike ours, would let it drop a later bounds check.
+    shifted = lanes.op(name, a, amount)
+    known = lanes.number(amount)
+    return shifted if known is not None and 0 <= known < lanes.bits else lanes.unary("freeze", shifted)
+
+
+def _add_with_carry(lanes: Lanes, a: str, b: str) -> tuple[str, str]:
+    total = lanes.op("add", a, b)
+    return total, lanes.compare("ult", total, a)
+
+
+def _wide_product(signed: bool, lanes: Lanes, a: str, b: str) -> tuple[str, str]:
+    wide = lanes.of(IntegerType(2 * lanes.bits))
+    product = wide.op("mul", lanes.resize(a, wide, signed), lanes.resize(b, wide, signed))
+    return wide.cast("trunc", product, lanes), wide.cast("trunc", wide.op("lshr", product, lanes.bits), lanes)
+
+
+BINARY: dict[str, Callable[..., str]] = {
+    **{f"{name}i": _instruction(name) for name in ("add", "sub", "mul", "and", "or", "xor")},
+    **{f"{name}{sign}i": _intrinsic(f"{sign}{name}") for name in ("min", "max") for sign in "su"},
+    **{f"{name}f": _fusible(f"f{name}") for name in ("add", "sub", "mul")},
+    **{f"{name}numf": _intrinsic(f"{name}imumnum") for name in ("min", "max")},
+    "maximumf": maths.maximum,
+    "minimumf": maths.minimum,
+    "remf": _instruction("frem"),
+    "shli": partial(_shift, "shl"),
+    "shrui": partial(_shift, "lshr"),
+    "shrsi": partial(_shift, "ashr"),
+}
+declare("arith", {**BINARY})
+declare(
+    "arith",
+    {
+        "negf": lambda lanes, a: lanes.unary("fneg", a),
+        "addui_extended": _add_with_carry,
+        "mulsi_extended": partial(_wide_product, True),
+        "mului_extended": partial(_wide_product, False),
+    },
+)
+
+_ON_INDICES: dict[str, Callable[[Emitter, Linear, Linear], Linear]] = {
+    "arith.addi": lambda e, a, b: a + b,
+    "arith.subi": lambda e, a, b: a - b,
+    "arith.muli": lambda e, a, b: e.indices.product(a, b),
+    "arith.minsi": lambda e, a, b: e.indices.minimum(a, b),
+    "arith.maxsi": lambda e, a, b: e.indices.maximum(a, b),
+}
+
+
+@emits(*_ON_INDICES)
+def _index_arithmetic(e: Emitter, op: Operation) -> Linear | list[Vec]:
+    if op.result.type != INDEX:
+        return apply(e, op, BINARY[op.name.removeprefix("arith.")])
+    return e.indices.settled(_ON_INDICES[op.name](e, *e.index_list(op.operands)))
+
+
+# Constants
+
+
+def _number(attribute: object) -> float:
+    assert isinstance(attribute, IntegerAttr | FloatAttr), attribute
+    return attribute.value
+
+
+@emits("arith.constant")
+def _constant(e: Emitter, op: Operation) -> Emitted:
+    value, type = op.attributes["value"], op.result.type
+    if not isinstance(type, VectorType):
+        return e.lanes(type).constant(_number(value))
+    if isinstance(value, DenseResourceAttr) and value.blob.data is not None:
+        value = DenseElementsAttr(type, value.blob.data)
+    if not isinstance(value, DenseElementsAttr):
+        raise Unsupported("a constant whose elements are not in the file")
+    shape = fixed_shape(type)
+    if value.is_splat:
+        return filled(e.code, type.element, shape, _number(value.element(0)))
+    lanes = lanes_for(e.code, type.element, shape)
+    numbers = [_number(value.element(i)) for i in range(type.count)]
+    rows = [numbers[start : start + shape[-1]] for start in range(0, len(numbers), shape[-1])]
+    starts = range(0, shape[-1], lanes.width)
+    return Vec(lanes, shape, [lanes.constants(row[start : start + lanes.width]) for row in rows for start in starts])
+
+
+@emits("ub.poison")
+def _poison(e: Emitter, op: Operation) -> Emitted | list[Emitted]:
+    type = op.result.type
+    if isinstance(type, MemRefType):
+        return e.unpack(op.results, ["null" if kind == "ptr" else "0" for kind in e.types(op.results)])
+    return filled(e.code, element_of(type), fixed_shape(type), 0)
+
+
+# Comparing and choosing
+
+
+@emits("arith.cmpf")
+def _compare_floats(e: Emitter, op: Operation) -> list[Vec]:
+    predicate = _FLOAT_PREDICATES[op.attribute("predicate", IntegerAttr).value]
+    return apply(e, op, lambda lanes, a, b: lanes.compare(predicate, a, b))
+
+
+@emits("arith.cmpi")
+def _compare_integers(e: Emitter, op: Operation) -> list[Vec]:
+    predicate = _INTEGER_PREDICATES[op.attribute("predicate", IntegerAttr).value]
+    results = apply(e, op, lambda lanes, a, b: lanes.compare(predicate, a, b))
+    if op.operands[0].type == INDEX:
+        gap = e.index(op.operands[0]) - e.index(op.operands[1])
+        e.conditions[results[0].pieces[0]] = {
+            "eq": ([gap, -gap], []),
+            "ne": ([], [gap, -gap]),
+            "slt": ([-gap - 1], [gap]),
+            "sle": ([-gap], [gap - 1]),
+            "sgt": ([gap - 1], [-gap]),
+            "sge": ([gap], [-gap - 1]),
+        }.get(predicate, ([], []))
+    return results
+
+
+@emits("arith.andi")
+def _and(e: Emitter, op: Operation) -> list[Vec]:
+    results = apply(e, op, BINARY["andi"])
+    if op.result.type == I1:
+        facts = [fact for name in e.registers(op.operands) for fact in e.conditions.get(name, ([], []))[0][-8:]]
+        e.conditions[results[0].pieces[0]] = facts, []
+    return results
+
+
+@emits("arith.select")
+def _select(e: Emitter, op: Operation) -> list[Emitted] | list[Vec]:
+    if not is_memref(op.result.type):
+        return apply(e, op, lambda lanes, condition, a, b: lanes.select(condition, a, b))
+    condition, a, b = e.scalar(op.operands[0]), e.registers(op.operands[1:2]), e.registers(op.operands[2:])
+    parts = zip(e.types(op.results), a, b, strict=True)
+    return e.unpack(op.results, [e.code.pure(f"select i1 {condition}, {t} {x}, {t} {y}") for t, x, y in parts])
+
+
+# Division
+
+
+@emits("arith.divf")
+def _divide_floats(e: Emitter, op: Operation) -> list[Vec]:
+    exact = any(user.name in _DISCONTINUOUS for user in op.result.users)  # where one ULP would become a whole step
+
+    def divide(lanes: Lanes, a: str, b: str) -> str:
+        divisor = lanes.shared(b)
+        if divisor is None or lanes.width == 1 or lanes.is_half or exact:
+            return lanes.rounded(lanes.op("fdiv", a, b))
+        return maths.divide_by_shared(lanes, a, divisor)
+
+    return apply(e, op, divide)
+
+
+def _quotient(name: str, lanes: Lanes, a: str, b: str) -> str:
+    """No operand makes it trap: a divisor of 0 acts as 1, and the least integer over -1 wraps."""
+    if lanes.bits > 64:
+        raise Unsupported("division of integers wider than 64 bits")
+    sign = name[-2]
+    if lanes.number(b) in (None, 0, -1) or lanes.bits == 1:
+        a, b = lanes.unary("freeze", a), lanes.unary("freeze", b)
+        bad = lanes.compare("eq", b, 0)
+        if sign == "s":
+            least = lanes.compare("eq", a, 1 << lanes.bits - 1)
+            bad = lanes.of(I1).op("or", bad, lanes.of(I1).op("and", least, lanes.compare("eq", b, -1)))
+        if lanes.bits == 1:
+            return lanes.constant(0) if name.startswith("rem") else a
+        b = lanes.select(bad, 1, b)
+    rest = lanes.op(f"{sign}rem", a, b)
+    if name.startswith("rem"):
+        return rest
+    quotient = lanes.op(f"{sign}div", a, b)
+    if name.startswith("div"):
+        return quotient
+    upward = name.startswith("ceil")
+    inexact = lanes.compare("ne", rest, 0)
+    if sign == "s":
+        inexact = lanes.of(I1).op("and", inexact, lanes.compare("sge" if upward else "slt", lanes.op("xor", a, b), 0))
+    return lanes.op("add", quotient, lanes.select(inexact, 1 if upward else -1, 0))
+
+
+@emits(*(f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")))
+def _divide_integers(e: Emitter, op: Operation) -> Linear | list[Vec]:
+    name = op.name.removeprefix("arith.")
+    if op.result.type == INDEX:
+        a, b = e.index_list(op.operands)
+        if e.indices.proves(b - 1) and e.indices.proves(a):
+            indices = e.indices
+            return {"rem": indices.mod, "cei": indices.ceildiv}.get(name[:3], indices.floordiv)(a, b)
+    divisor = e.vector(op.operands[1])
+    may_be_zero = not all(divisor.lanes.number(piece) for piece in divisor.pieces)
+    if may_be_zero and op.operands[1] not in e.unit.garbage:
+        faults = each_piece(lambda lanes, b: lanes.compare("eq", b, 0), [divisor], [I1])
+        if e.mask is not None:
+            faults = each_piece(BINARY["andi"], [e.mask, *faults], [I1])
+        require_none(e, faults[0], "division by zero")
+    return apply(e, op, partial(_quotient, name))
+
+
+# Conversions
+
+
+def _narrow_double(lanes: Lanes, a: str, to: Lanes) -> str:
+    """To f16 or bf16 by way of f32 rounded to odd, since rounding to nearest twice is wrong."""
+    single = lanes.of(F32)
+    near = lanes.cast("fptrunc", a, single)
+    back, words = single.cast("fpext", near, lanes), single.integers
+    beyond = lanes.compare("ogt", lanes.intrinsic("fabs", back), lanes.intrinsic("fabs", a))
+    toward_zero = words.op("sub", single.to_bits(near), words.select(beyond, 1, 0))
+    return to.rounded(single.from_bits(words.op("or", toward_zero, words.select(lanes.compare("one", back, a), 1, 0))))
+
+
+def convert(lanes: Lanes, a: str, to: Lanes, signed: bool = True) -> str:
+    """A number as one of any other type."""
+    if not lanes.is_float and not to.is_float:
+        return lanes.resize(a, to, signed)
+    if max(lanes.bits, to.bits) > 64:
+        raise Unsupported("converting between floats and integers wider than 64 bits")
+    if not to.is_float:
+        return to.unary("freeze", lanes.cast("fptosi" if signed else "fptoui", a, to))
+    if not lanes.is_float:
+        wide = lanes.of(F64 if lanes.bits > 24 else F32) if to.is_half else to
+        lanes, a = wide, lanes.cast("sitofp" if signed else "uitofp", a, wide)
+    if lanes.element == F64 and to.is_half:
+        return _narrow_double(lanes, a, to)
+    converted = lanes.cast("fpext" if to.element == F64 else "fptrunc", a, to)
+    return converted if lanes.element == to.element else to.rounded(converted)
+
+
+def reinterpret(lanes: Lanes, a: str, to: Lanes) -> str:
+    """The same bits as another type."""
+    if lanes.is_half:
+        lanes, a = lanes.in_memory, lanes.to_memory(a)
+    return to.from_memory(lanes.cast("bitcast", a, to.in_memory)) if to.is_half else lanes.cast("bitcast", a, to)
+
+
+_SIGNED_CASTS = ("extsi", "trunci", "index_cast", "sitofp", "fptosi", "extf", "truncf")
+_UNSIGNED_CASTS = ("extui", "index_castui", "uitofp", "fptoui")
+
+
+@emits(*(f"arith.{name}" for name in (*_SIGNED_CASTS, *_UNSIGNED_CASTS, "bitcast")))
+def _cast(e: Emitter, op: Operation) -> list[Vec]:
+    name, element = op.name.removeprefix("arith."), element_of(op.result.type)
+    if (mode := op.find("roundingmode", IntegerAttr)) and mode.value:
+        raise Unsupported("rounding modes other than to_nearest_even")
+    if is_memref(op.result.type):
+        raise Unsupported("casts of a memref's elements")
+    rule: Rule = reinterpret if name == "bitcast" else partial(convert, signed=name in _SIGNED_CASTS)
+    return apply(e, op, lambda lanes, a: rule(lanes, a, lanes.of(element)))

@@ -1,0 +1,76 @@
+"""From any valid payload to loops over buffers, which the emitter can write."""
+
+from __future__ import annotations
+
+from payload_ir.builders.loops import compare
+from payload_ir.core import symbols
+from payload_ir.core.attributes import StringAttr, SymbolRefAttr
+from payload_ir.core.clone import clone
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import F32
+from payload_ir.interfaces.shapes import size_of
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.native.lowering.large_vectors import spill_large_vectors
+from payload_ir.rewrites.bufferize import bufferize
+from payload_ir.rewrites.cleanup.canonicalize import canonicalize
+from payload_ir.rewrites.cleanup.cse import cse
+from payload_ir.rewrites.cleanup.inline import inline
+from payload_ir.rewrites.loops.specialize_edges import specialize_edges
+from payload_ir.rewrites.loops.to_loops import convert_to_loops
+from payload_ir.symbolic.indices import same_index
+from payload_ir.target import Target
+
+
+def isolate(entry: Operation) -> Operation:
+    """The entry in a clean copy of its module that holds only what it uses, with calls inlined."""
+    copies: dict[Operation, Operation] = {}
+    assert entry.parent is not None
+    module, rewriter = clone(entry.parent, ops=copies), Rewriter()
+    entry = copies[entry]
+    rewriter.set_attribute(entry, "sym_visibility", None)
+    _drop_unused(rewriter, module, entry)
+    inline(rewriter, module)
+    _drop_unused(rewriter, module, entry)
+    canonicalize(rewriter, module)
+    cse(rewriter, module)
+    return entry
+
+
+def _drop_unused(rewriter: Rewriter, module: Operation, entry: Operation) -> None:
+    """What the entry never reaches need not be runnable."""
+    used, pending = {entry}, [entry]
+    while pending:
+        for op in pending.pop().walk():
+            names = (item.name for item in op.attributes.values() if isinstance(item, SymbolRefAttr))
+            for symbol in (symbols.lookup(op, name) for name in names):
+                if symbol is not None and symbol not in used:
+                    used.add(symbol)
+                    pending.append(symbol)
+    for op in reversed(module.body):
+        if op not in used and not any(result.uses for result in op.results):
+            rewriter.erase(op)
+
+
+def lower(entry: Operation, target: Target) -> None:
+    """Rewrite an isolated entry and its callees in place."""
+    module, rewriter = entry.parent, Rewriter()
+    assert module is not None
+    bufferize(rewriter, module, entry=entry)
+    specialize_edges(rewriter, module)
+    spill_large_vectors(rewriter, module, target.lanes(F32))
+    for op in module.walk_post_order():
+        if is_structured(op):
+            _assert_extents_agree(rewriter, op)
+            convert_to_loops(rewriter, op)
+
+
+def _assert_extents_agree(rewriter: Rewriter, op: Operation) -> None:
+    structured = Structured(op)
+    with rewriter.before(op):
+        for loop in range(structured.rank):
+            first, *others = (size_of(rewriter, *source) for source in structured.extent_sources(loop))
+            for other in others:
+                if not same_index(first, other):
+                    message = StringAttr(f"the operands of `{op.name}` disagree on the size of loop {loop}")
+                    rewriter.create("cf.assert", [compare(rewriter, "eq", first, other)], (), {"msg": message})

@@ -1,0 +1,178 @@
+"""An object file and its C header."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from typing import NamedTuple
+
+from payload_ir.calling import Signature, find_entry
+from payload_ir.calling.arrays import scalar_of
+from payload_ir.calling.signature import Parameter
+from payload_ir.core.ir import Operation
+from payload_ir.core.types import BF16, F16, byte_size
+from payload_ir.native.codegen.entry import Port, Program
+from payload_ir.native.codegen.llvm.code import typed
+from payload_ir.native.codegen.storage import ALIGNMENT
+from payload_ir.native.codegen.unit import pool_source
+from payload_ir.native.runtime.backend import Compiled
+from payload_ir.native.runtime.kernel import translate
+
+_RESERVED = """
+    alignas alignof and and_eq asm assert atexit auto bitand bitor bool break case catch char class co_await co_return
+    co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default delete do
+    double dynamic_cast else enum errno explicit export extern false float for friend goto if inline int linux long main
+    mutable namespace new noexcept not not_eq nullptr offsetof operator or or_eq private protected pthread_atfork public
+    register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast std struct
+    switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unix unsigned
+    using virtual void volatile while xor xor_eq NULL
+"""
+_STANDARD_NAME = re.compile(r"\w+_t|[A-Z0-9_]+_(MIN|MAX|WIDTH|C)")
+_MOST_LISTED = 40
+
+
+class Built(NamedTuple):
+    object: bytes
+    header: str
+
+
+def build_object(
+    module: Operation, name: str, entry: str | None = None, threads: int | None = None, cpu: str | None = None
+) -> Built:
+    """Position-independent code with one exported function, whose name is made from `name`."""
+    signature, program = translate(find_entry(module, entry), threads, cpu, standalone=True)
+    symbol = c_name(name)
+    text = _module_text(signature, program, symbol)
+    return Built(Compiled(text, program.unit.machine).object(), _header(signature, program, symbol))
+
+
+def c_name(name: str) -> str:
+    """An identifier that C and C++ allow, and that replaces nothing in the C library."""
+    word = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_") or "kernel"
+    if word[0].isdigit():
+        return f"kernel_{word}"
+    taken = word in _RESERVED.split() or _STANDARD_NAME.fullmatch(word) or hasattr(ctypes.CDLL(None), word)
+    return f"{word}_kernel" if taken else word
+
+
+def _parameter(signature: Signature, port: Port) -> Parameter:
+    return (signature.results if port.is_result else signature.parameters)[port.position]
+
+
+def _is_by_value(signature: Signature, port: Port) -> bool:
+    return not port.is_result and _parameter(signature, port).is_scalar
+
+
+def _c_type(parameter: Parameter) -> str:
+    kind, bits = parameter.dtype.kind, 8 * parameter.dtype.itemsize
+    if scalar_of(parameter.type) in (F16, BF16):
+        return "uint16_t"
+    return {"f": "float" if bits == 32 else "double", "i": f"int{bits}_t"}.get(kind, f"uint{bits}_t")
+
+
+def _comment(text: str) -> str:
+    """Users' text, unable to end a `/* */` comment or to open another."""
+    return (
+        re.sub(r"[^ -~]", "?", text).replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?").replace("??", "? ?")
+    )
+
+
+def _header(signature: Signature, program: Program, symbol: str) -> str:
+    declarations, described = [], []
+    for port in program.ports:
+        parameter = _parameter(signature, port)
+        if port.dimension is not None:
+            declarations.append(f"int64_t {port.name}")
+            continue
+        writes = port.is_result or port.position in signature.buffers
+        pointer = f"{'' if writes else 'const '}{_c_type(parameter)} *"
+        declarations.append(
+            f"{_c_type(parameter)} {port.name}" if _is_by_value(signature, port) else pointer + port.name
+        )
+        described.append(f"  {port.name}: {parameter.type}")
+    unit = program.unit
+    failures = [
+        f"  {i}: {location}: {message}" for i, (message, location) in enumerate(unit.failures[:_MOST_LISTED], 1)
+    ]
+    lines = [
+        f"@{signature.name}, for {unit.machine.target.cpu}, on {unit.threads if unit.is_parallel else 1} thread(s).",
+        "Arrays are contiguous, row-major and the caller's. No result may overlap another array,",
+        "and nor may an argument that the payload marks llvm.noalias.",
+        *described,
+        "Returns 0 on success, or else:",
+        "  -1: out of memory",
+        *failures,
+        *([f"  {_MOST_LISTED + 1} and up: another check failed"] if len(unit.failures) > _MOST_LISTED else []),
+    ]
+    comment = "\n".join(f" * {_comment(line)}" for line in lines)
+    return f"""\
+/* Written by transform-script. Link with -lm -lpthread. */
+#ifndef TRANSFORM_SCRIPT_{symbol}_H
+#define TRANSFORM_SCRIPT_{symbol}_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/*
+{comment}
+ */
+int {symbol}({", ".join(declarations) or "void"});
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def _definition(name: str, data: bytes) -> str:
+    escaped = "\\" + data.hex("\\") if data else ""
+    return f'{name} = internal constant [{len(data)} x i8] c"{escaped}", align {ALIGNMENT}'
+
+
+def _module_text(signature: Signature, program: Program, symbol: str) -> str:
+    """One arena is kept between calls. A call that finds it taken gets its own."""
+    parameters, passed, spills = [], [("ptr", "%scratch"), ("ptr", "%call")], []
+    for port in program.ports:
+        name, parameter = f"%{port.name}", _parameter(signature, port)
+        passed.append((port.type, name))
+        if not _is_by_value(signature, port):
+            parameters.append((port.type, name))
+            continue
+        type = _c_type(parameter) if "int" not in _c_type(parameter) else f"i{8 * byte_size(parameter.type)}"
+        parameters.append((type, f"{name}.value"))
+        spills.append(f"{name} = alloca {type}\n  store {type} {name}.value, ptr {name}")
+    unit, newline = program.unit, "\n  "
+    exported = f"""
+@ts.spare = internal global ptr null
+declare i32 @pthread_atfork(ptr, ptr, ptr)
+
+define i32 @{symbol}({typed(parameters)}) nounwind {{
+entry:
+  {newline.join(spills)}
+  %call = alloca [4 x i64]
+  store [4 x i64] zeroinitializer, ptr %call
+  %spare = atomicrmw xchg ptr @ts.spare, ptr null acquire
+  %missing = icmp eq ptr %spare, null
+  br i1 %missing, label %get, label %run
+get:
+  %new = call ptr @aligned_alloc(i64 {ALIGNMENT}, i64 {ALIGNMENT + program.arena_bytes})
+  %none = icmp eq ptr %new, null
+  br i1 %none, label %fail, label %run
+run:
+  %scratch = phi ptr [%spare, %entry], [%new, %get]
+  %status = call i32 @ts.main({typed(passed)})
+  call void @ts.free_all(ptr %call)
+  %extra = atomicrmw xchg ptr @ts.spare, ptr %scratch acq_rel
+  call void @free(ptr %extra)
+  ret i32 %status
+fail:
+  ret i32 -1
+}}
+"""
+    data = (_definition(name, item) for name, item in unit.data.items())
+    return "\n".join([str(unit), pool_source(unit.machine, "internal") if unit.is_parallel else "", exported, *data])

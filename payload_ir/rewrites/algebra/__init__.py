@@ -1,0 +1,1 @@
+"""Rewrites that compute an op's results by other ops."""

@@ -1,0 +1,163 @@
+"""Tensor ops as fills, generic ops and slices. Each rule replaces its op, and returns the structured ops it made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from payload_ir.builders.loops import build_if, compare
+from payload_ir.builders.slices import insert_slice
+from payload_ir.builders.structured import build_fill, build_generic
+from payload_ir.builders.tensors import cast
+from payload_ir.core.affine import AffineMap
+from payload_ir.core.attributes import IntegerAttr
+from payload_ir.core.definition import Indexing
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import I1, INDEX, TensorType, UnrankedTensorType
+from payload_ir.interfaces.padding import Pad
+from payload_ir.interfaces.shapes import size_of, sizes_of
+from payload_ir.interfaces.slices import Slice
+from payload_ir.rewrites.loops.to_loops import build_nest
+from payload_ir.rewrites.replacing import replace_with_cast
+from payload_ir.support.errors import Refusal
+from payload_ir.symbolic.constants import constant
+from payload_ir.symbolic.indices import Index, as_value, emit, linear, static_shape
+
+
+def _empty_like(rewriter: Rewriter, result: Value, size: Callable[[int], Index]) -> Value:
+    """An empty tensor of the result's very type. `size` is asked for the dynamic dimensions."""
+    dynamic = [as_value(rewriter, size(d)) for d, static in enumerate(result.shaped.shape) if static is None]
+    return rewriter.value("tensor.empty", dynamic, result.type)
+
+
+def _tabulate(
+    rewriter: Rewriter, op: Operation, init: Value, element: Callable[[list[Value]], Value]
+) -> list[Operation]:
+    """Replace `op` by a generic op that computes each element from its position."""
+    rank = init.shaped.rank
+
+    def body(_: Sequence[Value]) -> list[Value]:
+        return [element([rewriter.value("linalg.index", (), INDEX, dim=IntegerAttr(loop)) for loop in range(rank)])]
+
+    generic = build_generic(rewriter, [], [init], Indexing((AffineMap.identity(rank),), (False,) * rank), body)
+    rewriter.replace(op, generic)
+    return [generic]
+
+
+def _place(rewriter: Rewriter, part: Value, whole: Value, offsets: Sequence[Index]) -> Value:
+    if 0 in part.shaped.shape:  # its offset may lie just past the end
+        return whole
+    sizes = sizes_of(rewriter, part)
+    part = cast(rewriter, part, part.shaped.with_shape(static_shape(sizes)))
+    return insert_slice(rewriter, part, whole, Slice.dense(offsets, sizes))
+
+
+def generate(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    init = rewriter.value("tensor.empty", op.operands, op.result.type)
+    return _tabulate(rewriter, op, init, lambda position: rewriter.inline_block(op.body, position)[0])
+
+
+def splat(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    fill = build_fill(rewriter, op.operands[0], rewriter.value("tensor.empty", op.operands[1:], op.result.type))
+    rewriter.replace(op, fill)
+    return [fill]
+
+
+def pad(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    view = Pad(op)
+    init = _empty_like(rewriter, op.result, view.sizes(rewriter).__getitem__)
+    only_grows = all(isinstance(amount, Value) or amount >= 0 for amount in (*view.low, *view.high))
+    if only_grows and (padding := view.value_outside(rewriter)) is not None:
+        fill = build_fill(rewriter, padding, init)
+        replace_with_cast(rewriter, op, [_place(rewriter, view.source, fill.result, view.low)])
+        return [fill]
+    sizes = sizes_of(rewriter, view.source)
+
+    def element(position: list[Value]) -> Value:
+        """The body runs only outside the source, as it may trap inside."""
+        indices = [as_value(rewriter, linear(at) - linear(low)) for at, low in zip(position, view.low, strict=True)]
+        inside = constant(rewriter, 1, I1)
+        for index, size in zip(indices, sizes, strict=True):
+            for test in (compare(rewriter, "sge", index, 0), compare(rewriter, "slt", index, size)):
+                inside = rewriter.value("arith.andi", [inside, test], I1)
+        return build_if(
+            rewriter,
+            inside,
+            lambda: [_extract(rewriter, view.source, indices)],
+            lambda: rewriter.inline_block(op.body, position),
+        )[0]
+
+    return _tabulate(rewriter, op, init, element)
+
+
+def concat(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    axis = op.attribute("dim", IntegerAttr).value
+    starts: list[Index] = [0]
+    for part in op.operands:
+        starts.append(emit(rewriter, linear(starts[-1]) + linear(size_of(rewriter, part, axis))))
+    whole = _empty_like(
+        rewriter, op.result, lambda d: starts[-1] if d == axis else size_of(rewriter, op.operands[0], d)
+    )
+    for part, start in zip(op.operands, starts, strict=False):
+        whole = _place(rewriter, part, whole, [start if d == axis else 0 for d in range(whole.shaped.rank)])
+    replace_with_cast(rewriter, op, [whole])
+    return []
+
+
+def elementwise(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    """For arith and math ops on whole tensors, and `tensor.bitcast`."""
+    if any(isinstance(value.type, UnrankedTensorType) for value in (*op.operands, *op.results)):
+        raise Refusal(f"`{op.name}` works on a tensor of unknown rank", op.location, help="cast it to a ranked type")
+    tensors = [operand for operand in op.operands if isinstance(operand.type, TensorType)]
+    rank = tensors[0].shaped.rank
+    inits = [_empty_like(rewriter, result, lambda d: size_of(rewriter, tensors[0], d)) for result in op.results]
+
+    def body(elements: Sequence[Value]) -> Sequence[Value]:
+        scalars = dict(zip(tensors, elements, strict=False))
+        operands = [scalars.get(operand, operand) for operand in op.operands]
+        name = "arith.bitcast" if op.name == "tensor.bitcast" else op.name
+        return rewriter.create(name, operands, [init.shaped.element for init in inits], op.attributes).results
+
+    indexing = Indexing((AffineMap.identity(rank),) * (len(tensors) + len(inits)), (False,) * rank)
+    generic = build_generic(rewriter, tensors, inits, indexing, body)
+    rewriter.replace(op, generic)
+    return [generic]
+
+
+def _extract(rewriter: Rewriter, tensor: Value, indices: Sequence[Linear | Index]) -> Value:
+    return rewriter.value("tensor.extract", [tensor, *(as_value(rewriter, i) for i in indices)], tensor.shaped.element)
+
+
+def _indirect(
+    rewriter: Rewriter, op: Operation, dims: Sequence[int], rank: int, position: Sequence[Value]
+) -> list[Value]:
+    """For a gather or scatter: the place in the whole tensor, of that rank, of a position in the gathered one."""
+    indices = op.operand("indices")
+    batch, rest = position[: indices.shaped.rank - 1], position[indices.shaped.rank - 1 :]
+    found = [value for d, value in enumerate(rest) if len(rest) < rank or d not in dims]
+    for number, dimension in enumerate(dims):
+        index = _extract(rewriter, indices, [*batch, number])
+        found.insert(dimension, index if index.type == INDEX else rewriter.value("arith.index_cast", [index], INDEX))
+    return found
+
+
+def gather(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    source, indices = op.operands
+    dims, rank = op.integers("gather_dims"), source.shaped.rank
+    sizes = sizes_of(rewriter, indices)[:-1]
+    keeps_units = op.result.shaped.rank == len(sizes) + rank
+    sizes += [1 if d in dims else size_of(rewriter, source, d) for d in range(rank) if keeps_units or d not in dims]
+    init = _empty_like(rewriter, op.result, sizes.__getitem__)
+    return _tabulate(rewriter, op, init, lambda at: _extract(rewriter, source, _indirect(rewriter, op, dims, rank, at)))
+
+
+def scatter(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    source, dest, _ = op.operands
+
+    def body(position: Sequence[Value], carried: Sequence[Value]) -> list[Value]:
+        target = _indirect(rewriter, op, op.integers("scatter_dims"), dest.shaped.rank, position)
+        return [rewriter.value("tensor.insert", [_extract(rewriter, source, position), *carried, *target], dest.type)]
+
+    replace_with_cast(rewriter, op, build_nest(rewriter, sizes_of(rewriter, source), [dest], body)[1])
+    return []

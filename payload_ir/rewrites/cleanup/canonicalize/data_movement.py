@@ -1,0 +1,93 @@
+"""Rules that spare a reshape, a transpose, a copy or a buffer."""
+
+from __future__ import annotations
+
+import math
+
+from payload_ir.builders.reshapes import collapse_shape, expand_shape
+from payload_ir.core.attributes import DenseArrayAttr
+from payload_ir.core.ir import Operation
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.reshapes import reassociation_attribute, reassociation_of
+from payload_ir.interfaces.slices import Slice
+from payload_ir.rewrites.cleanup.canonicalize.rules import edit_if_valid, rule
+from payload_ir.rewrites.driver import Replacement
+
+
+@rule("tensor.collapse_shape", "tensor.expand_shape", "memref.collapse_shape", "memref.expand_shape")
+def reshape_once(rewriter: Rewriter, op: Operation) -> None:
+    inner = op.operands[0].defined_by(op.name)
+    if inner is None:
+        return
+    coarse, fine = map(reassociation_of, (op, inner) if op.name.endswith("collapse_shape") else (inner, op))
+    groups = [[dimension for middle in group for dimension in fine[middle]] for group in coarse]
+
+    def edit(rewriter: Rewriter) -> None:
+        rewriter.set_operand(op, 0, inner.operands[0])
+        rewriter.set_attribute(op, "reassociation", reassociation_attribute(groups))
+
+    edit_if_valid(rewriter, op, edit)
+
+
+def _groups_between(fine: tuple[int, ...], coarse: tuple[int, ...]) -> list[list[int]] | None:
+    """Runs of `fine` whose products are `coarse`, if there are such."""
+    groups: list[list[int]] = []
+    position = 0
+    for size in coarse:
+        groups.append([])
+        while position < len(fine) and (not groups[-1] or math.prod(fine[d] for d in groups[-1]) < size):
+            groups[-1].append(position)
+            position += 1
+        if not groups[-1] or math.prod(fine[d] for d in groups[-1]) != size:
+            return None
+    if groups:
+        groups[-1] += range(position, len(fine))
+    return groups if all(size == 1 for size in fine[position:]) else None
+
+
+@rule("tensor.collapse_shape", "tensor.expand_shape")
+def reshape_one_way(rewriter: Rewriter, op: Operation) -> Replacement:
+    inner = op.operands[0].defined_by("tensor.collapse_shape", "tensor.expand_shape")
+    if inner is None or not inner.operands[0].shaped.is_static or not op.result.shaped.is_static:
+        return None
+    source = inner.operands[0]
+    before, after = source.shaped.static_shape, op.result.shaped.static_shape
+    if len(before) > len(after) and (groups := _groups_between(before, after)) is not None:
+        return collapse_shape(rewriter, source, groups)
+    if len(before) < len(after) and (groups := _groups_between(after, before)) is not None:
+        return expand_shape(rewriter, source, groups, after)
+    return None
+
+
+@rule("linalg.transpose")
+def transpose_once(rewriter: Rewriter, op: Operation) -> None:
+    inner = op.operands[0].defined_by(op.name)
+    if inner is not None and op.results:
+        first = inner.integers("permutation")
+        rewriter.set_operand(op, 0, inner.operands[0])
+        rewriter.set_attribute(op, "permutation", DenseArrayAttr(tuple(first[d] for d in op.integers("permutation"))))
+
+
+@rule("tensor.insert_slice")
+def skip_an_overwritten_insertion(rewriter: Rewriter, op: Operation) -> None:
+    earlier = op.operands[1].defined_by(op.name)
+    if earlier is not None and Slice.of(earlier).same_as(Slice.of(op)):
+        rewriter.set_operand(op, 1, earlier.operands[1])
+
+
+@rule("memref.copy", "linalg.copy")
+def drop_a_copy_onto_itself(rewriter: Rewriter, op: Operation) -> Replacement:
+    source, target = op.operands
+    views = source.defined_by("memref.subview"), target.defined_by("memref.subview")
+    is_same = source is target
+    if views[0] and views[1] and views[0].operands[0] is views[1].operands[0] and source.type == target.type:
+        is_same = Slice.of(views[0]).same_as(Slice.of(views[1]))
+    return None if not is_same else [source] if is_tensor(source.type) else []
+
+
+@rule("memref.alloc", "memref.alloca")
+def drop_a_buffer_that_is_never_read(rewriter: Rewriter, op: Operation) -> None:
+    if all((use.op.name, use.position) in (("memref.dealloc", 0), ("memref.store", 1)) for use in op.result.uses):
+        for user in op.result.users:
+            rewriter.erase(user)

@@ -1,0 +1,161 @@
+"""Rules for counted loops: those that run once or never, and the types of what they carry."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.builders.tensors import cast
+from payload_ir.core.attributes import DialectAttr
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import INDEX, IntegerType, is_tensor
+from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.interfaces.shapes import same_shape_source
+from payload_ir.rewrites.cleanup.canonicalize.casts import tighter_source
+from payload_ir.rewrites.cleanup.canonicalize.rules import drop_operands, rule
+from payload_ir.rewrites.driver import Replacement
+from payload_ir.rewrites.loops.forall_to_for import forall_to_for
+from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import Index, as_value, linear
+
+
+def _few_trips(length: Linear, step: Index | Linear) -> int | None:
+    """0 or 1, if a range of this length is known to have that many values."""
+    if is_nonnegative(-length):
+        return 0
+    return (
+        1 if length == linear(step) or (is_nonnegative(length - 1) and is_nonnegative(linear(step) - length)) else None
+    )
+
+
+def _trips_of_range(span: Range) -> int | None:
+    return _few_trips(linear(span.upper) - linear(span.lower), span.step)
+
+
+def _trips_of_for(op: Operation) -> int | None:
+    lower, upper, step = op.operands[:3]
+    is_unsigned, numbers = "unsignedCmp" in op.attributes, [integer_of(bound) for bound in op.operands[:3]]
+    if is_unsigned and None not in numbers:
+        width = lower.type.width if isinstance(lower.type, IntegerType) else 64
+        start, stop, stride = ((number or 0) % (1 << width) for number in numbers)
+        return _few_trips(Linear(stop - start), stride)
+    if (sum := upper.defined_by("arith.addi")) and lower in sum.operands and (is_unsigned or lower.type != INDEX):
+        flags, length = sum.find("overflowFlags", DialectAttr), sum.operands[sum.operands[0] is lower]
+        is_exact = flags is not None and ("nuw" if is_unsigned else "nsw") in (flags.body or "")
+        if is_exact and (not is_unsigned or (is_nonnegative(length) and is_nonnegative(step))):
+            return _few_trips(linear(length), step)
+    return None if is_unsigned else _trips_of_range(Range(lower, upper, step))
+
+
+@rule("scf.for")
+def run_once_or_never(rewriter: Rewriter, op: Operation) -> Replacement:
+    trips, inits = _trips_of_for(op), Loop(op).inits
+    return None if trips is None else rewriter.inline_block(op.body, [op.operands[0], *inits]) if trips else inits
+
+
+@rule("scf.for", "scf.forall")
+def carry_the_tighter_type(rewriter: Rewriter, op: Operation) -> None:
+    loop = Loop(op)
+    for position, (init, carried, result) in enumerate(zip(loop.inits, loop.carried, op.results, strict=True)):
+        source = tighter_source(init) if is_tensor(init.type) else None
+        if source is None or same_shape_source(carried) is None:  # a trip may yield another size
+            continue
+        rewriter.set_operand(op, len(op.operands) - len(op.results) + position, source)
+        for value in (carried, result):
+            uses = [use for use in value.uses if use.op.name != "tensor.parallel_insert_slice" or use.position != 1]
+            rewriter.set_type(value, source.type)
+            with rewriter.after_definition(value):
+                loose = cast(rewriter, value, init.type)
+            for use in uses:
+                rewriter.set_operand(use.op, use.position, loose)
+        if not loop.is_parallel:
+            end = loop.body.terminator
+            with rewriter.before(end):
+                rewriter.set_operand(end, position, cast(rewriter, end.operands[position], source.type))
+
+
+@rule("scf.forall")
+def make_constant_bounds_static(rewriter: Rewriter, op: Operation) -> None:
+    loop = Loop(op)
+    if any(integer_of(bound) is not None for bound in op.operands[: len(op.operands) - len(op.results)]):
+        loop.set_ranges(rewriter, loop.ranges)
+
+
+@rule("scf.forall")
+def drop_counters_with_one_value(rewriter: Rewriter, op: Operation) -> Replacement:
+    loop = Loop(op)
+    spans, counters = loop.ranges, loop.counters
+    trips = [_trips_of_range(span) for span in spans]
+    if 0 in trips:
+        return loop.inits
+    for counter, span, count in zip(counters, spans, trips, strict=True):
+        if count == 1 and counter.uses:
+            rewriter.replace_uses(counter, as_value(rewriter, span.lower))
+    if 1 in trips and "mapping" not in op.attributes:
+        if None not in trips:
+            forall_to_for(rewriter, op)
+        else:
+            loop.set_ranges(rewriter, [span for span, count in zip(spans, trips, strict=True) if count is None])
+            rewriter.erase_values([counter for counter, count in zip(counters, trips, strict=True) if count])
+    return None
+
+
+@rule("scf.forall")
+def drop_idle_outputs(rewriter: Rewriter, op: Operation) -> None:
+    """An output that nothing writes is its initial value. One that nothing else uses need not be written."""
+    loop = Loop(op)
+    for position in reversed(range(len(op.results))):
+        init, carried, result = loop.inits[position], loop.carried[position], op.results[position]
+        writes = [use.op for use in carried.uses if use.op.block is loop.parallel_inserts and use.position == 1]
+        if not writes or not result.uses:
+            for write in writes:
+                rewriter.erase(write)
+            for value in (carried, result):
+                rewriter.replace_uses(value, init)
+            drop_operands(rewriter, op, [len(op.operands) - len(op.results) + position])
+            rewriter.erase_values([carried])
+            rewriter.erase_values([result])
+
+
+_BOUNDS = ("lowerBound", "upperBound", "step")
+
+
+@rule("scf.parallel")
+def drop_parallel_counters_with_one_value(rewriter: Rewriter, op: Operation) -> Replacement:
+    lowers, uppers, steps = map(op.group, _BOUNDS)
+    trips = [_trips_of_range(Range(*bounds)) for bounds in zip(lowers, uppers, steps, strict=True)]
+    inits, counters = op.group("initVals"), op.body.arguments
+    if 0 in trips:
+        return inits
+    if None not in trips:
+        reducers = [region.blocks[0] for region in op.body.terminator.regions]
+        with rewriter.at_end(op.body):
+            rewriter.create("scf.yield", op.body.terminator.operands)
+        reduce = op.body.terminator.previous
+        assert reduce is not None
+        values = rewriter.inline_block(op.body, lowers)
+        results = [rewriter.inline_block(r, pair)[0] for r, *pair in zip(reducers, inits, values, strict=True)]
+        rewriter.erase(reduce)
+        return results
+    single = [position for position, count in enumerate(trips) if count]
+    for position in single:
+        rewriter.replace_uses(counters[position], lowers[position])
+    if single:
+        drop_operands(rewriter, op, [op.group_range(name)[position] for name in _BOUNDS for position in single])
+        rewriter.erase_values([counters[position] for position in single])
+    return None
+
+
+@rule("scf.parallel")
+def merge_the_parallel_loop_inside(rewriter: Rewriter, op: Operation) -> None:
+    inner = op.body.first
+    if inner is None or inner.name != op.name or inner.next is not op.body.last or op.results or inner.results:
+        return
+    if not any(map(op.contains, inner.operands)):
+        rewriter.set_operands(op, {name: [*op.group(name), *inner.group(name)] for name in _BOUNDS})
+        counters: Sequence[Value] = [rewriter.add_argument(op.body, INDEX) for _ in inner.body.arguments]
+        with rewriter.before(inner):
+            rewriter.inline_block(inner.body, counters)
+        rewriter.replace(inner, op)

@@ -1,0 +1,147 @@
+"""Common subexpression elimination, scoped by dominance.
+
+One walk keeps the ops that are certain to have run, and the time of the last write to each piece of memory. Both are
+rolled back on leaving a region or a branch of the dominator tree.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from payload_ir.analysis.aliasing import marks_of_read, marks_written
+from payload_ir.analysis.control_flow import edges_of
+from payload_ir.analysis.effects import effects_of, is_pinned
+from payload_ir.analysis.equivalence import fingerprint, outline
+from payload_ir.core.definition import EffectKind
+from payload_ir.core.dominance import immediate_dominators
+from payload_ir.core.ir import Block, Operation, Region
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.structured import is_structured
+from payload_ir.rewrites.cleanup.constant_pool import may_be_isolated
+from payload_ir.rewrites.cleanup.dce import dce
+from payload_ir.rewrites.driver import has_fixed_body
+from payload_ir.support import trampoline
+from payload_ir.support.trampoline import Task
+
+
+def cse(rewriter: Rewriter, root: Operation) -> None:
+    """Replace each op inside `root` by an equal one that has run before it, and erase dead ops."""
+    dce(rewriter, root)
+    trampoline.run(_Merger(rewriter).inside(root, root, marks_written(effects_of(root))))
+    dce(rewriter, root)
+
+
+class _Merger:
+    def __init__(self, rewriter: Rewriter) -> None:
+        self.rewriter = rewriter
+        self.clock = itertools.count(1)
+        self.first: dict[Hashable, tuple[Operation, int]] = {}
+        """By outline, for ops with regions. A fingerprint costs more, so it is taken only once two outlines agree."""
+        self.known: dict[Hashable, tuple[Operation, int]] = {}
+        self.written_at: dict[Hashable, int] = {}
+        self.journal: list[tuple[dict[Hashable, Any], Hashable, object]] = []
+        self.fingerprints: dict[Operation, Hashable] = {}
+
+    def _set(self, table: dict[Hashable, Any], key: Hashable, value: object) -> None:
+        self.journal.append((table, key, table.get(key)))
+        table[key] = value
+
+    def _roll_back(self, mark: int) -> None:
+        while len(self.journal) > mark:
+            table, key, value = self.journal.pop()
+            if value is None:
+                del table[key]
+            else:
+                table[key] = value
+
+    def _write(self, marks: Iterable[Hashable]) -> None:
+        for mark in marks:
+            self._set(self.written_at, mark, next(self.clock))
+
+    def inside(self, op: Operation, scope: Operation, written: set[Hashable]) -> Task[None]:
+        if has_fixed_body(op):
+            return
+        if not _runs_one_region_once(op):
+            self._write(written)  # an earlier trip may have written it
+        for region in op.regions:
+            if region.blocks:
+                yield self._tree(region.blocks[0], _Graph(region), op if _starts_afresh(op) else scope)
+
+    def _tree(self, block: Block, graph: _Graph, scope: Operation) -> Task[None]:
+        """A block, and then those that it dominates."""
+        mark = len(self.journal)
+        self._write(graph.written_on_the_way_to(block))
+        for op in block:
+            effects = effects_of(op)
+            written = marks_written(effects) if effects != [] else set()
+            if op.regions:
+                yield self.inside(op, scope, written)
+            if effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
+                self._write(written)
+            elif op.results and not is_pinned(op):
+                self._merge(op, scope, {mark for effect in effects for mark in marks_of_read(effect.buffer)})
+        for child in graph.children.get(block, ()):
+            yield self._tree(child, graph, scope)
+        self._roll_back(mark)
+
+    def _merge(self, op: Operation, scope: Operation, read: set[Hashable]) -> None:
+        key: Hashable = scope, outline(op)
+        first = self.first.get(key)
+        if op.regions and first is None:
+            self._set(self.first, key, (op, next(self.clock)))
+            return
+        if first is not None:
+            key = key, self._fingerprint(op)
+            first = first if self._fingerprint(first[0]) == self._fingerprint(op) else None
+        earlier, time = self.known.get(key) or first or (None, 0)
+        if earlier is not None and all(self.written_at.get(mark, 0) < time for mark in read):
+            self.rewriter.replace(op, earlier)
+        else:
+            self._set(self.known, key, (op, next(self.clock)))
+
+    def _fingerprint(self, op: Operation) -> Hashable:
+        if op not in self.fingerprints:
+            self.fingerprints[op] = fingerprint(op)
+        return self.fingerprints[op]
+
+
+def _starts_afresh(op: Operation) -> bool:
+    """Whether no op inside may give way to one outside. `linalg.index` counts for the nearest structured op."""
+    return may_be_isolated(op) or (is_structured(op) and any(map(is_structured, op.ancestors())))
+
+
+def _runs_one_region_once(op: Operation) -> bool:
+    edges = edges_of(op)
+    return bool(edges) and not is_loop(op) and all(edge.source is None or edge.target is None for edge in edges)
+
+
+class _Graph:
+    """The blocks of a region."""
+
+    def __init__(self, region: Region) -> None:
+        self.dominator = immediate_dominators(region) if len(region.blocks) > 1 else {}
+        self.children: dict[Block, list[Block]] = {}
+        for block, parent in self.dominator.items():
+            self.children.setdefault(parent, []).append(block)
+        self.predecessors: dict[Block, list[Block]] = {}
+        for block in region.blocks:
+            for successor in block.last.successors if block.last else ():
+                self.predecessors.setdefault(successor, []).append(block)
+        self._written: dict[Block, set[Hashable]] = {}
+
+    def written_on_the_way_to(self, block: Block) -> set[Hashable]:
+        """What may be written between the end of the block's dominator and its start."""
+        marks: set[Hashable] = set()
+        seen, pending = {self.dominator.get(block)}, [block]
+        while pending:
+            for earlier in self.predecessors.get(pending.pop(), ()):
+                if earlier not in seen:
+                    seen.add(earlier)
+                    pending.append(earlier)
+                    if earlier not in self._written:
+                        self._written[earlier] = {mark for op in earlier for mark in marks_written(effects_of(op))}
+                    marks |= self._written[earlier]
+        return marks

@@ -1,0 +1,243 @@
+"""Compute a producer tile by tile, inside the loop that reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from attrs import frozen
+
+from payload_ir.analysis.effects import is_pure
+from payload_ir.analysis.footprints import is_fixed_before
+from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.builders.tensors import cast
+from payload_ir.core.definition import Trait
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import TensorType
+from payload_ir.interfaces.boxes import box_within, is_window, whole_box
+from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.rewrites.fusion.carried import Outlet, Revisited, trip_regions
+from payload_ir.rewrites.fusion.motion import erase_unused, hoist
+from payload_ir.rewrites.fusion.placement import Level, Site, merge_sites, site_of
+from payload_ir.rewrites.fusion.reads import Search, starting_value
+from payload_ir.rewrites.tiling import RESHAPES, Tile, Tiler, tiler_of
+from payload_ir.support.errors import Note, Refusal
+
+_MOST_TILES = 9  # of one producer that nobody asked for by name: copies would multiply along a chain
+
+
+@frozen
+class Target:
+    """The nest to fuse into, outermost loop first."""
+
+    nest: Sequence[Operation]
+    level: Level
+    only_if_tiled: bool = False
+    """Leave outside what is the same on every trip of the nest."""
+
+    @property
+    def top(self) -> Operation:
+        return self.nest[0]
+
+
+def fuse_producers(
+    rewriter: Rewriter, producers: Sequence[Operation], into: Operation, at_slices: bool = False
+) -> list[Operation]:
+    """Fuse each of these, consumers first. Returns the tiles.
+
+    Each trip of `into` computes all that it reads. With `at_slices`, tiles go where the slices are, however deep.
+    """
+    target = Target([into], Level.SLICE if at_slices else Level.TOP)
+    tiles = []
+    for producer in sorted(producers, key=position_of, reverse=True):
+        if producer.block is not None:  # it is gone if it was only a destination of the ones before
+            tiles += fuse(rewriter, producer, target)
+    return [tile for tile in tiles if tile.block is not None]
+
+
+def position_of(op: Operation) -> tuple[int, int]:
+    """Among ops that all come before one loop, a key that puts producers before their consumers."""
+    return len(list(op.ancestors())), op.order
+
+
+def fuse(rewriter: Rewriter, producer: Operation, target: Target) -> list[Operation]:
+    """Fuse one producer, and the reshapes between it and the nest. Its handles go to the tiles."""
+    name = f"`{producer.name}`"
+    if not target.top.regions or not target.top.regions[0].blocks or target.top.has(Trait.ISOLATED):
+        raise Refusal(f"`{target.top.name}` is not a loop", target.top.location, help="`tile` returns loops")
+    if producer is target.top or target.top.contains(producer) or producer.contains(target.top):
+        raise Refusal(f"{name} is not outside this loop", producer.location, help="fuse it into a loop further in")
+    if not producer.results:
+        raise Refusal(f"{name} has no result to fuse", producer.location, help="fuse on tensors, before `bufferize`")
+    if not is_pure(producer):
+        raise Refusal(f"{name} has effects, so it must run once, and where it is", producer.location)
+    tiler = tiler_of(producer)
+    if tiler is None or not all(isinstance(result.type, TensorType) for result in producer.results):
+        return [_clone_into(rewriter, producer, target)]
+    for reshape in _reshapes_of(producer, target.top):
+        if reshape.block is not None and (between := tiler_of(reshape)):
+            with suppress(Refusal), rewriter.transaction():
+                _fuse_tiles(rewriter, between, target)
+    if producer.block is None:  # the reshapes were only destinations
+        return []
+    return _fuse_tiles(rewriter, tiler, target)
+
+
+def _reshapes_of(producer: Operation, top: Operation) -> list[Operation]:
+    """The reshapes outside the nest of the producer's results, and of those, last first."""
+    views = [producer]
+    for op in views:
+        users = (user for result in op.results for user in result.users if not top.contains(user))
+        views.extend(user for user in users if user.name in RESHAPES or is_window(user))
+    return [op for op in reversed(views[1:]) if op.name in RESHAPES]
+
+
+def _clone_into(rewriter: Rewriter, producer: Operation, target: Target) -> Operation:
+    """For an op that has no tiles: compute all of it on each trip."""
+    body = target.top.body
+    uses = [use for result in producer.results for use in result.uses if use.op.ancestor_in(body)]
+    if not uses:
+        raise _not_read(producer)
+    if target.level is Level.TOP and any(use.op.name == "tensor.extract_slice" for use in uses):
+        raise Refusal(
+            f"`{producer.name}` cannot be computed tile by tile", producer.location, help="`decompose` it first"
+        )
+    with rewriter.before(min(filter(None, (use.op.ancestor_in(body) for use in uses)), key=lambda op: op.order)):
+        copy = rewriter.clone(producer)
+    for use in uses:
+        rewriter.set_operand(use.op, use.position, copy.results[use.value.position])
+    rewriter.succeed(producer, [copy])
+    erase_unused(rewriter, [producer])
+    return copy
+
+
+def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operation]:
+    producer, whole = tiler.op, tiler.domain()
+    search = Search(rewriter, tiler, target.nest, spare=target.level is not Level.SLICE)
+    sites = [site_of(rewriter, tiler, read, target.top, target.level) for read in search.reads]
+    if target.only_if_tiled:
+        needed_whole = any(site.domain == whole for site in sites)
+        sites = [site for site in sites if not needed_whole and not is_fixed_before(site.domain, target.top)]
+    sites = merge_sites(sites, whole)
+    if not sites and (search.reads or not search.freed_destinations):
+        raise _obstacle(producer, search, target) if search.obstacles else _not_read(producer)
+    if target.only_if_tiled and len(sites) > _MOST_TILES:
+        raise Refusal(f"`{producer.name}` would be computed {len(sites)} times on each trip", producer.location)
+    tiles = [_compute(rewriter, tiler, site) for site in sites]
+    if tiles:
+        rewriter.succeed(producer, [tile.op for tile in tiles])
+    erase_unused(rewriter, search.stale)
+    if len(sites) == 1 and producer.block is not None and _may_yield(producer, sites[0], target):
+        _yield_from_nest(rewriter, tiler, sites[0], tiles[0])
+    return [tile.op for tile in tiles]
+
+
+def _not_read(producer: Operation) -> Refusal:
+    return Refusal(
+        f"this loop does not read the result of `{producer.name}`",
+        producer.location,
+        help="first fuse the ops between them, from the last to the first, or give them all in one handle",
+    )
+
+
+def _obstacle(producer: Operation, search: Search, target: Target) -> Refusal:
+    loop, cause = search.obstacles[0]
+    name = f"`{producer.name}`"
+    if not isinstance(cause, Revisited):
+        note = Note(cause.location, cause.message)
+        return Refusal(
+            f"{name} is the initial value of a loop that does not tile it", producer.location, [note], cause.help
+        )
+    levels = 1 + [target.top, *target.top.ancestors()].index(loop)
+    if loop.parent is None or not is_loop(loop.parent) or loop.parent.contains(producer):
+        help = "tile the loops that visit each tile once outside the reduction, and fuse it into the innermost of them"
+    else:
+        help = f"fuse it into the loop {levels} further out, the innermost that visits each tile once"
+    message = f"{name} starts a value that a loop updates on every trip, so inside that loop it would wipe it"
+    return Refusal(message, producer.location, help=help)
+
+
+def _compute(rewriter: Rewriter, tiler: Tiler, site: Site) -> Tile:
+    """Build one tile, in the place of a carried tensor if it stands for one, and give it to the site's reads."""
+    hoist(rewriter, site.domain, site.anchor)
+    given: dict[int, Value] = {}
+    for read in site.reads:
+        window, slot = read.view.window, read.view.slot
+        position = tiler.destination_position(window.root.position)
+        if (
+            slot is not None
+            and position is not None
+            and position not in given
+            and slot.root.block is site.anchor.block
+            and not window.dropped
+            and window.box == tiler.result_box(window.root.position, site.domain)
+            and is_fixed_before(slot.box, site.anchor)
+        ):
+            hoist(rewriter, slot.box, site.anchor)
+            with rewriter.before(site.anchor):
+                given[position] = BoxBuilder(rewriter).extract(slot.root, slot.box)
+    with rewriter.before(site.anchor):
+        rewriter.location = tiler.op.location
+        tile = tiler.build(BoxBuilder(rewriter), site.domain, given)
+    for read in site.reads:
+        window = read.view.window
+        inside = box_within(window.box, tiler.result_box(window.root.position, site.domain))
+        with rewriter.before(read.place):
+            part = BoxBuilder(rewriter).extract(tile.values[window.root.position], inside, window.dropped)
+            part = cast(rewriter, part, read.view.value.type)
+        for use in read.uses:
+            rewriter.set_operand(use.op, use.position, part)
+    return tile
+
+
+def _may_yield(producer: Operation, site: Site, target: Target) -> bool:
+    """Upstream's `fuse` yields no producer, and its `fuse_into_containing_op` only the results that the loop reads."""
+    if target.level is not Level.SLICE:
+        return True
+    read = {read.view.window.root for read in site.reads}
+    return not target.only_if_tiled and all(result in read for result in producer.results if result.uses)
+
+
+def _yield_from_nest(rewriter: Rewriter, tiler: Tiler, site: Site, tile: Tile) -> None:
+    """If the producer is otherwise used only after the nest, and its tiles cover it, have the nest yield it."""
+    producer = tiler.op
+    loops = _loops_between(producer, tile.op)
+    live = [result for result in producer.results if result.uses]
+    if not loops or not all(_is_used_after(result, loops[0].op) for result in live):
+        return
+    plans = []
+    for result in live:
+        try:
+            box = tiler.result_box(result.position, site.domain)
+        except Refusal:
+            return
+        regions = trip_regions(loops, box)
+        if not regions or regions[0] != whole_box(result) or tiler.domain_for(result.position, box) != site.domain:
+            return
+        plans.append((result, regions))
+    for result, regions in plans:
+        with rewriter.before(loops[0].op):
+            init = starting_value(tiler, result.position) or BoxBuilder(rewriter).empty(result, regions[0])
+            init = cast(rewriter, init, result.type)
+        outlet = Outlet(rewriter, loops, regions, init)
+        outlet.host(tile.values[result.position])
+        rewriter.replace_uses(result, outlet.store(tile.values[result.position]))
+    erase_unused(rewriter, [producer])
+
+
+def _loops_between(producer: Operation, tile: Operation) -> list[Loop]:
+    """The loops around the tile but not the producer, outermost first; none if anything else is between them."""
+    loops: list[Loop] = []
+    for op in tile.ancestors():
+        if not is_loop(op):
+            break
+        loops.append(Loop(op))
+        if op.block is producer.block:
+            return loops[::-1]
+    return []
+
+
+def _is_used_after(value: Value, op: Operation) -> bool:
+    users = (user.ancestor_in(value.block) for user in value.users)
+    return all(user is not None and op.is_before(user) for user in users)

@@ -1,0 +1,1 @@
+"""Rewrites that change where an operand's elements lie: padding and packing."""

@@ -1,0 +1,153 @@
+"""Pads a structured op's operands, so that its loops have static or round extents."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from payload_ir.analysis.bounds import is_nonnegative, upper_bound
+from payload_ir.builders.padding import build_pad
+from payload_ir.builders.slices import extract_slice
+from payload_ir.builders.tensors import cast
+from payload_ir.core.affine import AffineMap, Dim
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import TensorType, element_of
+from payload_ir.dialects.linalg.named import build_named
+from payload_ir.interfaces.padding import padded_shape
+from payload_ir.interfaces.shapes import sizes_of
+from payload_ir.interfaces.slices import Slice
+from payload_ir.interfaces.structured import Structured
+from payload_ir.rewrites.algebra.generalize import generalize, structured_view
+from payload_ir.rewrites.layout.neutral_padding import Number, guard_body, loop_counter, padding_value, plan_padding
+from payload_ir.rewrites.replacing import replace_with_cast
+from payload_ir.rewrites.tiling.tileable import clone_onto
+from payload_ir.support.errors import Refusal
+from payload_ir.symbolic.indices import Index, emit, linear, maximum, static_shape
+
+COPY_BACK_OPS = ("bufferization.materialize_in_destination", "linalg.copy", "none")
+
+
+class Padded(NamedTuple):
+    op: Operation
+    pads: list[Operation]
+    copies: list[Operation]
+
+
+def pad(
+    rewriter: Rewriter,
+    op: Operation,
+    multiples: Mapping[int, int],
+    values: Sequence[Number | None] | None = None,
+    nofold: Sequence[bool] = (),
+    copy_back: str = COPY_BACK_OPS[0],
+    to_bounds: bool = True,
+) -> Padded:
+    """Round the extent of each loop in `multiples` up. With `to_bounds`, a dynamic one first grows to its upper bound.
+
+    `values` and `nofold` have an entry per operand. An operand marked `nofold` is copied even if it needs no padding.
+    """
+    view = structured_view(op, "pad", on_tensors=True)
+    _check_options(view, multiples, values, copy_back)
+    with rewriter.before(op):
+        extents = view.extents(rewriter)
+        targets = [
+            _rounded(extent, multiples[loop], to_bounds) if loop in multiples else linear(extent)
+            for loop, extent in enumerate(extents)
+        ]
+        grown = [loop for loop in range(view.rank) if targets[loop] != linear(extents[loop])]
+        _check_maps(view, grown)
+        plan = plan_padding(view, grown, values)
+        pads: dict[int, Operation] = {}
+        for position, (operand, map) in enumerate(zip(op.operands, view.maps, strict=True)):
+            is_copied = position < len(nofold) and nofold[position]
+            if isinstance(operand.type, TensorType) and (is_copied or not map.used_dims.isdisjoint(grown)):
+                padding = padding_value(rewriter, plan.values[position], element_of(operand.type))
+                pads[position] = _pad_operand(rewriter, operand, map, targets, grown, padding, is_copied)
+        operands = {position: each.result for position, each in pads.items()}
+        types = [operands.get(position, init).type for position, init in enumerate(view.inits, len(view.inputs))]
+        padded = clone_onto(rewriter, op, operands, types)
+        if plan.needs_guard:
+            padded = generalize(rewriter, padded)
+            with rewriter.at_start(padded.body):
+                limits = [(loop_counter(rewriter, loop), extents[loop]) for loop in grown]
+            guard_body(rewriter, padded, limits)
+        results = [_unpadded(rewriter, *pair, copy_back) for pair in zip(padded.results, view.inits, strict=True)]
+    replace_with_cast(rewriter, op, results, [padded])
+    return Padded(padded, [*pads.values()], [result.op for result in results if result.op and copy_back != "none"])
+
+
+def _check_options(
+    view: Structured, multiples: Mapping[int, int], values: Sequence[Number | None] | None, copy: str
+) -> None:
+    op = view.op
+    for loop, multiple in multiples.items():
+        if not 0 <= loop < view.rank:
+            raise Refusal(f"`{op.name}` has {view.rank} loops, so it has no loop {loop}", op.location)
+        if not 0 < multiple < 1 << 31:
+            raise Refusal(f"cannot pad loop {loop} to a multiple of {multiple}", op.location)
+    if copy not in COPY_BACK_OPS:
+        raise Refusal(f"cannot copy back with `{copy}`", op.location, help=f"use one of: {', '.join(COPY_BACK_OPS)}")
+    if values is not None:
+        if len(values) != len(op.operands):
+            raise Refusal(f"`{op.name}` has {len(op.operands)} operands, but {len(values)} padding values", op.location)
+        for value, operand in zip(values, op.operands, strict=True):
+            if value is not None and value.type != element_of(operand.type):
+                raise Refusal(f"cannot pad {operand.type} with {value}", op.location)
+
+
+def _rounded(extent: Index, multiple: int, to_bounds: bool) -> Linear:
+    bound = upper_bound(extent) if to_bounds else None
+    return (linear(extent) if bound is None else Linear(max(bound, 0))).ceildiv(multiple) * multiple
+
+
+def _check_maps(view: Structured, grown: Sequence[int]) -> None:
+    """Added iterations must fall past the end of what is written, and never before the start of what is read."""
+    for position, map in enumerate(view.maps):
+        for form, loop in zip(map.forms, map.positions, strict=True):
+            is_window = position < len(view.inputs) and form.is_linear and all(w > 0 for w in form.terms.values())
+            if loop is None and _moves_with(form, grown) and not is_window:
+                raise Refusal(
+                    f"`{view.op.name}` indexes operand {position} with `{map}`, so padding cannot go at its end",
+                    view.op.location,
+                    help="pad only loops that index operands directly, or through a sliding window",
+                )
+
+
+def _moves_with(form: Linear, loops: Sequence[int]) -> bool:
+    return any(isinstance(leaf, Dim) and leaf.position in loops for leaf in form.leaves())
+
+
+def _pad_operand(
+    rewriter: Rewriter,
+    operand: Value,
+    map: AffineMap,
+    extents: Sequence[Linear],
+    grown: Sequence[int],
+    padding: Value,
+    nofold: bool,
+) -> Operation:
+    high: list[Index] = []
+    shape: list[int | None] = []
+    reached = map.apply([extent - 1 for extent in extents])
+    for size, form, loop, last in zip(sizes_of(rewriter, operand), map.forms, map.positions, reached, strict=True):
+        missing = last + 1 - linear(size) if _moves_with(form, grown) else Linear(0)
+        if loop is None and not is_nonnegative(missing):  # a window may leave the end of its operand unread
+            missing = linear(maximum(rewriter, missing, 0))
+        high.append(emit(rewriter, missing))
+        shape.append((linear(size) + missing).as_constant)
+    low = [0] * len(high)
+    inferred = padded_shape(operand.shaped.shape, low, high)
+    merged = tuple(size if known is None else known for size, known in zip(shape, inferred, strict=True))
+    return build_pad(rewriter, operand, low, high, padding, merged, nofold)
+
+
+def _unpadded(rewriter: Rewriter, result: Value, init: Value, copy_back: str) -> Value:
+    sizes = sizes_of(rewriter, init)
+    if result.shaped.shape != static_shape(sizes) or not result.shaped.is_static:
+        result = extract_slice(rewriter, result, Slice.dense([0] * len(sizes), sizes))
+    result = cast(rewriter, result, init.type)
+    if copy_back == "linalg.copy":
+        return build_named(rewriter, copy_back, [result], init).result
+    return result if copy_back == "none" else rewriter.value(copy_back, [result, init], init.type)

@@ -1,0 +1,100 @@
+"""Moves an addition or a multiplication of a loop's counter into its bounds and step."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from payload_ir.analysis.bounds import lower_bound, upper_bound
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import INDEX, IntegerType, Type
+from payload_ir.interfaces.loops import Loop, Range, is_loop
+from payload_ir.rewrites.driver import Patterns, Replacement, apply_patterns
+from payload_ir.symbolic.constants import constant, integer_of
+from payload_ir.symbolic.indices import Index
+
+Interval = tuple[int, int]
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {"arith.addi": operator.add, "arith.muli": operator.mul}
+_NEUTRAL = {"arith.addi": 0, "arith.muli": 1}
+
+
+def fold_loop_ranges(rewriter: Rewriter, root: Operation) -> None:
+    """Fold the ranges of `root` and the loops in it, until no more can be."""
+    patterns = Patterns()
+    # The pattern starts from the arithmetic, which the driver revisits when a fold gives it a counter as an operand.
+    patterns.on(*_ARITHMETIC)(partial(_fold_into_range, set(filter(is_loop, root.walk()))))
+    apply_patterns(rewriter, root, patterns, fold=False)
+
+
+def _fold_into_range(loops: set[Operation], rewriter: Rewriter, op: Operation) -> Replacement:
+    for counter, other in (op.operands, op.operands[::-1]):
+        owner = None if counter.op else counter.block.op
+        if owner is None or owner not in loops or "mapping" in owner.attributes:
+            continue
+        loop = Loop(owner)
+        if counter not in loop.counters or any(use.op is not op for use in counter.uses):
+            continue
+        name, amount = ("arith.muli", 2) if other is counter else (op.name, other)
+        if (op.name != "arith.addi") if other is counter else owner.contains(other):
+            continue
+        spans = loop.ranges
+        span = spans[counter.position]
+        if _keeps_the_trips(span, name, amount, counter.type, "unsignedCmp" in owner.attributes):
+            with rewriter.before(owner):
+                lower, upper = (_apply(rewriter, name, end, amount, counter.type) for end in (span.lower, span.upper))
+                step = _apply(rewriter, name, span.step, amount, counter.type) if name == "arith.muli" else span.step
+                spans[counter.position] = Range(lower, upper, step)
+                loop.set_ranges(rewriter, spans)
+            return counter
+    return None
+
+
+def _apply(rewriter: Rewriter, name: str, left: Index, right: Index, type: Type) -> Index:
+    a, b = integer_of(left), integer_of(right)
+    if a is not None and b is not None:
+        return _ARITHMETIC[name](a, b)
+    if _NEUTRAL[name] in (a, b):
+        return right if a == _NEUTRAL[name] else left
+    if name == "arith.muli" and a == 0:
+        return 0
+    operands = [index if isinstance(index, Value) else constant(rewriter, index, type) for index in (left, right)]
+    return rewriter.value(name, operands, type)
+
+
+def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsigned: bool) -> bool:
+    """Whether the new range is the image of the old one: the order of values is kept, and none wraps."""
+    width = type.width if isinstance(type, IntegerType) else 64
+    if width == 1 or (name == "arith.muli" and (lower_bound(amount) or 0) < 1):
+        return False
+    if is_unsigned and any(lower_bound(index) is None for index in (span.lower, span.upper, span.step, amount)):
+        return False
+    least, most = 0 if is_unsigned else -(1 << width - 1), (1 << width - 1) - 1
+
+    def image(interval: Interval) -> Interval:
+        corners = [_ARITHMETIC[name](*pair) for pair in itertools.product(interval, _interval(amount, type))]
+        return min(corners), max(corners)
+
+    lower, upper, step = (_interval(index, type) for index in (span.lower, span.upper, span.step))
+    trips = span.trips.as_constant
+    # The counter is compared once more, after its last step.
+    past = lower[1] + max(trips, 0) * step[1] if trips is not None else upper[1] + step[1] - 1
+    intervals = [lower, upper, step, (past, past)]
+    intervals += [image(lower), image(upper), image((past, past)), image(step) if name == "arith.muli" else step]
+    return all(least <= low and high <= most for low, high in intervals)
+
+
+def _interval(index: Index, type: Type) -> Interval:
+    """The values of a narrow integer. An `index` is taken not to wrap, so only what is known of it counts."""
+    low, high = lower_bound(index), upper_bound(index)
+    if type == INDEX:
+        known = [bound for bound in (low, high) if bound is not None] or [0]
+        return known[0], known[-1]
+    widened = None if isinstance(index, int) else index.defined_by("arith.extsi", "arith.extui")
+    narrow = widened.operands[0].type if widened else type
+    assert isinstance(narrow, IntegerType)
+    if widened is not None and widened.name == "arith.extui":
+        return 0, (1 << narrow.width) - 1
+    return -(1 << narrow.width - 1) if low is None else low, (1 << narrow.width - 1) - 1 if high is None else high

@@ -1,0 +1,1 @@
+"""Rewrites that record a promise or a permission, and compute nothing."""

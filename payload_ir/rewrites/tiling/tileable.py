@@ -1,0 +1,90 @@
+"""What an op must say about itself to be tiled and fused."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from payload_ir.analysis.footprints import densified
+from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import Type
+from payload_ir.interfaces.boxes import Box, whole_box
+from payload_ir.support.errors import Refusal
+
+
+class Tile(NamedTuple):
+    """The op that computes a tile, and the tile of each result."""
+
+    op: Operation
+    values: Sequence[Value]
+
+
+Given = Mapping[int, Value]
+"""Tiles of operands that the caller already has, by operand position."""
+
+
+class Tiler(ABC):
+    """An op as a nest of loops, of which any box (a domain) can be run alone.
+
+    By default there is one loop per dimension of the one result.
+    """
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
+
+    def domain(self) -> Box:
+        """All the iterations."""
+        return whole_box(self.op.result)
+
+    def result_box(self, result: int, domain: Box) -> Box:
+        """The part of a result that these iterations write."""
+        return domain
+
+    def domain_for(self, result: int, box: Box) -> Box:
+        """Iterations that give the final values of this part of a result, and maybe of more."""
+        return tuple(map(densified, box, self.domain()))
+
+    def domain_reading(self, operand: int, box: Box) -> Box | None:
+        """Iterations that read exactly this part of an operand, and finish what they write; None if none do."""
+        return None
+
+    def overwrites(self, result: int) -> bool:
+        """Whether the result owes nothing to its destination's elements."""
+        return True
+
+    def check_loops(self, tiled: Sequence[int], unit: Collection[int], parallel: bool) -> None:  # noqa: B027
+        """Refuse unless these loops can be tiled, outermost first. Those in `unit` get tiles of size 1."""
+
+    @abstractmethod
+    def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
+        """Make ops that compute `result_box` of each result."""
+
+    def destination_position(self, result: int) -> int | None:
+        """The operand that a result updates, if there is one."""
+        group = self.op.definition.destinations
+        return self.op.group_range(group)[result] if group else None
+
+    def destination_tile(self, builder: BoxBuilder, result: int, box: Box, given: Given) -> Value:
+        position = self.destination_position(result)
+        assert position is not None
+        if position in given:
+            return given[position]
+        destination = self.op.operands[position]
+        if self.op.results and self.overwrites(result):
+            return builder.empty(destination, box)
+        return builder.destination(destination, box)
+
+    def refuse(self, cause: str, help: str | None = None) -> Refusal:
+        return Refusal(f"`{self.op.name}` {cause}", self.op.location, help=help)
+
+
+def clone_onto(rewriter: Rewriter, op: Operation, operands: Mapping[int, Value], types: Sequence[Type]) -> Operation:
+    """A copy of `op` with some other operands, and with these result types."""
+    copy = rewriter.clone(op)
+    rewriter.set_operands(copy, [operands.get(position, operand) for position, operand in enumerate(op.operands)])
+    for result, type in zip(copy.results, types, strict=True):
+        rewriter.set_type(result, type)
+    return copy

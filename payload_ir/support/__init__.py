@@ -1,0 +1,1 @@
+"""Errors, files and recursion: nothing here knows of IR."""

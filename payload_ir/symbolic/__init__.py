@@ -1,0 +1,1 @@
+"""Constants and index arithmetic: from SSA values to numbers and sums, and back."""

@@ -1,0 +1,115 @@
+"""Index arithmetic: from SSA values to `Linear` sums, and back to as few ops as will do."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from payload_ir.core.affine import AffineMap, Dim, Symbol
+from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, DenseArrayAttr
+from payload_ir.core.ir import Value
+from payload_ir.core.linear import Linear, Nonlinear
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import INDEX
+from payload_ir.symbolic.constants import constant, integer_of
+
+Index = int | Value
+"""An offset or a size: known now, or when the payload runs."""
+
+_LOOK_THROUGH = 24  # ops per query, which keeps long chains linear in time
+_OPERATORS = {"arith.addi": Linear.__add__, "arith.subi": Linear.__sub__, "arith.muli": Linear.__mul__}
+
+
+def linear(index: Index | Linear) -> Linear:
+    """`index` as a sum over SSA values, seen through constants, `affine.apply` and `index` arithmetic."""
+    budget = _LOOK_THROUGH
+
+    def expand(value: Value) -> Linear:
+        nonlocal budget
+        if (number := integer_of(value)) is not None:
+            return Linear(number)
+        op = value.op
+        if op is None or budget == 0 or value.type != INDEX:
+            return Linear.atom(value)
+        if op.name == "affine.apply":
+            budget -= 1
+            return op.attribute("map", AffineMapAttr).value.apply([expand(operand) for operand in op.operands])[0]
+        if op.name in _OPERATORS:
+            budget -= 1
+            return _OPERATORS[op.name](expand(op.operands[0]), expand(op.operands[1]))
+        return Linear.atom(value)
+
+    return expand(index) if isinstance(index, Value) else Linear(index) if isinstance(index, int) else index
+
+
+def same_index(a: Index | Linear, b: Index | Linear) -> bool:
+    return a is b or linear(a) == linear(b)
+
+
+def _needs_symbols(form: Linear) -> bool:
+    return any(
+        isinstance(atom, Nonlinear) and (bool(atom.right.terms) or _needs_symbols(atom.left)) for atom in form.terms
+    )
+
+
+def as_map(forms: Sequence[Linear]) -> tuple[AffineMap, list[Value]]:
+    """A map and its operands that compute these sums."""
+    operands = list(dict.fromkeys(leaf for form in forms for leaf in form.leaves() if isinstance(leaf, Value)))
+    symbolic = any(map(_needs_symbols, forms))  # MLIR multiplies and divides only by symbols
+    names: dict[Hashable, Linear] = {v: Linear.atom(Symbol(i) if symbolic else Dim(i)) for i, v in enumerate(operands)}
+    results = [form.substitute(names.__getitem__) for form in forms]
+    return AffineMap.of(0 if symbolic else len(operands), results, len(operands) if symbolic else 0), operands
+
+
+def _affine_op(rewriter: Rewriter, name: str, forms: Sequence[Linear]) -> Value:
+    map, operands = as_map(forms)
+    return rewriter.value(name, operands, INDEX, map=AffineMapAttr(map))
+
+
+def emit(rewriter: Rewriter, form: Linear | Index) -> Index:
+    """The sum as a number, an existing value or one new `affine.apply`."""
+    if not isinstance(form, Linear):
+        return form
+    if not form.terms:
+        return form.constant
+    atom = form.as_atom
+    return atom if isinstance(atom, Value) else _affine_op(rewriter, "affine.apply", [form])
+
+
+def as_value(rewriter: Rewriter, form: Linear | Index) -> Value:
+    index = emit(rewriter, form)
+    return constant(rewriter, index, INDEX) if isinstance(index, int) else index
+
+
+def _extreme(rewriter: Rewriter, name: str, sign: int, indices: Iterable[Linear | Index]) -> Index:
+    best: dict[Linear, Linear] = {}  # of sums that differ by a constant, only one matters
+    for form in map(linear, indices):
+        key = form - form.constant
+        if key not in best or sign * form.constant > sign * best[key].constant:
+            best[key] = form
+    forms = list(best.values())
+    return emit(rewriter, forms[0]) if len(forms) == 1 else _affine_op(rewriter, name, forms)
+
+
+def minimum(rewriter: Rewriter, *indices: Linear | Index) -> Index:
+    return _extreme(rewriter, "affine.min", -1, indices)
+
+
+def maximum(rewriter: Rewriter, *indices: Linear | Index) -> Index:
+    return _extreme(rewriter, "affine.max", 1, indices)
+
+
+def merge_mixed(static: Iterable[int], dynamic: Iterable[Value]) -> list[Index]:
+    """One list from a `static_*` attribute and the operands that fill its gaps."""
+    values = iter(dynamic)
+    return [next(values) if number == DYNAMIC else number for number in static]
+
+
+def split_mixed(indices: Iterable[Index]) -> tuple[DenseArrayAttr, list[Value]]:
+    """The inverse of `merge_mixed`."""
+    indices = list(indices)
+    static = DenseArrayAttr(tuple(index if isinstance(index, int) else DYNAMIC for index in indices))
+    return static, [index for index in indices if isinstance(index, Value)]
+
+
+def static_shape(sizes: Iterable[Index]) -> tuple[int | None, ...]:
+    return tuple(size if isinstance(size, int) else None for size in sizes)

@@ -1,1 +1,0 @@
-"""Readers and builders for the ops that many rewrites share, over their generic form."""

@@ -1,0 +1,46 @@
+"""Register and cache tiles for a product, from the target's registers and caches."""
+
+from __future__ import annotations
+
+import itertools
+
+from payload_ir.target import Target
+
+_FMA_LATENCY = 4
+_ISSUED_PER_CYCLE = 2  # of loads, and of FMAs
+_LOOP_CYCLES = 0.1
+
+
+def _runs(extent: int, size: int) -> list[tuple[int, int]]:
+    """The sizes of the tiles that cover an extent, each with how often it occurs."""
+    return [(tile, count) for tile, count in ((size, extent // size), (extent % size, 1)) if tile and count]
+
+
+def register_tile(rows: int, columns: int, lanes: int, registers: int) -> tuple[int, int]:
+    """Rows and vectors of accumulators that take the fewest cycles, edge tiles included."""
+    vectors = -(-columns // lanes)
+
+    def cycles(tile: tuple[int, int]) -> float:
+        return sum(
+            (max(r * v / _ISSUED_PER_CYCLE, (r + v) / _ISSUED_PER_CYCLE, _FMA_LATENCY) + _LOOP_CYCLES * (r + 2 * v))
+            * m
+            * n
+            for r, m in _runs(rows, tile[0])
+            for v, n in _runs(vectors, tile[1])
+        )
+
+    shapes = itertools.product(range(1, min(rows, 8) + 1), range(1, min(vectors, 8) + 1))
+    return min((tile for tile in shapes if tile[0] * tile[1] + tile[1] + 1 <= registers), key=cycles)
+
+
+def panel_bytes(target: Target) -> int:
+    """How much packed data to stream past the accumulators. Narrow vectors are fed fast enough from beyond L2."""
+    return target.l2_bytes // 2 if target.vector_bytes >= 64 else 4 * target.l2_bytes
+
+
+def even_blocks(extent: int, unit: int, most: int, at_least: int = 1) -> int:
+    """A block size in whole units, near `most`, that cuts the extent into an even number of equal blocks."""
+    units = -(-extent // unit)
+    count = max(at_least, -(-units // max(1, most // unit)))
+    count += count % 2 if count > 1 else 0
+    return -(-units // count) * unit
