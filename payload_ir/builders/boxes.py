@@ -12,7 +12,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import (
     Box,
-    Window,
+    Subarray,
     form_of,
     shape_of,
     whole_box,
@@ -69,7 +69,7 @@ class BoxBuilder:
 
     def destination(self, value: Value, box: Box, drop: Collection[int] = ()) -> Value:
         """Like `extract`, but a part of an empty tensor is a small one of its own."""
-        is_empty = isinstance(value.type, TensorType) and Window.behind(value).root.defined_by("tensor.empty")
+        is_empty = isinstance(value.type, TensorType) and Subarray.behind(value).root.defined_by("tensor.empty")
         return self.empty(value, box, drop) if is_empty else self.extract(value, box, drop)
 
 

@@ -17,7 +17,7 @@ from payload_ir.evaluate.numbers import Lanes
 from payload_ir.symbolic.indices import merge_mixed
 
 if TYPE_CHECKING:
-    from payload_ir.evaluate.machine import Machine
+    from payload_ir.evaluate.evaluator import Evaluator
 
 _OPERATORS: dict[str, Function] = {
     "+": operator.add, "*": operator.mul, "floordiv": operator.floordiv, "mod": operator.mod,
@@ -41,31 +41,31 @@ def _evaluate(expression: AffineExpr, inputs: Sequence[Lanes], dims: int) -> Lan
 
 
 @runs("affine.apply", "affine.min", "affine.max")
-def _apply(machine: Machine, op: Operation) -> Function:
+def _apply(evaluator: Evaluator, op: Operation) -> Function:
     map = op.attribute("map", AffineMapAttr).value
     pick: Function = np.minimum if op.name == "affine.min" else np.maximum
     return lambda *inputs: reduce(pick, apply_map(map, inputs))
 
 
-def _basis(machine: Machine, op: Operation, count: int) -> list[Lanes]:
+def _basis(evaluator: Evaluator, op: Operation, count: int) -> list[Lanes]:
     """The sizes of all `count` dimensions but the outermost, which has no effect."""
     basis = merge_mixed(op.integers("static_basis"), op.group("dynamic_basis"))
     inner = basis[len(basis) - count + 1 :]
-    return [np.int64(size) if isinstance(size, int) else machine.values[size] for size in inner]
+    return [np.int64(size) if isinstance(size, int) else evaluator.values[size] for size in inner]
 
 
 @runs_directly("affine.linearize_index")
-def _linearize(machine: Machine, op: Operation, *operands: Lanes) -> Lanes:
+def _linearize(evaluator: Evaluator, op: Operation, *operands: Lanes) -> Lanes:
     total, *rest = operands[: len(op.group("multi_index"))]
-    for index, size in zip(rest, _basis(machine, op, len(rest) + 1), strict=True):
+    for index, size in zip(rest, _basis(evaluator, op, len(rest) + 1), strict=True):
         total = total * size + index
     return total
 
 
 @runs_directly("affine.delinearize_index")
-def _delinearize(machine: Machine, op: Operation, rest: Lanes, *_: Lanes) -> Lanes:
+def _delinearize(evaluator: Evaluator, op: Operation, rest: Lanes, *_: Lanes) -> Lanes:
     indices = []
-    for size in reversed(_basis(machine, op, len(op.results))):
+    for size in reversed(_basis(evaluator, op, len(op.results))):
         if not size.all():
             raise Fault("divides by zero")
         rest, index = divmod(rest, size)

@@ -11,7 +11,7 @@ import numpy as np
 from payload_ir.core.ir import Block, Operation
 from payload_ir.core.types import ShapedType, element_of
 from payload_ir.evaluate.elementwise import LANEWISE
-from payload_ir.evaluate.machine import Machine, Step
+from payload_ir.evaluate.evaluator import Evaluator, Step
 from payload_ir.evaluate.numbers import Lanes
 from payload_ir.support.trampoline import Task
 
@@ -32,8 +32,8 @@ def is_lanewise(op: Operation) -> bool:
 
 
 class Body:
-    def __init__(self, machine: Machine, block: Block) -> None:
-        self.machine = machine
+    def __init__(self, evaluator: Evaluator, block: Block) -> None:
+        self.evaluator = evaluator
         self.block = block
         self.ops = block.without_terminator()
         elements = (*block.arguments, *block.terminator.operands)
@@ -42,14 +42,14 @@ class Body:
 
     @cached_property
     def steps(self) -> list[Step]:
-        return [self.machine.step_of(op) for op in self.ops]
+        return [self.evaluator.step_of(op) for op in self.ops]
 
     def run(self, arguments: Sequence[Lanes]) -> Task[list[Lanes]]:
-        return self.machine.run_block(self.block, arguments)
+        return self.evaluator.run_block(self.block, arguments)
 
     def run_without(self, skipped: Collection[Operation], arguments: Sequence[Lanes]) -> Task[None]:
-        self.machine.values.update(zip(self.block.arguments, arguments, strict=False))
-        return self.machine.run_steps([step for step in self.steps if step.op not in skipped])
+        self.evaluator.values.update(zip(self.block.arguments, arguments, strict=False))
+        return self.evaluator.run_steps([step for step in self.steps if step.op not in skipped])
 
 
 def boxes(whole: Box, most: int, faces: Sequence[Sequence[int]] | None = None) -> Iterator[Box]:

@@ -15,11 +15,18 @@ from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import MemRefType, Type
 from payload_ir.evaluate.control import symbol_of
 from payload_ir.evaluate.elementwise import arithmetic
+from payload_ir.evaluate.evaluator import Evaluator
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
-from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import Allocation, Buffer, check_indices, row_major
 from payload_ir.evaluate.numbers import Lanes, check_sizes, constant_value, is_native, sized
-from payload_ir.evaluate.tensors import Window, check_reshape, collapsed_sizes, element_at, expanded_sizes, size_at
+from payload_ir.evaluate.tensors import (
+    RunTimeSlice,
+    check_reshape,
+    collapsed_sizes,
+    element_at,
+    expanded_sizes,
+    size_at,
+)
 from payload_ir.interfaces.reshapes import reassociation_of
 from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.indices import merge_mixed
@@ -44,123 +51,123 @@ def _conforming(buffer: Buffer, type: Type) -> Buffer:
 
 
 @runs_directly("memref.alloc")
-def _alloc(machine: Machine, op: Operation, *sizes: Lanes) -> Buffer:
-    return machine.heap.allocate(op, op.result.type, sized(op.result.shaped, sizes))
+def _alloc(evaluator: Evaluator, op: Operation, *sizes: Lanes) -> Buffer:
+    return evaluator.heap.allocate(op, op.result.type, sized(op.result.shaped, sizes))
 
 
 @runs_directly("memref.alloca")
-def _alloca(machine: Machine, op: Operation, *sizes: Lanes) -> Buffer:
-    if op in machine.stack:  # in a loop, native code has one slot for all trips
-        machine.heap.release(machine.stack[op])
-    buffer = machine.heap.allocate(op, op.result.type, sized(op.result.shaped, sizes), "stack")
-    machine.stack[op] = buffer.allocation
+def _alloca(evaluator: Evaluator, op: Operation, *sizes: Lanes) -> Buffer:
+    if op in evaluator.stack:  # in a loop, native code has one slot for all trips
+        evaluator.heap.release(evaluator.stack[op])
+    buffer = evaluator.heap.allocate(op, op.result.type, sized(op.result.shaped, sizes), "stack")
+    evaluator.stack[op] = buffer.allocation
     return buffer
 
 
 @runs_directly("memref.dealloc")
-def _dealloc(machine: Machine, op: Operation, buffer: Buffer) -> None:
-    machine.heap.free(buffer, op)
+def _dealloc(evaluator: Evaluator, op: Operation, buffer: Buffer) -> None:
+    evaluator.heap.free(buffer, op)
 
 
 @runs_directly("memref.realloc")
-def _realloc(machine: Machine, op: Operation, old: Buffer, *sizes: Lanes) -> Buffer:
-    new: Buffer = _alloc(machine, op, *sizes)
+def _realloc(evaluator: Evaluator, op: Operation, old: Buffer, *sizes: Lanes) -> Buffer:
+    new: Buffer = _alloc(evaluator, op, *sizes)
     kept = min(old.sizes[0], new.sizes[0])
-    if machine.heap.holds_data:
+    if evaluator.heap.holds_data:
         new.array[:kept] = old.array[:kept]
-    machine.heap.free(old, op)
+    evaluator.heap.free(old, op)
     return new
 
 
 @runs_directly("memref.get_global")
-def _get_global(machine: Machine, op: Operation) -> Buffer:
+def _get_global(evaluator: Evaluator, op: Operation) -> Buffer:
     definition, type = symbol_of(op, "name"), op.result.shaped
-    if definition not in machine.globals:
+    if definition not in evaluator.globals:
         initial = definition.attributes.get("initial_value")
         if initial is None:
             raise Fault("names a global that is defined outside the payload")
         kind = "constant" if "constant" in definition.attributes else "global"
         if isinstance(initial, DenseElementsAttr | DenseResourceAttr):
-            machine.globals[definition] = machine.heap.holding(definition, type, constant_value(initial), kind)
+            evaluator.globals[definition] = evaluator.heap.holding(definition, type, constant_value(initial), kind)
         else:
-            machine.globals[definition] = machine.heap.allocate(definition, type, type.static_shape, kind)
-    return machine.globals[definition]
+            evaluator.globals[definition] = evaluator.heap.allocate(definition, type, type.static_shape, kind)
+    return evaluator.globals[definition]
 
 
 @runs("memref.load")
-def _load(machine: Machine, op: Operation) -> Function:
+def _load(evaluator: Evaluator, op: Operation) -> Function:
     return lambda buffer, *indices: element_at(buffer.array, indices)
 
 
 @runs_directly("memref.store")
-def _store(machine: Machine, op: Operation, element: Lanes, buffer: Buffer, *indices: Lanes) -> None:
+def _store(evaluator: Evaluator, op: Operation, element: Lanes, buffer: Buffer, *indices: Lanes) -> None:
     check_indices(indices, buffer.sizes)
-    machine.heap.write(buffer, indices, element)
+    evaluator.heap.write(buffer, indices, element)
 
 
-def _copy_into(machine: Machine, source: Array, target: Buffer) -> None:
+def _copy_into(evaluator: Evaluator, source: Array, target: Buffer) -> None:
     if source.shape != target.array.shape:
         raise Fault(f"copies sizes {list(source.shape)} into sizes {list(target.array.shape)}")
-    machine.heap.write(target, ..., source)
+    evaluator.heap.write(target, ..., source)
 
 
 @runs_directly("memref.copy")
-def _copy(machine: Machine, op: Operation, source: Buffer, target: Buffer) -> None:
-    _copy_into(machine, source.array, target)
+def _copy(evaluator: Evaluator, op: Operation, source: Buffer, target: Buffer) -> None:
+    _copy_into(evaluator, source.array, target)
 
 
 @runs_directly("memref.atomic_rmw")
-def _atomic(machine: Machine, op: Operation, operand: Lanes, buffer: Buffer, *indices: Lanes) -> Lanes:
+def _atomic(evaluator: Evaluator, op: Operation, operand: Lanes, buffer: Buffer, *indices: Lanes) -> Lanes:
     kind, old = _ATOMIC_KINDS[op.attribute("kind", IntegerAttr).value], element_at(buffer.array, indices)
     buffer.array[indices] = operand if kind == "assign" else arithmetic(f"arith.{kind}", op.result.type)(old, operand)
     return old
 
 
 @runs_directly("memref.generic_atomic_rmw")
-def _generic_atomic(machine: Machine, op: Operation, buffer: Buffer, *indices: Lanes) -> Task[list[Lanes]]:
+def _generic_atomic(evaluator: Evaluator, op: Operation, buffer: Buffer, *indices: Lanes) -> Task[list[Lanes]]:
     old = element_at(buffer.array, indices)
-    (buffer.array[indices],) = yield from machine.run_block(op.body, [old])
+    (buffer.array[indices],) = yield from evaluator.run_block(op.body, [old])
     return [old]  # as upstream's lowering gives, and as `memref.atomic_rmw` does
 
 
 @runs_directly("memref.prefetch", "bufferization.dealloc_tensor")
-def _nothing(machine: Machine, op: Operation, *operands: Any) -> None:
+def _nothing(evaluator: Evaluator, op: Operation, *operands: Any) -> None:
     pass
 
 
 @runs_directly("memref.assume_alignment", "memref.memory_space_cast", "memref.distinct_objects")
-def _same(machine: Machine, op: Operation, *buffers: Buffer) -> Any:
+def _same(evaluator: Evaluator, op: Operation, *buffers: Buffer) -> Any:
     return buffers[0] if len(buffers) == 1 else buffers
 
 
 @runs_directly("memref.cast")
-def _cast(machine: Machine, op: Operation, buffer: Buffer) -> Buffer:
+def _cast(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Buffer:
     return _conforming(buffer, op.result.type)
 
 
 @runs_directly("memref.dim")
-def _dim(machine: Machine, op: Operation, buffer: Buffer, dimension: Lanes) -> Lanes:
+def _dim(evaluator: Evaluator, op: Operation, buffer: Buffer, dimension: Lanes) -> Lanes:
     return size_at(buffer.sizes, dimension)
 
 
 @runs_directly("memref.rank")
-def _rank(machine: Machine, op: Operation, buffer: Buffer) -> Lanes:
+def _rank(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Lanes:
     return np.int64(len(buffer.sizes))
 
 
 @runs_directly("memref.extract_aligned_pointer_as_index")
-def _address(machine: Machine, op: Operation, buffer: Buffer) -> Lanes:
+def _address(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Lanes:
     return np.int64(buffer.allocation.serial << _ADDRESS_SHIFT)
 
 
 @runs_directly("memref.extract_strided_metadata")
-def _metadata(machine: Machine, op: Operation, buffer: Buffer) -> list[Any]:
+def _metadata(evaluator: Evaluator, op: Operation, buffer: Buffer) -> list[Any]:
     return [buffer.view(0, (), ()), *map(np.int64, (buffer.offset, *buffer.sizes, *buffer.strides))]
 
 
 @runs("memref.subview")
-def _subview(machine: Machine, op: Operation) -> Function:
-    window = Window(machine, op)
+def _subview(evaluator: Evaluator, op: Operation) -> Function:
+    window = RunTimeSlice(evaluator, op)
 
     def subview(buffer: Buffer, *_: Lanes) -> Buffer:
         parts = list(zip(window.within(buffer.sizes), buffer.strides, strict=True))
@@ -172,23 +179,23 @@ def _subview(machine: Machine, op: Operation) -> Function:
 
 
 @runs_directly("memref.reinterpret_cast")
-def _reinterpret(machine: Machine, op: Operation, buffer: Buffer, *_: Lanes) -> Buffer:
+def _reinterpret(evaluator: Evaluator, op: Operation, buffer: Buffer, *_: Lanes) -> Buffer:
     (offset,), sizes, strides = (
-        machine.numbers(merge_mixed(op.integers(f"static_{part}"), op.group(part)))
+        evaluator.numbers(merge_mixed(op.integers(f"static_{part}"), op.group(part)))
         for part in ("offsets", "sizes", "strides")
     )
     return _conforming(buffer.view(offset, sizes, strides), op.result.type)
 
 
 @runs_directly("memref.transpose")
-def _transpose(machine: Machine, op: Operation, buffer: Buffer) -> Buffer:
+def _transpose(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Buffer:
     order = [position or 0 for position in op.attribute("permutation", AffineMapAttr).value.positions]
     return buffer.view(buffer.offset, [buffer.sizes[d] for d in order], [buffer.strides[d] for d in order])
 
 
 @runs_directly("memref.expand_shape")
-def _expand(machine: Machine, op: Operation, buffer: Buffer, *_: Lanes) -> Buffer:
-    sizes = expanded_sizes(machine, op, buffer.sizes)
+def _expand(evaluator: Evaluator, op: Operation, buffer: Buffer, *_: Lanes) -> Buffer:
+    sizes = expanded_sizes(evaluator, op, buffer.sizes)
     strides = [1] * len(sizes)
     for group, stride in zip(reassociation_of(op), buffer.strides, strict=True):
         strides[group[0] : group[-1] + 1] = [stride * step for step in row_major([sizes[d] for d in group])]
@@ -196,7 +203,7 @@ def _expand(machine: Machine, op: Operation, buffer: Buffer, *_: Lanes) -> Buffe
 
 
 @runs_directly("memref.collapse_shape")
-def _collapse(machine: Machine, op: Operation, buffer: Buffer) -> Buffer:
+def _collapse(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Buffer:
     strides = []
     for group in reassociation_of(op):
         moving = [d for d in group if buffer.sizes[d] != 1] or group[-1:]
@@ -208,14 +215,14 @@ def _collapse(machine: Machine, op: Operation, buffer: Buffer) -> Buffer:
 
 
 @runs_directly("memref.reshape")
-def _reshape(machine: Machine, op: Operation, buffer: Buffer, shape: Buffer) -> Buffer:
+def _reshape(evaluator: Evaluator, op: Operation, buffer: Buffer, shape: Buffer) -> Buffer:
     sizes = tuple(shape.array.tolist())
     check_reshape(buffer.sizes, sizes, op.result.type)
     return buffer.view(buffer.offset, sizes, row_major(sizes))
 
 
 @runs_directly("memref.view")
-def _view(machine: Machine, op: Operation, raw: Buffer, shift: Lanes, *dynamic: Lanes) -> Buffer:
+def _view(evaluator: Evaluator, op: Operation, raw: Buffer, shift: Lanes, *dynamic: Lanes) -> Buffer:
     type, sizes = op.result.shaped, sized(op.result.shaped, dynamic)
     if not is_native(type):
         raise unsupported(f"it does not hold a `{type.element}` as plain bytes")
@@ -223,51 +230,51 @@ def _view(machine: Machine, op: Operation, raw: Buffer, shift: Lanes, *dynamic: 
 
 
 @runs_directly("vector.type_cast")
-def _as_one_vector(machine: Machine, op: Operation, buffer: Buffer) -> Buffer:
+def _as_one_vector(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Buffer:
     outer = buffer.sizes[: op.result.shaped.rank]
     start = buffer.start + buffer.offset * buffer.element_bytes
     return evolve(buffer, type=op.result.type, offset=0, sizes=outer, strides=row_major(outer), start=start)
 
 
 @runs_directly("bufferization.alloc_tensor")
-def _alloc_tensor(machine: Machine, op: Operation, *operands: Lanes) -> Array:
+def _alloc_tensor(evaluator: Evaluator, op: Operation, *operands: Lanes) -> Array:
     if op.group("copy"):
-        return machine.heap.copy(machine.values[op.operand("copy")])
-    return machine.heap.uninitialized(sized(op.result.shaped, operands), op.result.type)
+        return evaluator.heap.copy(evaluator.values[op.operand("copy")])
+    return evaluator.heap.uninitialized(sized(op.result.shaped, operands), op.result.type)
 
 
 @runs_directly("bufferization.to_tensor")
-def _to_tensor(machine: Machine, op: Operation, buffer: Buffer) -> Array:
-    return machine.heap.copy(buffer.array)
+def _to_tensor(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Array:
+    return evaluator.heap.copy(buffer.array)
 
 
 @runs_directly("bufferization.to_buffer")
-def _to_buffer(machine: Machine, op: Operation, tensor: Array) -> Buffer:
-    return machine.heap.holding(op, op.result.type, tensor, "tensor")
+def _to_buffer(evaluator: Evaluator, op: Operation, tensor: Array) -> Buffer:
+    return evaluator.heap.holding(op, op.result.type, tensor, "tensor")
 
 
 @runs_directly("bufferization.clone")
-def _clone(machine: Machine, op: Operation, buffer: Buffer) -> Buffer:
-    return machine.heap.holding(op, op.result.type, buffer.array)
+def _clone(evaluator: Evaluator, op: Operation, buffer: Buffer) -> Buffer:
+    return evaluator.heap.holding(op, op.result.type, buffer.array)
 
 
 @runs_directly("bufferization.materialize_in_destination")
-def _materialize(machine: Machine, op: Operation, source: Array, destination: Array | Buffer) -> Array:
+def _materialize(evaluator: Evaluator, op: Operation, source: Array, destination: Array | Buffer) -> Array:
     if isinstance(destination, Buffer):
-        _copy_into(machine, source, destination)
+        _copy_into(evaluator, source, destination)
     elif source.shape != destination.shape:
         raise Fault(f"copies sizes {list(source.shape)} into sizes {list(destination.shape)}")
     return source
 
 
 @runs_directly("bufferization.dealloc")
-def _dealloc_unless_retained(machine: Machine, op: Operation, *operands: Any) -> Any:
+def _dealloc_unless_retained(evaluator: Evaluator, op: Operation, *operands: Any) -> Any:
     count = len(op.group("memrefs"))
     pairs = zip(operands[:count], operands[count : 2 * count], strict=True)
     owned = {buffer.allocation: buffer for buffer, condition in pairs if condition}
     retained: Sequence[Allocation] = [buffer.allocation for buffer in operands[2 * count :]]
     for allocation, buffer in owned.items():
         if allocation not in retained:
-            machine.heap.free(buffer, op)
+            evaluator.heap.free(buffer, op)
     ownerships = [np.bool_(allocation in owned) for allocation in retained]
     return ownerships[0] if len(ownerships) == 1 else ownerships

@@ -12,10 +12,10 @@ from payload_ir.core import symbols
 from payload_ir.core.attributes import StringAttr, SymbolRefAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import is_tensor
+from payload_ir.evaluate.evaluator import Evaluator, located
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
-from payload_ir.evaluate.machine import Machine, located
 from payload_ir.evaluate.numbers import Lanes, as_signed, as_unsigned, converter, width_of
-from payload_ir.evaluate.tensors import Window
+from payload_ir.evaluate.tensors import RunTimeSlice
 from payload_ir.interfaces.loops import Loop
 from payload_ir.support.trampoline import Task
 
@@ -30,47 +30,47 @@ def symbol_of(op: Operation, attribute: str) -> Operation:
     return found
 
 
-def _call(machine: Machine, callee: Operation, arguments: Sequence[Any]) -> Task[list[Any]]:
+def _call(evaluator: Evaluator, callee: Operation, arguments: Sequence[Any]) -> Task[list[Any]]:
     if not callee.regions[0].blocks:
         raise Fault(f"calls `@{callee.attribute('sym_name', StringAttr).value}`, which has no body to run")
-    return machine.call(callee, arguments)
+    return evaluator.call(callee, arguments)
 
 
 @runs("func.call")
-def _direct_call(machine: Machine, op: Operation) -> Function:
+def _direct_call(evaluator: Evaluator, op: Operation) -> Function:
     callee = symbol_of(op, "callee")
 
     def call(*arguments: Any) -> Task[list[Any]]:
-        return (yield from _call(machine, callee, arguments))
+        return (yield from _call(evaluator, callee, arguments))
 
     return call
 
 
 @runs_directly("func.call_indirect")
-def _indirect_call(machine: Machine, op: Operation, callee: Operation, *arguments: Any) -> Task[list[Any]]:
-    return (yield from _call(machine, callee, arguments))
+def _indirect_call(evaluator: Evaluator, op: Operation, callee: Operation, *arguments: Any) -> Task[list[Any]]:
+    return (yield from _call(evaluator, callee, arguments))
 
 
 @runs_directly("func.constant")
-def _function_value(machine: Machine, op: Operation) -> Operation:
+def _function_value(evaluator: Evaluator, op: Operation) -> Operation:
     return symbol_of(op, "value")
 
 
 @runs_directly("builtin.unrealized_conversion_cast")
-def _unrealized_cast(machine: Machine, op: Operation, *operands: Any) -> Any:
+def _unrealized_cast(evaluator: Evaluator, op: Operation, *operands: Any) -> Any:
     if [operand.type for operand in op.operands] != [result.type for result in op.results]:
         raise unsupported("it stands for a conversion that was never made")
     return operands[0] if len(operands) == 1 else operands
 
 
 @runs_directly("cf.assert")
-def _assert(machine: Machine, op: Operation, holds: Lanes) -> None:
+def _assert(evaluator: Evaluator, op: Operation, holds: Lanes) -> None:
     if not holds.all():
         raise Fault(f"failed: {op.attribute('msg', StringAttr).value}")
 
 
 @runs("cf.br", "cf.cond_br", "cf.switch")
-def _branch(machine: Machine, op: Operation) -> Function:
+def _branch(evaluator: Evaluator, op: Operation) -> Function:
     """Unlike others, this function gives the number of the successor to take."""
     if op.name != "cf.switch":
         return lambda *operands: int(op.name == "cf.cond_br" and not operands[0])
@@ -79,45 +79,45 @@ def _branch(machine: Machine, op: Operation) -> Function:
 
 
 @runs_directly("scf.if")
-def _if(machine: Machine, op: Operation, condition: Lanes) -> Task[list[Any]]:
-    return (yield from machine.run_region(op.regions[0 if condition else 1]))
+def _if(evaluator: Evaluator, op: Operation, condition: Lanes) -> Task[list[Any]]:
+    return (yield from evaluator.run_region(op.regions[0 if condition else 1]))
 
 
 @runs_directly("scf.index_switch")
-def _switch(machine: Machine, op: Operation, flag: Lanes) -> Task[list[Any]]:
+def _switch(evaluator: Evaluator, op: Operation, flag: Lanes) -> Task[list[Any]]:
     cases = op.integers("cases")
-    return (yield from machine.run_region(op.regions[cases.index(int(flag)) + 1 if int(flag) in cases else 0]))
+    return (yield from evaluator.run_region(op.regions[cases.index(int(flag)) + 1 if int(flag) in cases else 0]))
 
 
 @runs_directly("scf.execute_region")
-def _execute(machine: Machine, op: Operation) -> Task[list[Any]]:
-    return (yield from machine.run_region(op.regions[0]))
+def _execute(evaluator: Evaluator, op: Operation) -> Task[list[Any]]:
+    return (yield from evaluator.run_region(op.regions[0]))
 
 
 @runs_directly("memref.alloca_scope")
-def _scope(machine: Machine, op: Operation) -> Task[list[Any]]:
-    return (yield from machine.run_scope(op))
+def _scope(evaluator: Evaluator, op: Operation) -> Task[list[Any]]:
+    return (yield from evaluator.run_scope(op))
 
 
 @runs_directly("scf.while")
-def _while(machine: Machine, op: Operation, *inits: Any) -> Task[list[Any]]:
+def _while(evaluator: Evaluator, op: Operation, *inits: Any) -> Task[list[Any]]:
     carried = list(inits)
     while True:
-        goes_on, *forwarded = yield from machine.run_region(op.regions[0], carried)
+        goes_on, *forwarded = yield from evaluator.run_region(op.regions[0], carried)
         if not goes_on:
             return forwarded
-        carried = yield from machine.run_region(op.regions[1], forwarded)
+        carried = yield from evaluator.run_region(op.regions[1], forwarded)
 
 
-def ranges_of(machine: Machine, op: Operation) -> list[range]:
+def ranges_of(evaluator: Evaluator, op: Operation) -> list[range]:
     """The values of each counter of an `scf.for`, `scf.forall` or `scf.parallel`."""
     bounds: Iterable[Sequence[int]]
     if op.name == "scf.forall":
-        bounds = [machine.numbers([span.lower, span.upper, span.step]) for span in Loop(op).ranges]
+        bounds = [evaluator.numbers([span.lower, span.upper, span.step]) for span in Loop(op).ranges]
     elif op.name == "scf.parallel":
-        bounds = zip(*(machine.numbers(op.group(part)) for part in ("lowerBound", "upperBound", "step")), strict=True)
+        bounds = zip(*(evaluator.numbers(op.group(part)) for part in ("lowerBound", "upperBound", "step")), strict=True)
     else:
-        given, width = [machine.values[value] for value in op.operands[:3]], width_of(op.operands[0].type)
+        given, width = [evaluator.values[value] for value in op.operands[:3]], width_of(op.operands[0].type)
         bounds = [[int(as_unsigned(x, width) if "unsignedCmp" in op.attributes else as_signed(x)) for x in given]]
     return [_range(*each) for each in bounds]
 
@@ -137,19 +137,19 @@ def counter_maker(op: Operation) -> Function:
 
 
 @runs("scf.for")
-def _for(machine: Machine, op: Operation) -> Function:
+def _for(evaluator: Evaluator, op: Operation) -> Function:
     """It owns the tensors that it carries, so that its body can update them in place."""
     body, inits, make_counter = op.body, op.operands[3:], counter_maker(op)
     tensors = [position for position, init in enumerate(inits) if is_tensor(init.type)]
-    own_init = {i: machine.owner_of(op, inits[i]) for i in tensors}
-    own_yielded = {i: machine.owner_of(body.terminator, body.terminator.operands[i]) for i in tensors}
+    own_init = {i: evaluator.owner_of(op, inits[i]) for i in tensors}
+    own_yielded = {i: evaluator.owner_of(body.terminator, body.terminator.operands[i]) for i in tensors}
 
     def loop(*operands: Any) -> Task[list[Any]]:
         carried = list(operands[3:])
         for position, own in own_init.items():
             carried[position] = own(carried[position])
-        for counter in ranges_of(machine, op)[0]:
-            carried = yield from machine.run_block(body, [make_counter(counter), *carried])
+        for counter in ranges_of(evaluator, op)[0]:
+            carried = yield from evaluator.run_block(body, [make_counter(counter), *carried])
             for position, own in own_yielded.items():
                 carried[position] = own(carried[position])
         return carried
@@ -158,24 +158,24 @@ def _for(machine: Machine, op: Operation) -> Function:
 
 
 @runs("scf.forall")
-def _forall(machine: Machine, op: Operation) -> Function:
+def _forall(evaluator: Evaluator, op: Operation) -> Function:
     """Each iteration sees the shared outputs as they were before the loop."""
     view = Loop(op)
     inserts = list(view.parallel_inserts)
     if any(each.name != "tensor.parallel_insert_slice" or each.operands[1] not in view.carried for each in inserts):
         raise unsupported("it combines results with something other than `tensor.parallel_insert_slice`")
-    windows = [(each, Window(machine, each), view.carried.index(each.operands[1])) for each in inserts]
+    windows = [(each, RunTimeSlice(evaluator, each), view.carried.index(each.operands[1])) for each in inserts]
 
     def loop(*operands: Any) -> Task[list[Any]]:
         shared = operands[len(operands) - len(op.results) :]
-        results = [machine.heap.copy(tensor) for tensor in shared]
+        results = [evaluator.heap.copy(tensor) for tensor in shared]
         writers = [np.zeros(tensor.shape, np.int32) for tensor in shared]
-        with machine.heap.in_parallel(op) as run:
-            for run.iteration, counters in enumerate(_points(ranges_of(machine, op)), 1):
-                yield from machine.run_scope(op, [*counters, *shared])
+        with evaluator.heap.in_parallel(op) as run:
+            for run.iteration, counters in enumerate(_points(ranges_of(evaluator, op)), 1):
+                yield from evaluator.run_scope(op, [*counters, *shared])
                 for insert, window, position in windows:
                     try:
-                        index = window.store(results[position], machine.values[insert.operands[0]])
+                        index = window.store(results[position], evaluator.values[insert.operands[0]])
                         run.claim(writers[position], index)
                     except Fault as fault:
                         raise located(fault, insert) from None
@@ -185,13 +185,13 @@ def _forall(machine: Machine, op: Operation) -> Function:
 
 
 @runs_directly("scf.parallel")
-def _parallel(machine: Machine, op: Operation, *operands: Any) -> Task[list[Any]]:
+def _parallel(evaluator: Evaluator, op: Operation, *operands: Any) -> Task[list[Any]]:
     totals = list(operands[len(operands) - len(op.results) :])
-    with machine.heap.in_parallel(op) as run:
-        for run.iteration, counters in enumerate(_points(ranges_of(machine, op)), 1):
-            terms = yield from machine.run_scope(op, counters)
+    with evaluator.heap.in_parallel(op) as run:
+        for run.iteration, counters in enumerate(_points(ranges_of(evaluator, op)), 1):
+            terms = yield from evaluator.run_scope(op, counters)
             for position, (term, region) in enumerate(zip(terms, op.body.terminator.regions, strict=True)):
-                (totals[position],) = yield from machine.run_region(region, [totals[position], term])
+                (totals[position],) = yield from evaluator.run_region(region, [totals[position], term])
     return totals
 
 

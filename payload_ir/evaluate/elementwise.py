@@ -33,7 +33,7 @@ from payload_ir.evaluate.numbers import (
 from payload_ir.interfaces.loops import predicate_of
 
 if TYPE_CHECKING:
-    from payload_ir.evaluate.machine import Machine
+    from payload_ir.evaluate.evaluator import Evaluator
 
 
 def _dividing(function: Function) -> Function:
@@ -277,7 +277,7 @@ LANEWISE: dict[str, Callable[[Operation], Function]] = {
 
 
 @runs(*LANEWISE)
-def _lanewise(machine: Machine, op: Operation) -> Function:
+def _lanewise(evaluator: Evaluator, op: Operation) -> Function:
     first = op.operands[0].type
     if is_memref(first):
         raise unsupported("it casts a buffer")
@@ -288,25 +288,25 @@ def _lanewise(machine: Machine, op: Operation) -> Function:
     def on_tensors(*tensors: Lanes) -> Lanes:
         if len({tensor.shape for tensor in tensors}) > 1:
             raise Fault(f"is given tensors of different sizes: {', '.join(str(list(t.shape)) for t in tensors)}")
-        machine.heap.make_room(tensors[0].size * dtype_for(op.results[0].type).itemsize)
+        evaluator.heap.make_room(tensors[0].size * dtype_for(op.results[0].type).itemsize)
         return function(*tensors)
 
     return on_tensors
 
 
 @runs("arith.constant")
-def _constant(machine: Machine, op: Operation) -> Function:
+def _constant(evaluator: Evaluator, op: Operation) -> Function:
     type = op.result.type
     if isinstance(type, ShapedType):
-        machine.heap.make_room(type.count * dtype_for(type).itemsize)
+        evaluator.heap.make_room(type.count * dtype_for(type).itemsize)
     value = constant_value(op.attributes["value"])
     return lambda: value
 
 
 @runs("ub.poison")
-def _poison(machine: Machine, op: Operation) -> Function:
+def _poison(evaluator: Evaluator, op: Operation) -> Function:
     type = op.result.type
     if is_memref(type) or (is_tensor(type) and not (isinstance(type, ShapedType) and type.is_static)):
         raise unsupported(f"a poison `{type}` has no known elements")
-    value = machine.heap.uninitialized(type.static_shape, type) if isinstance(type, ShapedType) else garbage(type)
+    value = evaluator.heap.uninitialized(type.static_shape, type) if isinstance(type, ShapedType) else garbage(type)
     return lambda: value

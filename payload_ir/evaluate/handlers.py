@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from payload_ir.core.ir import Operation
-    from payload_ir.evaluate.machine import Machine
+    from payload_ir.evaluate.evaluator import Evaluator
 
 Function = Callable[..., Any]
 """From an op's operands to its result, or to a sequence if it has several.
 
 One that runs regions or calls is a generator, for `core.trampoline`, and always returns a sequence.
 """
-Handler = Callable[["Machine", "Operation"], Function]
+Handler = Callable[["Evaluator", "Operation"], Function]
 """Reads an op once, for a function that may then run many times."""
 
 HANDLERS: dict[str, Handler] = {}
 
 
 class Fault(Exception):
-    """What the running op does wrong, to follow its name: "divides by zero". The machine makes an Error of it."""
+    """What the running op does wrong, to follow its name: "divides by zero". The evaluator makes an Error of it."""
 
     def __init__(self, problem: str, help: str | None = None) -> None:
         super().__init__(problem)
@@ -42,10 +42,10 @@ def runs(*names: str) -> Callable[[Handler], Handler]:
 
 
 def runs_directly(*names: str) -> Callable[[Function], Function]:
-    """For an op that has nothing to read ahead: the function takes the machine, the op and its operands."""
+    """For an op that has nothing to read ahead: the function takes the evaluator, the op and its operands."""
 
     def register(function: Function) -> Function:
-        runs(*names)(lambda machine, op: partial(function, machine, op))
+        runs(*names)(lambda evaluator, op: partial(function, evaluator, op))
         return function
 
     return register

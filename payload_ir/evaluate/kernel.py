@@ -10,8 +10,8 @@ import numpy as np
 from payload_ir.calling import Signature
 from payload_ir.calling.arrays import Array
 from payload_ir.core.types import is_memref
+from payload_ir.evaluate.evaluator import Evaluator, located
 from payload_ir.evaluate.handlers import Fault
-from payload_ir.evaluate.machine import Machine, located
 from payload_ir.evaluate.memory import Buffer, contents
 from payload_ir.support import trampoline
 from payload_ir.support.errors import Error
@@ -25,8 +25,8 @@ class Kernel:
         self._check_leaks = check_leaks
 
     def __call__(self, *arguments: object) -> Any:
-        machine, checked = Machine(), self.signature.check_arguments(arguments)
-        passed, returned = run_entry(machine, self.signature, checked)
+        evaluator, checked = Evaluator(), self.signature.check_arguments(arguments)
+        passed, returned = run_entry(evaluator, self.signature, checked)
         try:
             results = [np.array(contents(value), order="C") for value in returned]
         except Fault as fault:
@@ -35,13 +35,13 @@ class Kernel:
             checked[position][...] = passed[position].array
         if self._check_leaks:
             kept = {value.allocation for value in returned if isinstance(value, Buffer)}
-            for allocation in machine.heap.live:
+            for allocation in evaluator.heap.live:
                 if allocation not in kept:
                     raise located(Fault("leaks: its buffer is neither freed nor returned"), allocation.origin)
         return self.signature.pack_results(results, arguments, checked)
 
 
-def run_entry(machine: Machine, signature: Signature, checked: Sequence[Array]) -> tuple[list[Any], list[Any]]:
+def run_entry(evaluator: Evaluator, signature: Signature, checked: Sequence[Array]) -> tuple[list[Any], list[Any]]:
     """The values that the function was passed, and those that it returned."""
     function = signature.function
     buffers: dict[object, Buffer] = {}  # one array passed twice is one buffer
@@ -51,11 +51,11 @@ def run_entry(machine: Machine, signature: Signature, checked: Sequence[Array]) 
             if is_memref(parameter.type):
                 key = id(array), parameter.type
                 if key not in buffers:
-                    buffers[key] = machine.heap.holding(function, parameter.type, array, "argument")
+                    buffers[key] = evaluator.heap.holding(function, parameter.type, array, "argument")
                 passed.append(buffers[key])
             else:
                 passed.append(array[()])
         with np.errstate(all="ignore"):  # floats overflow and integers wrap by definition
-            return passed, trampoline.run(machine.call(function, passed))
+            return passed, trampoline.run(evaluator.call(function, passed))
     except Fault as fault:
         raise located(fault, function) from None

@@ -10,38 +10,38 @@ from payload_ir.calling.arrays import Array
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.evaluate.elementwise import arithmetic
+from payload_ir.evaluate.evaluator import Evaluator
 from payload_ir.evaluate.handlers import Fault, runs_directly
-from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import Buffer, contents
 from payload_ir.evaluate.numbers import Lanes
 from payload_ir.evaluate.reductions import reduce_axes
 from payload_ir.interfaces.packing import Packing, padding_of
 
 
-def _deliver(machine: Machine, elements: Array, destination: Array | Buffer) -> Array:
+def _deliver(evaluator: Evaluator, elements: Array, destination: Array | Buffer) -> Array:
     shape = contents(destination).shape
     if elements.shape != shape:
         raise Fault(f"gives sizes {list(elements.shape)}, but its destination has {list(shape)}")
     if isinstance(destination, Buffer):
-        machine.heap.write(destination, ..., elements)
+        evaluator.heap.write(destination, ..., elements)
     return elements
 
 
 @runs_directly("linalg.softmax")
-def _softmax(machine: Machine, op: Operation, source: Any, destination: Any) -> Array:
+def _softmax(evaluator: Evaluator, op: Operation, source: Any, destination: Any) -> Array:
     x, type, axes = contents(source), op.operands[0].type, [op.attribute("dimension", IntegerAttr).value]
     if x.size:
-        machine.heap.make_room(x.nbytes)
+        evaluator.heap.make_room(x.nbytes)
         largest = reduce_axes(arithmetic("arith.maxnumf", type), x, axes)
         powers = arithmetic("math.exp", type)(arithmetic("arith.subf", type)(x, largest))
         x = arithmetic("arith.divf", type)(powers, reduce_axes(arithmetic("arith.addf", type), powers, axes))
-    return _deliver(machine, x, destination)
+    return _deliver(evaluator, x, destination)
 
 
-def _layout(machine: Machine, op: Operation, packed: Array) -> tuple[list[int], list[int]]:
+def _layout(evaluator: Evaluator, op: Operation, packed: Array) -> tuple[list[int], list[int]]:
     """The order of axes that puts each tile's axis just after the axis that counts it, and the padded plain sizes."""
     packing = Packing.of(op)
-    rank, tiles = len(packing.order), machine.numbers(packing.tiles)
+    rank, tiles = len(packing.order), evaluator.numbers(packing.tiles)
     if list(packed.shape[rank:]) != tiles:
         raise Fault(f"has tiles of {tiles}, but its packed side has tiles of {list(packed.shape[rank:])}")
     axes, sizes = [], []
@@ -61,21 +61,21 @@ def _corner(plain: Array, padded: list[int], may_pad: bool) -> tuple[slice, ...]
 
 
 @runs_directly("linalg.pack")
-def _pack(machine: Machine, op: Operation, source: Any, destination: Any, *others: Lanes) -> Array:
+def _pack(evaluator: Evaluator, op: Operation, source: Any, destination: Any, *others: Lanes) -> Array:
     plain, packed = contents(source), contents(destination)
-    axes, sizes = _layout(machine, op, packed)
+    axes, sizes = _layout(evaluator, op, packed)
     corner = _corner(plain, sizes, padding_of(op) is not None)
     if list(plain.shape) != sizes:
-        padded = machine.heap.copy(np.broadcast_to(others[0], sizes))
+        padded = evaluator.heap.copy(np.broadcast_to(others[0], sizes))
         padded[corner] = plain
         plain = padded
     tiled = plain.reshape([packed.shape[axis] for axis in axes]).transpose(np.argsort(axes))
-    return _deliver(machine, machine.heap.copy(tiled), destination)
+    return _deliver(evaluator, evaluator.heap.copy(tiled), destination)
 
 
 @runs_directly("linalg.unpack")
-def _unpack(machine: Machine, op: Operation, source: Any, destination: Any, *_: Lanes) -> Array:
+def _unpack(evaluator: Evaluator, op: Operation, source: Any, destination: Any, *_: Lanes) -> Array:
     packed = contents(source)
-    axes, sizes = _layout(machine, op, packed)
+    axes, sizes = _layout(evaluator, op, packed)
     plain = packed.transpose(axes).reshape(sizes)[_corner(contents(destination), sizes, may_pad=True)]
-    return _deliver(machine, machine.heap.copy(plain), destination)
+    return _deliver(evaluator, evaluator.heap.copy(plain), destination)

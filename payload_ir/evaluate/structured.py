@@ -19,8 +19,8 @@ from payload_ir.core.types import ShapedType, is_memref, is_tensor
 from payload_ir.evaluate.affine import apply_map
 from payload_ir.evaluate.bodies import BOX_POINTS, Body, Box, boxes, grids
 from payload_ir.evaluate.elementwise import arithmetic
+from payload_ir.evaluate.evaluator import STRUCTURED, Evaluator
 from payload_ir.evaluate.handlers import Fault, Function, runs, unsupported
-from payload_ir.evaluate.machine import STRUCTURED, Machine
 from payload_ir.evaluate.memory import Buffer, check_indices, contents
 from payload_ir.evaluate.numbers import Lanes, dtype_for, is_native
 from payload_ir.evaluate.reductions import ASSOCIATIVE, reduce_axes, sum_of_products
@@ -119,17 +119,17 @@ def loop_extents(view: Structured, operands: Sequence[Any]) -> list[int]:
 
 
 class Nest:
-    def __init__(self, machine: Machine, op: Operation) -> None:
-        self.machine = machine
+    def __init__(self, evaluator: Evaluator, op: Operation) -> None:
+        self.evaluator = evaluator
         self.view = view = Structured(op)
-        self.body = Body(machine, op.body)
+        self.body = Body(evaluator, op.body)
         self.has_counters = bool(view.index_ops())
         found = [_reduction(view, number) for number in range(len(view.inits))] if self.body.is_lanewise else []
         self.reductions = [each for each in found if each] if all(found) else []
         self.revisiting = [d for d in range(view.rank) if any(d not in map.positions for map in view.init_maps)]
 
     def run(self, *operands: Any) -> Task[list[Array]]:
-        view, heap, inputs = self.view, self.machine.heap, len(self.view.inputs)
+        view, heap, inputs = self.view, self.evaluator.heap, len(self.view.inputs)
         extents = loop_extents(view, operands)
         arrays = [contents(operand) for operand in operands]
         results = []
@@ -144,7 +144,7 @@ class Nest:
         for operand, map in zip(operands[inputs:], view.init_maps, strict=True):
             if isinstance(operand, Buffer):
                 self._claim(operand, map, whole)
-        outer_counters = self.machine.counters
+        outer_counters = self.evaluator.counters
         serial = [loop for loop in self.revisiting if extents[loop] > 1]
         if not self.body.is_lanewise or self._overlaps(accesses, bool(serial)):
             yield from self._run_points(accesses, whole)
@@ -152,17 +152,17 @@ class Nest:
             yield from self._run_reductions(accesses, whole)
         else:
             yield from self._run_in_order(accesses, whole, serial)
-        self.machine.counters = outer_counters
+        self.evaluator.counters = outer_counters
         return results
 
     def _claim(self, buffer: Buffer, map: AffineMap, whole: Box) -> None:
         if None not in map.positions and map.is_projected_permutation():
-            self.machine.heap.writable(buffer, ...)
+            self.evaluator.heap.writable(buffer, ...)
             return
         for box in boxes([span if d in map.used_dims else range(1) for d, span in enumerate(whole)], BOX_POINTS):
             indices = apply_map(map, grids(box))
             check_indices(indices, buffer.sizes)
-            self.machine.heap.writable(buffer, tuple(indices))
+            self.evaluator.heap.writable(buffer, tuple(indices))
 
     def _overlaps(self, accesses: Sequence[Access], revisits: bool) -> bool:
         """Whether one point may write what another reads or writes, by way of a second operand."""
@@ -173,7 +173,7 @@ class Nest:
         if any(view.op.contains(buffer) for buffer in loaded):
             return True
         for output in accesses[len(view.inputs) :]:
-            others = [self.machine.values[buffer].array for buffer in loaded]
+            others = [self.evaluator.values[buffer].array for buffer in loaded]
             for other in accesses:
                 if other is not output and (revisits or not _same_elements(other, output)):
                     others.append(other.array)
@@ -183,14 +183,14 @@ class Nest:
 
     def _elements(self, accesses: Sequence[Access], box: Box) -> list[Lanes]:
         if self.has_counters:
-            self.machine.counters = grids(box)
+            self.evaluator.counters = grids(box)
         return [access.read(box) if self.view.reads(i) else None for i, access in enumerate(accesses)]
 
     def _run_points(self, accesses: Sequence[Access], whole: Box) -> Task[None]:
         first = (0,) * len(whole)
         for box in boxes(whole, 1):
             elements = [each if each is None else each[first].copy() for each in self._elements(accesses, box)]
-            self.machine.counters = [np.int64(span.start) for span in box]
+            self.evaluator.counters = [np.int64(span.start) for span in box]
             yielded = yield from self.body.run(elements)
             for output, element in zip(accesses[len(self.view.inputs) :], yielded, strict=True):
                 output.write(box, element)
@@ -209,7 +209,7 @@ class Nest:
                     output.write(box, elements)
 
     def _run_reductions(self, accesses: Sequence[Access], whole: Box) -> Task[None]:
-        values, outputs = self.machine.values, accesses[len(self.view.inputs) :]
+        values, outputs = self.evaluator.values, accesses[len(self.view.inputs) :]
         product = self.reductions[0].product
         skipped = {op for each in self.reductions for op in (each.combiner, each.product) if op}
         parts = boxes(whole, BOX_POINTS)
@@ -255,14 +255,14 @@ def _shares_memory(a: Array, b: Lanes) -> bool:
 
 
 @runs(STRUCTURED)
-def _structured(machine: Machine, op: Operation) -> Function:
+def _structured(evaluator: Evaluator, op: Operation) -> Function:
     for operand in op.operands:
         if isinstance(operand.type, ShapedType):
             dtype_for(operand.type)
-    return Nest(machine, op).run
+    return Nest(evaluator, op).run
 
 
 @runs("linalg.index")
-def _index(machine: Machine, op: Operation) -> Function:
+def _index(evaluator: Evaluator, op: Operation) -> Function:
     loop = loop_of(op)
-    return lambda: machine.counters[loop]
+    return lambda: evaluator.counters[loop]

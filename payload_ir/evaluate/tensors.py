@@ -13,8 +13,8 @@ from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import Type
 from payload_ir.evaluate.bodies import Body, boxes, grids
+from payload_ir.evaluate.evaluator import Evaluator
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly
-from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import check_indices
 from payload_ir.evaluate.numbers import Lanes, check_sizes, dtype_for, element_shape, sized, sizes_of
 from payload_ir.interfaces.padding import Pad
@@ -23,18 +23,18 @@ from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.support.trampoline import Task
 
 
-class Window:
+class RunTimeSlice:
     """The part of a tensor or buffer that a slice op names."""
 
-    def __init__(self, machine: Machine, op: Operation) -> None:
-        self.machine = machine
+    def __init__(self, evaluator: Evaluator, op: Operation) -> None:
+        self.evaluator = evaluator
         self.slice = Slice.of(op)
         self.dropped = dropped_dims(op)
 
     def within(self, whole: Sequence[int]) -> list[tuple[int, int, int]]:
         """The offset, size and stride along each dimension of something of these sizes."""
         parts = (self.slice.offsets, self.slice.sizes, self.slice.strides)
-        found = list(zip(*map(self.machine.numbers, parts), strict=True))
+        found = list(zip(*map(self.evaluator.numbers, parts), strict=True))
         is_empty = any(size == 0 for _, size, _ in found)
         for dimension, ((offset, size, stride), limit) in enumerate(zip(found, whole, strict=False)):
             if size < 0 or not (is_empty or (0 <= offset < limit and 0 <= offset + (size - 1) * stride < limit)):
@@ -63,20 +63,20 @@ class Window:
         index, shape = self._index(tensor)
         if tile.shape != shape:
             raise Fault(f"inserts a tensor of sizes {list(tile.shape)} into a slice of sizes {list(shape)}")
-        if self.machine.heap.holds_data:
+        if self.evaluator.heap.holds_data:
             tensor[index] = tile.reshape(tensor[index].shape)
         return index
 
 
 @runs("tensor.extract_slice")
-def _extract_slice(machine: Machine, op: Operation) -> Function:
-    window = Window(machine, op)
-    return lambda tensor, *_: machine.heap.copy(window.load(tensor))
+def _extract_slice(evaluator: Evaluator, op: Operation) -> Function:
+    window = RunTimeSlice(evaluator, op)
+    return lambda tensor, *_: evaluator.heap.copy(window.load(tensor))
 
 
 @runs("tensor.insert_slice")
-def _insert_slice(machine: Machine, op: Operation) -> Function:
-    window, own = Window(machine, op), machine.owner_of(op, op.operands[1])
+def _insert_slice(evaluator: Evaluator, op: Operation) -> Function:
+    window, own = RunTimeSlice(evaluator, op), evaluator.owner_of(op, op.operands[1])
 
     def insert(tile: Array, tensor: Array, *_: Lanes) -> Array:
         result: Array = own(tensor)
@@ -94,13 +94,13 @@ def element_at(array: Array, indices: Sequence[Lanes]) -> Lanes:
 
 
 @runs("tensor.extract")
-def _extract(machine: Machine, op: Operation) -> Function:
+def _extract(evaluator: Evaluator, op: Operation) -> Function:
     return lambda tensor, *indices: element_at(tensor, indices)
 
 
 @runs("tensor.insert")
-def _insert(machine: Machine, op: Operation) -> Function:
-    own = machine.owner_of(op, op.operands[1])
+def _insert(evaluator: Evaluator, op: Operation) -> Function:
+    own = evaluator.owner_of(op, op.operands[1])
 
     def insert(element: Lanes, tensor: Array, *indices: Lanes) -> Array:
         check_indices(indices, tensor.shape)
@@ -112,23 +112,23 @@ def _insert(machine: Machine, op: Operation) -> Function:
 
 
 @runs_directly("tensor.empty")
-def _empty(machine: Machine, op: Operation, *sizes: Lanes) -> Array:
-    return machine.heap.uninitialized(sized(op.result.shaped, sizes), op.result.type)
+def _empty(evaluator: Evaluator, op: Operation, *sizes: Lanes) -> Array:
+    return evaluator.heap.uninitialized(sized(op.result.shaped, sizes), op.result.type)
 
 
 @runs_directly("tensor.splat")
-def _splat(machine: Machine, op: Operation, element: Lanes, *sizes: Lanes) -> Array:
-    return np.broadcast_to(element, _empty(machine, op, *sizes).shape)
+def _splat(evaluator: Evaluator, op: Operation, element: Lanes, *sizes: Lanes) -> Array:
+    return np.broadcast_to(element, _empty(evaluator, op, *sizes).shape)
 
 
 @runs_directly("tensor.from_elements", "vector.from_elements")
-def _from_elements(machine: Machine, op: Operation, *elements: Lanes) -> Array:
+def _from_elements(evaluator: Evaluator, op: Operation, *elements: Lanes) -> Array:
     type = op.result.shaped
     return np.array(elements, dtype_for(type)).reshape(type.static_shape + element_shape(type))
 
 
 @runs_directly("tensor.cast")
-def _cast(machine: Machine, op: Operation, tensor: Array) -> Array:
+def _cast(evaluator: Evaluator, op: Operation, tensor: Array) -> Array:
     check_sizes(sizes_of(tensor, op.result.type), op.result.type)
     return tensor
 
@@ -140,12 +140,12 @@ def size_at(sizes: Sequence[int], dimension: Lanes) -> Lanes:
 
 
 @runs_directly("tensor.dim")
-def _dim(machine: Machine, op: Operation, tensor: Array, dimension: Lanes) -> Lanes:
+def _dim(evaluator: Evaluator, op: Operation, tensor: Array, dimension: Lanes) -> Lanes:
     return size_at(sizes_of(tensor, op.operands[0].type), dimension)
 
 
 @runs_directly("tensor.rank")
-def _rank(machine: Machine, op: Operation, tensor: Array) -> Lanes:
+def _rank(evaluator: Evaluator, op: Operation, tensor: Array) -> Lanes:
     return np.int64(len(sizes_of(tensor, op.operands[0].type)))
 
 
@@ -153,8 +153,8 @@ def collapsed_sizes(op: Operation, expanded: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(expanded[dimension] for dimension in group) for group in reassociation_of(op))
 
 
-def expanded_sizes(machine: Machine, op: Operation, collapsed: Sequence[int]) -> tuple[int, ...]:
-    sizes = tuple(machine.numbers(output_sizes(op)))
+def expanded_sizes(evaluator: Evaluator, op: Operation, collapsed: Sequence[int]) -> tuple[int, ...]:
+    sizes = tuple(evaluator.numbers(output_sizes(op)))
     if min(sizes, default=0) < 0 or collapsed_sizes(op, sizes) != tuple(collapsed):
         raise Fault(f"cannot expand sizes {list(collapsed)} to {list(sizes)}")
     return sizes
@@ -167,32 +167,34 @@ def check_reshape(before: Sequence[int], after: tuple[int, ...], type: Type) -> 
 
 
 @runs_directly("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
-def _reshape(machine: Machine, op: Operation, tensor: Array, *others: Lanes) -> Array:
+def _reshape(evaluator: Evaluator, op: Operation, tensor: Array, *others: Lanes) -> Array:
     before = sizes_of(tensor, op.result.type)
     if op.name == "tensor.reshape":
         after = tuple(others[0].tolist())
     else:
-        after = expanded_sizes(machine, op, before) if op.name == "tensor.expand_shape" else collapsed_sizes(op, before)
+        after = (
+            expanded_sizes(evaluator, op, before) if op.name == "tensor.expand_shape" else collapsed_sizes(op, before)
+        )
     check_reshape(before, after, op.result.type)
     return tensor.reshape(after + element_shape(op.result.type))
 
 
 @runs_directly("tensor.concat")
-def _concat(machine: Machine, op: Operation, *tensors: Array) -> Array:
+def _concat(evaluator: Evaluator, op: Operation, *tensors: Array) -> Array:
     axis = op.attribute("dim", IntegerAttr).value
     if len({tensor.shape[:axis] + tensor.shape[axis + 1 :] for tensor in tensors}) > 1:
         raise Fault(f"joins tensors whose other sizes differ: {', '.join(str(list(t.shape)) for t in tensors)}")
-    machine.heap.make_room(sum(tensor.nbytes for tensor in tensors))
-    result: Array = _cast(machine, op, np.concatenate(tensors, axis))
+    evaluator.heap.make_room(sum(tensor.nbytes for tensor in tensors))
+    result: Array = _cast(evaluator, op, np.concatenate(tensors, axis))
     return result
 
 
 @runs("tensor.generate")
-def _generate(machine: Machine, op: Operation) -> Function:
-    body = Body(machine, op.body)
+def _generate(evaluator: Evaluator, op: Operation) -> Function:
+    body = Body(evaluator, op.body)
 
     def generate(*dynamic: Lanes) -> Task[list[Array]]:
-        result = machine.heap.copy(_empty(machine, op, *dynamic))
+        result = evaluator.heap.copy(_empty(evaluator, op, *dynamic))
         yield from _fill(body, result, [range(size) for size in sizes_of(result, op.result.type)])
         return [result]
 
@@ -208,12 +210,12 @@ def _fill(body: Body, tensor: Array, part: Sequence[range]) -> Task[None]:
 
 
 @runs("tensor.pad")
-def _pad(machine: Machine, op: Operation) -> Function:
-    body = Body(machine, op.body)
+def _pad(evaluator: Evaluator, op: Operation) -> Function:
+    body = Body(evaluator, op.body)
 
     def pad(source: Array, *_: Lanes) -> Task[list[Array]]:
-        sizes, inner = padded_sizes(machine, op, source)
-        result = machine.heap.copy(machine.heap.uninitialized(sizes, op.result.type))
+        sizes, inner = padded_sizes(evaluator, op, source)
+        result = evaluator.heap.copy(evaluator.heap.uninitialized(sizes, op.result.type))
         result[tuple(slice(span.start, span.stop) for span in inner)] = source
         for axis, span in enumerate(inner):  # the margin, as two slabs per dimension
             for margin in (range(span.start), range(span.stop, sizes[axis])):
@@ -223,9 +225,9 @@ def _pad(machine: Machine, op: Operation) -> Function:
     return pad
 
 
-def padded_sizes(machine: Machine, op: Operation, source: Array) -> tuple[tuple[int, ...], list[range]]:
+def padded_sizes(evaluator: Evaluator, op: Operation, source: Array) -> tuple[tuple[int, ...], list[range]]:
     """The sizes of a pad's result, and where the source lies in it."""
-    low, high = machine.numbers(Pad(op).low), machine.numbers(Pad(op).high)
+    low, high = evaluator.numbers(Pad(op).low), evaluator.numbers(Pad(op).high)
     if min(low + high, default=0) < 0:
         raise Fault(f"pads by a negative amount: low {low}, high {high}")
     inner = [range(before, before + size) for before, size in zip(low, source.shape, strict=False)]
@@ -243,7 +245,7 @@ def _picked(op: Operation, attribute: str, tensor: Array, indices: Array) -> tup
 
 
 @runs_directly("tensor.gather")
-def _gather(machine: Machine, op: Operation, source: Array, indices: Array) -> Array:
+def _gather(evaluator: Evaluator, op: Operation, source: Array, indices: Array) -> Array:
     moved, columns = _picked(op, "gather_dims", source, indices)
     found: Array = moved[columns]
     if found.ndim == op.result.shaped.rank:
@@ -252,8 +254,8 @@ def _gather(machine: Machine, op: Operation, source: Array, indices: Array) -> A
 
 
 @runs_directly("tensor.scatter")
-def _scatter(machine: Machine, op: Operation, source: Array, tensor: Array, indices: Array) -> Array:
-    result = machine.heap.copy(tensor)
+def _scatter(evaluator: Evaluator, op: Operation, source: Array, tensor: Array, indices: Array) -> Array:
+    result = evaluator.heap.copy(tensor)
     moved, columns = _picked(op, "scatter_dims", result, indices)
     if source.size != moved[columns].size:
         raise Fault(f"scatters a tensor of sizes {list(source.shape)} to {list(moved[columns].shape)} places")

@@ -10,8 +10,8 @@ import numpy as np
 from payload_ir.calling.arrays import Array
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import is_tensor
+from payload_ir.evaluate.evaluator import Evaluator
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
-from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import Buffer, check_indices, contents, row_major
 from payload_ir.evaluate.numbers import Lanes, dtype_for, element_shape
 from payload_ir.interfaces.transfers import Transfer
@@ -20,8 +20,8 @@ from payload_ir.interfaces.transfers import Transfer
 class Reach:
     """The elements of its base that a transfer touches, as a block with the base's order of dimensions."""
 
-    def __init__(self, machine: Machine, op: Operation) -> None:
-        self.machine, self.op = machine, op
+    def __init__(self, evaluator: Evaluator, op: Operation) -> None:
+        self.evaluator, self.op = evaluator, op
         view = Transfer(op)
         dtype_for(view.vector.type)
         if view.base.shaped.element not in (view.vector.shaped.element, *_vector_elements(view)):
@@ -35,8 +35,8 @@ class Reach:
 
     def select(self, base: Array) -> tuple[Any, Any]:
         """NumPy indices of the live elements: in the base, and in the block."""
-        starts = self.machine.numbers(self.indices)
-        mask = self.machine.values[self.masks[0]] if self.masks else self.machine.mask
+        starts = self.evaluator.numbers(self.indices)
+        mask = self.evaluator.values[self.masks[0]] if self.masks else self.evaluator.mask
         spans = list(zip(starts, self.sizes, base.shape, strict=False))
         if mask is None and all(0 <= start <= limit - size for start, size, limit in spans):
             return tuple(slice(start, start + size) for start, size, _ in spans), ...
@@ -68,13 +68,13 @@ def _vector_elements(view: Transfer) -> list[Any]:
 
 
 @runs("vector.transfer_read")
-def _read(machine: Machine, op: Operation) -> Function:
-    reach, padding = Reach(machine, op), op.operand("padding")
+def _read(evaluator: Evaluator, op: Operation) -> Function:
+    reach, padding = Reach(evaluator, op), op.operand("padding")
 
     def read(base: Array | Buffer, *_: Lanes) -> Array:
         array = contents(base)
         there, here = reach.select(array)
-        block = np.full([*reach.sizes, *reach.inner], machine.values[padding])
+        block = np.full([*reach.sizes, *reach.inner], evaluator.values[padding])
         block[here] = array[there]
         return reach.to_vector(block)
 
@@ -82,13 +82,13 @@ def _read(machine: Machine, op: Operation) -> Function:
 
 
 @runs("vector.transfer_write")
-def _write(machine: Machine, op: Operation) -> Function:
-    reach = Reach(machine, op)
-    own = machine.owner_of(op, op.operands[1])
+def _write(evaluator: Evaluator, op: Operation) -> Function:
+    reach = Reach(evaluator, op)
+    own = evaluator.owner_of(op, op.operands[1])
 
     def write(vector: Array, base: Any, *_: Lanes) -> Array:
         there, here = reach.select(contents(base))
-        array: Array = own(base) if is_tensor(op.operands[1].type) else machine.heap.writable(base, there)
+        array: Array = own(base) if is_tensor(op.operands[1].type) else evaluator.heap.writable(base, there)
         array[there] = reach.to_block(vector)[here]
         return array
 
@@ -116,9 +116,9 @@ def _lanes(
     return index
 
 
-def _selection(machine: Machine, op: Operation, shape: tuple[int, ...]) -> tuple[Any, Any]:
+def _selection(evaluator: Evaluator, op: Operation, shape: tuple[int, ...]) -> tuple[Any, Any]:
     """For a load, store, gather or scatter: NumPy indices of the live lanes, in the base and in the vector."""
-    values, base = machine.values, op.operand("base")
+    values, base = evaluator.values, op.operand("base")
     is_indexed = op.name in ("vector.gather", "vector.scatter")
     is_packed = op.name in ("vector.expandload", "vector.compressstore")
     starts = [values[index] for index in op.group("offsets" if is_indexed else "indices")]
@@ -128,7 +128,7 @@ def _selection(machine: Machine, op: Operation, shape: tuple[int, ...]) -> tuple
         check_indices(starts, contents(values[base]).shape)
         return tuple(starts), ...
     live = np.ones(shape, bool) if op.name in ("vector.load", "vector.store") else values[op.operand("mask")]
-    live = live if machine.mask is None else live & machine.mask
+    live = live if evaluator.mask is None else live & evaluator.mask
     if is_indexed:
         steps = [values[op.operand("indices")].astype(np.int64)]
     elif is_packed:
@@ -139,18 +139,18 @@ def _selection(machine: Machine, op: Operation, shape: tuple[int, ...]) -> tuple
 
 
 @runs_directly("vector.load", "vector.maskedload", "vector.expandload", "vector.gather")
-def _load(machine: Machine, op: Operation, base: Array | Buffer, *others: Lanes) -> Array:
+def _load(evaluator: Evaluator, op: Operation, base: Array | Buffer, *others: Lanes) -> Array:
     type = op.result.shaped
     result = np.empty(type.static_shape, dtype_for(type)) if op.name == "vector.load" else np.array(others[-1])
-    there, here = _selection(machine, op, result.shape)
+    there, here = _selection(evaluator, op, result.shape)
     result[here] = contents(base)[there]
     return result
 
 
 @runs_directly("vector.store", "vector.maskedstore", "vector.compressstore", "vector.scatter")
-def _store(machine: Machine, op: Operation, *_: Any) -> Array:
-    base, vector = (machine.values[op.operand(name)] for name in ("base", "valueToStore"))
-    there, here = _selection(machine, op, vector.shape)
-    array = machine.heap.writable(base, there) if isinstance(base, Buffer) else machine.heap.copy(base)
+def _store(evaluator: Evaluator, op: Operation, *_: Any) -> Array:
+    base, vector = (evaluator.values[op.operand(name)] for name in ("base", "valueToStore"))
+    there, here = _selection(evaluator, op, vector.shape)
+    array = evaluator.heap.writable(base, there) if isinstance(base, Buffer) else evaluator.heap.copy(base)
     array[there] = vector[here]
     return array

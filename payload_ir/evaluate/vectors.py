@@ -12,8 +12,8 @@ from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, ArrayAttr, Dialec
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import Type, VectorType
 from payload_ir.evaluate.elementwise import arithmetic, cast
+from payload_ir.evaluate.evaluator import Evaluator
 from payload_ir.evaluate.handlers import Function, runs, runs_directly, unsupported
-from payload_ir.evaluate.machine import Machine
 from payload_ir.evaluate.memory import check_indices
 from payload_ir.evaluate.numbers import Lanes, converter, dtype_for, from_bits, garbage, to_bits, width_of
 from payload_ir.evaluate.reductions import reduce_axes
@@ -28,28 +28,28 @@ def _shape(op: Operation) -> tuple[int, ...]:
 
 
 @runs("vector.broadcast")
-def _broadcast(machine: Machine, op: Operation) -> Function:
-    shape = machine.heap.uninitialized(_shape(op), op.result.type).shape
+def _broadcast(evaluator: Evaluator, op: Operation) -> Function:
+    shape = evaluator.heap.uninitialized(_shape(op), op.result.type).shape
     return lambda source: np.broadcast_to(source, shape)
 
 
 @runs_directly("vector.shape_cast")
-def _shape_cast(machine: Machine, op: Operation, vector: Array) -> Array:
+def _shape_cast(evaluator: Evaluator, op: Operation, vector: Array) -> Array:
     return vector.reshape(_shape(op))
 
 
 @runs_directly("vector.transpose")
-def _transpose(machine: Machine, op: Operation, vector: Array) -> Array:
+def _transpose(evaluator: Evaluator, op: Operation, vector: Array) -> Array:
     return vector.transpose(op.integers("permutation"))
 
 
 @runs_directly("vector.step")
-def _step(machine: Machine, op: Operation) -> Array:
+def _step(evaluator: Evaluator, op: Operation) -> Array:
     return np.arange(*_shape(op), dtype=np.int64)
 
 
 @runs_directly("vector.to_elements")
-def _to_elements(machine: Machine, op: Operation, vector: Array) -> Any:
+def _to_elements(evaluator: Evaluator, op: Operation, vector: Array) -> Any:
     return list(vector.ravel()) if vector.size > 1 else vector.ravel()[0]
 
 
@@ -64,7 +64,7 @@ def _position(op: Operation, vector: Array, dynamic: Sequence[Lanes]) -> tuple[L
 
 
 @runs_directly("vector.extract")
-def _extract(machine: Machine, op: Operation, vector: Array, *dynamic: Lanes) -> Lanes:
+def _extract(evaluator: Evaluator, op: Operation, vector: Array, *dynamic: Lanes) -> Lanes:
     position = _position(op, vector, dynamic)
     if position is None:
         return np.broadcast_to(garbage(op.result.type), vector.shape[len(op.integers("static_position")) :])[()]
@@ -72,43 +72,43 @@ def _extract(machine: Machine, op: Operation, vector: Array, *dynamic: Lanes) ->
 
 
 @runs_directly("vector.insert")
-def _insert(machine: Machine, op: Operation, part: Lanes, vector: Array, *dynamic: Lanes) -> Array:
+def _insert(evaluator: Evaluator, op: Operation, part: Lanes, vector: Array, *dynamic: Lanes) -> Array:
     position, result = _position(op, vector, dynamic), np.array(vector)
     result[position] = garbage(op.result.type) if position is None else part
     return result
 
 
 @runs_directly("vector.extract_strided_slice")
-def _extract_part(machine: Machine, op: Operation, vector: Array) -> Array:
+def _extract_part(evaluator: Evaluator, op: Operation, vector: Array) -> Array:
     parts = zip(op.integers("offsets"), op.integers("sizes"), strict=True)
     return vector[tuple(slice(offset, offset + size) for offset, size in parts)]
 
 
 @runs_directly("vector.insert_strided_slice")
-def _insert_part(machine: Machine, op: Operation, part: Array, vector: Array) -> Array:
+def _insert_part(evaluator: Evaluator, op: Operation, part: Array, vector: Array) -> Array:
     result, sizes = np.array(vector), (1,) * (vector.ndim - part.ndim) + part.shape
     result[tuple(slice(at, at + size) for at, size in zip(op.integers("offsets"), sizes, strict=True))] = part
     return result
 
 
 @runs_directly("vector.shuffle")
-def _shuffle(machine: Machine, op: Operation, first: Array, second: Array) -> Array:
+def _shuffle(evaluator: Evaluator, op: Operation, first: Array, second: Array) -> Array:
     poison = np.full((1, *first.shape[1:]), garbage(op.result.type))  # last, where index -1 finds it
     return np.concatenate([np.atleast_1d(first), np.atleast_1d(second), poison])[list(op.integers("mask"))]
 
 
 @runs_directly("vector.interleave")
-def _interleave(machine: Machine, op: Operation, even: Array, odd: Array) -> Array:
+def _interleave(evaluator: Evaluator, op: Operation, even: Array, odd: Array) -> Array:
     return np.stack([even, odd], -1).reshape(_shape(op))
 
 
 @runs_directly("vector.deinterleave")
-def _deinterleave(machine: Machine, op: Operation, vector: Array) -> tuple[Array, Array]:
+def _deinterleave(evaluator: Evaluator, op: Operation, vector: Array) -> tuple[Array, Array]:
     return vector[..., 0::2], vector[..., 1::2]
 
 
 @runs_directly("vector.bitcast")
-def _bitcast(machine: Machine, op: Operation, vector: Array) -> Lanes:
+def _bitcast(evaluator: Evaluator, op: Operation, vector: Array) -> Lanes:
     source, target = op.operands[0].type, op.result.type
     places = [np.arange(width_of(type), dtype=np.uint64) for type in (source, target)]
     bits = to_bits(vector, source).astype(np.uint64)[..., None] >> places[0] & 1
@@ -116,7 +116,7 @@ def _bitcast(machine: Machine, op: Operation, vector: Array) -> Lanes:
 
 
 @runs_directly("vector.create_mask", "vector.constant_mask")
-def _make_mask(machine: Machine, op: Operation, *dynamic: Lanes) -> Array:
+def _make_mask(evaluator: Evaluator, op: Operation, *dynamic: Lanes) -> Array:
     counts = dynamic or op.integers("mask_dim_sizes")
     mask = np.zeros(_shape(op) or 1, bool)
     mask[tuple(slice(max(int(count), 0)) for count in counts)] = True
@@ -124,17 +124,17 @@ def _make_mask(machine: Machine, op: Operation, *dynamic: Lanes) -> Array:
 
 
 @runs_directly("vector.mask")
-def _mask(machine: Machine, op: Operation, mask: Array, *passthru: Array) -> Task[list[Any]]:
+def _mask(evaluator: Evaluator, op: Operation, mask: Array, *passthru: Array) -> Task[list[Any]]:
     if passthru and not isinstance(op.result.type, VectorType):
         raise unsupported("its pass-through value is not a vector")
-    machine.mask = mask
-    results = yield from machine.run_block(op.body)
-    machine.mask = None
+    evaluator.mask = mask
+    results = yield from evaluator.run_block(op.body)
+    evaluator.mask = None
     return [np.where(mask, results[0], passthru[0]), *results[1:]] if passthru else results
 
 
 @runs_directly("vector.print")
-def _print(machine: Machine, op: Operation, *operands: Lanes) -> None:
+def _print(evaluator: Evaluator, op: Operation, *operands: Lanes) -> None:
     """Standard output is for results."""
 
 
@@ -157,8 +157,8 @@ def _reduce(combine: Function, terms: Array, axes: Sequence[int], total: Lanes, 
 
 
 @runs_directly("vector.reduction")
-def _reduction(machine: Machine, op: Operation, vector: Array, *start: Lanes) -> Lanes:
-    terms = vector.ravel() if machine.mask is None else vector.ravel()[machine.mask.ravel()]
+def _reduction(evaluator: Evaluator, op: Operation, vector: Array, *start: Lanes) -> Lanes:
+    terms = vector.ravel() if evaluator.mask is None else vector.ravel()[evaluator.mask.ravel()]
     terms = np.concatenate([np.array(start, terms.dtype), terms])
     if not terms.size:
         return _neutral(op)
@@ -176,8 +176,8 @@ def _neutral(op: Operation) -> Lanes:
 
 
 @runs_directly("vector.multi_reduction")
-def _multi_reduction(machine: Machine, op: Operation, vector: Array, start: Lanes) -> Lanes:
-    return _reduce(_combiner(op, op.result.type), vector, op.integers("reduction_dims"), start, machine.mask)
+def _multi_reduction(evaluator: Evaluator, op: Operation, vector: Array, start: Lanes) -> Lanes:
+    return _reduce(_combiner(op, op.result.type), vector, op.integers("reduction_dims"), start, evaluator.mask)
 
 
 def _multiplier(type: Type) -> Function:
@@ -185,7 +185,7 @@ def _multiplier(type: Type) -> Function:
 
 
 @runs("vector.contract")
-def _contract(machine: Machine, op: Operation) -> Function:
+def _contract(evaluator: Evaluator, op: Operation) -> Function:
     type, maps = op.result.type, op.attribute("indexing_maps", ArrayAttr).items
     left, right, kept = ([p or 0 for p in map.value.positions] for map in maps if isinstance(map, AffineMapAttr))
     order = kept + sorted({*left, *right} - {*kept})  # the axes of the products
@@ -198,20 +198,20 @@ def _contract(machine: Machine, op: Operation) -> Function:
 
     def contract(a: Array, b: Array, start: Lanes) -> Lanes:
         products = multiply(spread(widen[0](a), left), spread(widen[1](b), right))
-        mask = None if machine.mask is None else machine.mask.transpose(order)
+        mask = None if evaluator.mask is None else evaluator.mask.transpose(order)
         return _reduce(combine, products, range(len(kept), len(order)), start, mask)
 
     return contract
 
 
 @runs_directly("vector.outerproduct")
-def _outer_product(machine: Machine, op: Operation, a: Array, b: Lanes, *start: Array) -> Lanes:
+def _outer_product(evaluator: Evaluator, op: Operation, a: Array, b: Lanes, *start: Array) -> Lanes:
     products = _multiplier(op.result.type)(a[:, None] if b.ndim else a, b)
-    return _reduce(_combiner(op, op.result.type), products, (), start[0], machine.mask) if start else products
+    return _reduce(_combiner(op, op.result.type), products, (), start[0], evaluator.mask) if start else products
 
 
 @runs_directly("vector.scan")
-def _scan(machine: Machine, op: Operation, vector: Array, initial: Lanes) -> tuple[Array, Lanes]:
+def _scan(evaluator: Evaluator, op: Operation, vector: Array, initial: Lanes) -> tuple[Array, Lanes]:
     axis, combine = op.attribute("reduction_dim", IntegerAttr).value, _combiner(op, op.operands[0].type)
     rows = list(np.moveaxis(vector, axis, 0))
     first, *rest = rows if op.attribute("inclusive", IntegerAttr).value else [initial, *rows[:-1]]

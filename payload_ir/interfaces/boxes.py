@@ -118,7 +118,7 @@ def values_in(forms: Iterable[Linear | Span]) -> list[Value]:
 
 
 @frozen
-class Window:
+class Subarray:
     """A box of `root`, seen without the dimensions in `dropped`: what a chain of slices comes to."""
 
     root: Value
@@ -126,34 +126,34 @@ class Window:
     dropped: frozenset[int] = frozenset()
 
     @staticmethod
-    def whole(root: Value) -> Window:
-        return Window(root, whole_box(root))
+    def whole(root: Value) -> Subarray:
+        return Subarray(root, whole_box(root))
 
     @staticmethod
-    def behind(value: Value) -> Window:
+    def behind(value: Value) -> Subarray:
         """What `value` shows of the first tensor behind it that is no slice or cast of another."""
         slices = []
-        while (op := value.op) is not None and is_window(op):
+        while (op := value.op) is not None and shows_subarray(op):
             slices.append(op)
             value = op.operands[0]
-        window = Window.whole(value)
+        subarray = Subarray.whole(value)
         for op in reversed(slices):
-            window = window.through(op)
-        return window
+            subarray = subarray.through(op)
+        return subarray
 
-    def through(self, op: Operation) -> Window:
-        """The part that a slice or a cast of this window shows."""
+    def through(self, op: Operation) -> Subarray:
+        """The part that a slice or a cast of this subarray shows."""
         return self if op.name == "tensor.cast" else self.part(box_of(op), dropped_dims(op))
 
-    def part(self, inner: Box, drop: Collection[int] = ()) -> Window:
+    def part(self, inner: Box, drop: Collection[int] = ()) -> Subarray:
         kept = [position for position in range(len(self.box)) if position not in self.dropped]
         box = list(self.box)
         for position, span in zip(kept, inner, strict=True):
             box[position] = box[position].part(span)
-        return Window(self.root, tuple(box), self.dropped | {kept[position] for position in drop})
+        return Subarray(self.root, tuple(box), self.dropped | {kept[position] for position in drop})
 
 
-def is_window(op: Operation) -> bool:
+def shows_subarray(op: Operation) -> bool:
     """Whether the op's result is a part of its first operand, a ranked tensor, or all of it."""
     if op.name == "tensor.cast":
         return isinstance(op.operands[0].type, TensorType) and isinstance(op.result.type, TensorType)

@@ -18,9 +18,9 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.types import FloatType, IndexType, IntegerType, MemRefType, TensorType, byte_size
 from payload_ir.evaluate.control import counter_maker, ranges_of
+from payload_ir.evaluate.evaluator import Evaluator, Step, located
 from payload_ir.evaluate.handlers import Fault
 from payload_ir.evaluate.kernel import run_entry
-from payload_ir.evaluate.machine import Machine, Step, located
 from payload_ir.evaluate.memory import Buffer
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.loops import Loop, is_loop
@@ -55,9 +55,9 @@ def cost_of(signature: Signature, arguments: Sequence[object]) -> Cost:
     try:
         return trampoline.run(_Predictor(signature, arrays).block(signature.function.body))
     except _NeedsData:
-        machine = _CountingMachine()
-        run_entry(machine, signature, arrays)
-        return Cost(machine.ops, machine.heap.peak_bytes)
+        evaluator = _CountingEvaluator()
+        run_entry(evaluator, signature, arrays)
+        return Cost(evaluator.ops, evaluator.heap.peak_bytes)
 
 
 def _is_leaf(op: Operation) -> bool:
@@ -87,7 +87,7 @@ class _Predictor:
 
     def __init__(self, signature: Signature, arrays: Sequence[Array]) -> None:
         self.arguments = dict(zip(signature.function.body.arguments, arrays, strict=True))
-        self.machine = Machine()
+        self.evaluator = Evaluator()
         self.known: dict[Block, dict[Value, Any]] = {}  # in the current run of each block
         self.open_loops: list[tuple[Operation, dict[Value, None]]] = []  # with the values from outside that each needs
         self.costs: dict[Operation, dict[tuple[Value, ...], dict[Hashable, Cost]]] = {}
@@ -128,9 +128,9 @@ class _Predictor:
 
     def loop(self, op: Operation) -> Task[Cost]:
         bounds = op.operands[: len(op.operands) - len(op.results)]
-        self.machine.values.update({bound: self.value(bound) for bound in bounds})
+        self.evaluator.values.update({bound: self.value(bound) for bound in bounds})
         try:
-            ranges = ranges_of(self.machine, op)
+            ranges = ranges_of(self.evaluator, op)
         except Fault as fault:
             raise located(fault, op) from None
         cost: Cost = yield self.trips(op, ranges, [])
@@ -193,7 +193,7 @@ class _Predictor:
             return np.int64(self.size(op.operands[0], int(operands[0])))
         try:
             with np.errstate(all="ignore"):
-                return np.asarray(self.machine.function_of(op)(*operands))[()]
+                return np.asarray(self.evaluator.function_of(op)(*operands))[()]
         except Fault as fault:
             raise located(fault, op) from None
 
@@ -205,7 +205,7 @@ class _Predictor:
         return self.known[value.block][value]
 
 
-class _CountingMachine(Machine):
+class _CountingEvaluator(Evaluator):
     def __init__(self) -> None:
         super().__init__()
         self.ops = 0

@@ -24,7 +24,7 @@ from payload_ir.dialects.declare import (
     enum,
     op,
 )
-from payload_ir.dialects.linalg import forms, packing, verifiers
+from payload_ir.dialects.linalg import packing, syntax, verifiers
 from payload_ir.dialects.linalg.named import MATMULS, NAMED_OPS, add_body, given_maps, pointwise, spelled_indexing
 from payload_ir.dialects.linalg.scalars import ARITIES
 from payload_ir.dialects.shape_checks import sizes_may_disagree
@@ -69,7 +69,7 @@ def _add_parsed_body(op: Operation) -> None:
 
 
 def _structured(
-    name: str, form: forms.Form, operands: dict[str, Any], results: str, region: str, **record: Any
+    name: str, form: syntax.Form, operands: dict[str, Any], results: str, region: str, **record: Any
 ) -> None:
     op(
         name,
@@ -94,7 +94,7 @@ def _named_properties(name: str) -> dict[str, Kind]:
     if name == "elementwise":
         return {"kind": enum("linalg.elementwise_kind", [*ARITIES]), "indexing_maps?": _MAPS}
     windows = {"strides?": ATTRIBUTE, "dilations?": ATTRIBUTE} if NAMED_OPS[f"linalg.{name}"].windows else {}
-    return {f"{forms.CACHED_MAPS}?": ATTRIBUTE, **windows, **(_CAST if name == "copy" else {})}
+    return {f"{syntax.CACHED_MAPS}?": ATTRIBUTE, **windows, **(_CAST if name == "copy" else {})}
 
 
 _OPERANDS = {"inputs*": ANY, "outputs*": SHAPED}
@@ -116,20 +116,20 @@ _RELAYOUT: dict[str, Any] = {
 for _name, _entry in NAMED_OPS.items():
     _common: dict[str, Any] = {"indexing": _entry.indexing, "verify": verifiers.named, "finish": _add_parsed_body}
     if _name in _LISTS:
-        _structured(_name, forms.implied_results_form(_LISTS[_name]), {"input": SHAPED, "init": SHAPED}, "result",
+        _structured(_name, syntax.implied_results_form(_LISTS[_name]), {"input": SHAPED, "init": SHAPED}, "result",
                     "region", properties={_LISTS[_name]: INTEGERS}, fold=_fold_unmoved, **_common)
     else:
         _properties = _named_properties(_name.removeprefix("linalg."))
         _leading = [key.rstrip("?") for key in _properties if key.startswith(("kind", "indexing_maps"))]
-        _structured(_name, forms.named_form(*_leading), _OPERANDS, "result_tensors", "region", properties=_properties,
+        _structured(_name, syntax.named_form(*_leading), _OPERANDS, "result_tensors", "region", properties=_properties,
                     **_common)
 
-_structured("linalg.generic", forms.GENERIC, _OPERANDS, "result_tensors", "region",
+_structured("linalg.generic", syntax.GENERIC, _OPERANDS, "result_tensors", "region",
             properties={"indexing_maps": _MAPS, "iterator_types": _ITERATORS, "doc?": STRING, "library_call?": STRING},
             indexing=_generic_indexing, verify=verifiers.generic)
-_structured("linalg.map", forms.implied_results_form(has_body=True), {"inputs*": SHAPED, "init": SHAPED}, "result",
+_structured("linalg.map", syntax.implied_results_form(has_body=True), {"inputs*": SHAPED, "init": SHAPED}, "result",
             "mapper", indexing=pointwise, verify=verifiers.map_)
-_structured("linalg.reduce", forms.implied_results_form("dimensions", has_body=True),
+_structured("linalg.reduce", syntax.implied_results_form("dimensions", has_body=True),
             {"inputs*": SHAPED, "inits*": SHAPED}, "result", "combiner", properties={"dimensions": INTEGERS},
             segmented=False, indexing=_reduce_indexing, verify=verifiers.reduce)
 

@@ -12,7 +12,7 @@ from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import I8, I32, INDEX, FloatType, IntegerType, MemRefType, ShapedType, element_of, is_memref
 from payload_ir.dialects import declare as d
 from payload_ir.dialects.declare import INDEX_TYPE, MEMREF, RANKED_MEMREF, op
-from payload_ir.dialects.memref import forms, verifiers, views
+from payload_ir.dialects.memref import syntax, verifiers, views
 from payload_ir.dialects.shape_checks import slice_may_overrun
 from payload_ir.interfaces.buffer_types import only_loosens
 from payload_ir.interfaces.shapes import trace_size
@@ -85,7 +85,7 @@ def _scope_flow(op: Operation, prune: bool = True) -> list[Edge]:
 
 op(
     "memref.alloca_scope",
-    (forms.read_alloca_scope, forms.write_alloca_scope),
+    (syntax.read_alloca_scope, syntax.write_alloca_scope),
     results={"results*": ANY},
     regions=["bodyRegion"],
     finish=lambda op: d.terminate(op.regions[0], "memref.alloca_scope.return", op),
@@ -114,7 +114,7 @@ op(
         "constant?": d.FLAG,
         **_ALIGNMENT,
     },
-    custom={"Value": forms.GLOBAL_VALUE},
+    custom={"Value": syntax.GLOBAL_VALUE},
     traits={Trait.SYMBOL},
     verify=verifiers.verify_global,
 )
@@ -195,13 +195,13 @@ op(
     "$memref `[` $indices `]` `,` custom<Hints>($isWrite, $localityHint, $isDataCache) attr-dict `:` type($memref)",
     operands=_ELEMENT,
     properties={"isWrite": d.BOOLEAN, "localityHint": d.integer(I32), "isDataCache": d.BOOLEAN},
-    custom={"Hints": forms.PREFETCH_HINTS},
+    custom={"Hints": syntax.PREFETCH_HINTS},
     effects=on_operands(WRITE),  # as upstream has it, so that it is not erased as dead
     verify=verifiers.verify_prefetch,
 )
 op(
     "memref.dma_start",
-    (forms.read_dma_start, forms.write_dma_start),
+    (syntax.read_dma_start, syntax.write_dma_start),
     operands={"operands*": ANY},
     effects=on_operands(READ, WRITE),
     may_trap=always,
@@ -369,7 +369,7 @@ _view(
     operands={"in": _STRIDED},
     results={"result": _STRIDED},
     properties={"permutation": d.AFFINE_MAP},
-    custom={"Map": forms.PERMUTATION},
+    custom={"Map": syntax.PERMUTATION},
     verify=views.verify_transpose,
 )
 _view(
@@ -395,7 +395,7 @@ _view(
 )
 op(
     "memref.distinct_objects",
-    (forms.read_distinct_objects, forms.write_distinct_objects),
+    (syntax.read_distinct_objects, syntax.write_distinct_objects),
     operands={"operands*": RANKED_MEMREF},
     results={"results*": RANKED_MEMREF},
     may_trap=always,

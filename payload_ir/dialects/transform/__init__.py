@@ -14,7 +14,7 @@ from payload_ir.core.ir import Block, Operation
 from payload_ir.core.types import I1, I32, DialectType
 from payload_ir.dialects import declare as d
 from payload_ir.dialects.func import FUNCTION_PROPERTIES, read_function, verify_function, write_function
-from payload_ir.dialects.transform import forms
+from payload_ir.dialects.transform import syntax
 from payload_ir.syntax.parser import Parser
 from payload_ir.syntax.write_builtin import attribute_text
 
@@ -94,12 +94,12 @@ _op("include", f"$target `failures` `(` $failure_propagation_mode `)` `(` $opera
     "operands*", "results*", {"target": d.SYMBOL, "failure_propagation_mode": _FAILURES})
 _op("sequence", "custom<Bindings>($root, $extra_bindings) (`->` type($results)^)? `failures` `(` "
     "$failure_propagation_mode `)` attr-dict-with-keyword $body", "root? extra_bindings*", "results*",
-    {"failure_propagation_mode": _FAILURES}, regions=["body"], custom={"Bindings": forms.BINDINGS}, **_BODY)
+    {"failure_propagation_mode": _FAILURES}, regions=["body"], custom={"Bindings": syntax.BINDINGS}, **_BODY)
 _op("foreach", "$targets (`with_zip_shortest` $with_zip_shortest^)? `:` type($targets) (`->` type($results)^)? $body "
     "attr-dict", "targets*", "results*", flags="with_zip_shortest", regions=["body"], **_BODY)
 _op("alternatives", "($scope^ `:` type($scope))? (`->` type($results)^)? attr-dict-with-keyword "
     "custom<Regions>($alternatives)", "scope?", "results*", regions=["alternatives*"],
-    custom={"Regions": forms.REGIONS}, **_BODY)
+    custom={"Regions": syntax.REGIONS}, **_BODY)
 _op("split_handle", results="results*", properties={"overflow_result?": d.INTEGER},
     booleans="pass_through_empty_handle fail_on_payload_too_small")
 _op("merge_handles", "(`deduplicate` $deduplicate^)? $handles attr-dict `:` type($result)", "handles*", "result",
@@ -129,7 +129,7 @@ for _name in ("canonicalization", "linalg.tiling_canonicalization"):
     _op(f"apply_patterns.{_name}", "attr-dict", "")
 _op("apply_registered_pass", f"$pass_name custom<Options>($options, $dynamic_options) `to` $target {_CALL}",
     "target dynamic_options*", "result", {"pass_name": d.STRING, "options": _DICTIONARY.defaulting(DictionaryAttr(()))},
-    custom={"Options": forms.PASS_OPTIONS})
+    custom={"Options": syntax.PASS_OPTIONS})
 
 _op("structured.match", "(`ops` `{` $ops^ `}`)? (`interface` `{` $interface^ `}`)? (`attributes` $op_attrs^)? "
     "(`filter_result_type` `=` $filter_result_type^)? (`filter_operand_types` `=` $filter_operand_types^)? "
@@ -140,12 +140,12 @@ _op("structured.match", "(`ops` `{` $ops^ `}`)? (`interface` `{` $interface^ `}`
 _op("structured.tile_using_for", "$target `tile_sizes` custom<Sizes>($dynamic_sizes, $static_sizes, $scalable_sizes) "
     f"(`interchange` `=` $interchange^)? {_CALL}", "target dynamic_sizes*", "tiled_linalg_op loops*",
     {"static_sizes?": d.INTEGERS, "interchange?": d.INTEGERS, "scalable_sizes?": d.dense_array(I1)},
-    custom={"Sizes": forms.SCALABLE_SIZES})
+    custom={"Sizes": syntax.SCALABLE_SIZES})
 _op("structured.tile_using_forall", "$target custom<Lists>($static_num_threads, $static_tile_sizes) "
     f"(`(` `mapping` `=` $mapping^ `)`)? {_CALL}",
     "target num_threads* tile_sizes* packed_num_threads? packed_tile_sizes?", "tiled_op forall_op",
     {"static_num_threads?": d.INTEGERS, "static_tile_sizes?": d.INTEGERS, "mapping?": _LIST},
-    custom={"Lists": forms.clauses(num_threads=("num_threads", "static_num_threads", "packed_num_threads"),
+    custom={"Lists": syntax.clauses(num_threads=("num_threads", "static_num_threads", "packed_num_threads"),
                                    tile_sizes=("tile_sizes", "static_tile_sizes", "packed_tile_sizes"))})
 _op("structured.tile_reduction_using_for", f"{_REDUCTION} `tile_sizes` `=` $tile_sizes {_CALL}",
     results="fill_op* split_op combining_op for_op",
@@ -159,7 +159,7 @@ _op("structured.tile_reduction_using_forall", f"{_REDUCTION} (`num_threads` `=` 
 _op("structured.fuse", f"$target custom<Lists>($static_tile_sizes, $static_tile_interchange) {_CALL}",
     "target tile_sizes* tile_interchange*", "transformed loops*",
     {"static_tile_sizes?": d.INTEGERS, "static_tile_interchange?": d.INTEGERS}, flags="apply_cleanup use_forall",
-    custom={"Lists": forms.clauses(tile_sizes=("tile_sizes", "static_tile_sizes"),
+    custom={"Lists": syntax.clauses(tile_sizes=("tile_sizes", "static_tile_sizes"),
                                    interchange=("tile_interchange", "static_tile_interchange"))})
 _op("structured.fuse_into_containing_op", f"$target `into` $containing_op {_CALL}", "target containing_op",
     "fused_op new_containing_op")
@@ -169,13 +169,13 @@ for _name, _form in (("generalize", ""), ("interchange", "(`iterator_interchange
 _op("structured.split", "$target `after` custom<Chunk>($dynamic_chunk_sizes, $static_chunk_sizes) attr-dict `:` "
     "type($target) (`,` type($dynamic_chunk_sizes)^)?", "target dynamic_chunk_sizes?", "split_list",
     {"dimension": d.INTEGER, "static_chunk_sizes": d.INTEGER}, flags="multiway", types={"split_list": "target"},
-    custom={"Chunk": forms.CHUNK})
+    custom={"Chunk": syntax.CHUNK})
 _op("structured.pad", "$target custom<Lists>($static_pad_to_multiple_of) "
     f"(`use_prescribed_tensor_shapes` $use_prescribed_tensor_shapes^)? {_CALL}", "target pad_to_multiple_of*",
     "padded pad copy",
     {"static_pad_to_multiple_of?": d.INTEGERS, "padding_values?": _LIST, "padding_dimensions?": d.INTEGER_LIST,
      "nofold_flags?": d.INTEGER_LIST, "copy_back_op?": d.STRING}, flags="use_prescribed_tensor_shapes",
-    custom={"Lists": forms.clauses(pad_to_multiple_of=("pad_to_multiple_of", "static_pad_to_multiple_of"))})
+    custom={"Lists": syntax.clauses(pad_to_multiple_of=("pad_to_multiple_of", "static_pad_to_multiple_of"))})
 _op("structured.pack", f"$target `packed_sizes` `=` custom<Indices>($packed_sizes, $static_packed_sizes) {_CALL}",
     "target packed_sizes*", "packed_op", {"static_packed_sizes?": d.INTEGERS})
 _op("structured.pack_transpose", "$target `with_compute_op` `(` $compute `)` (`outer_perm` `=` $outer_perm^)? "
@@ -187,7 +187,7 @@ _op("structured.lower_unpack", results="empty transpose collapse_shape extract_s
 _op("structured.vectorize", "$target custom<Lists>($static_vector_sizes, $scalable_sizes) attr-dict `:` type($target) "
     "(`,` type($vector_sizes)^)?", "target vector_sizes*",
     properties={"static_vector_sizes?": d.INTEGERS, "scalable_sizes?": d.dense_array(I1)},
-    custom={"Lists": forms.clauses(vector_sizes=("vector_sizes", "static_vector_sizes", "scalable_sizes"))})
+    custom={"Lists": syntax.clauses(vector_sizes=("vector_sizes", "static_vector_sizes", "scalable_sizes"))})
 for _name in ("vectorize_children_and_apply_patterns", "hoist_redundant_vector_transfers", "decompose_interface",
               "convert_to_loops"):
     _op(f"structured.{_name}", results="transformed")

@@ -12,7 +12,7 @@ from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
-from payload_ir.interfaces.boxes import Box, Window, box_of, box_within, whole_box
+from payload_ir.interfaces.boxes import Box, Subarray, box_of, box_within, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.slices import dropped_dims
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
@@ -200,7 +200,7 @@ class Outlet:
             return
         position = op.group_range(op.definition.destinations)[tile.position]
         old = op.operands[position]
-        if Window.behind(old).root.owner is not loop.body:
+        if Subarray.behind(old).root.owner is not loop.body:
             hoist(self._rewriter, self._boxes[-1], op)
             with self._rewriter.before(op):
                 slot = BoxBuilder(self._rewriter).extract(loop.carried[self._positions[-1]], self._boxes[-1])

@@ -13,7 +13,7 @@ from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
-from payload_ir.interfaces.boxes import Window, shape_of, values_in, whole_box
+from payload_ir.interfaces.boxes import Subarray, shape_of, values_in, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.rewrites.fusion.carried import Outlet, Revisited, Update, partition, stop_carrying, trip_regions
@@ -28,7 +28,7 @@ class _Stream(NamedTuple):
 
     levels: list[tuple[Loop, Update]]
     tile: Value
-    window: Window
+    subarray: Subarray
 
 
 def fuse_consumer(rewriter: Rewriter, consumer: Operation, into: Operation) -> Operation:
@@ -52,7 +52,7 @@ def fuse_consumer(rewriter: Rewriter, consumer: Operation, into: Operation) -> O
             rewriter.erase(dim)
     streams = {result: _stream_of(rewriter, tiler, loops, result) for result in results}
     fed = {position: streams[value] for position, value in enumerate(consumer.operands) if value in streams}
-    domains = {tiler.domain_reading(position, stream.window.box) for position, stream in fed.items()}
+    domains = {tiler.domain_reading(position, stream.subarray.box) for position, stream in fed.items()}
     domain = domains.pop()
     if domain is None or domains:
         raise tiler.refuse(
@@ -104,7 +104,7 @@ def _nest_beside(consumer: Operation, into: Operation) -> list[Loop]:
 
 
 def _stream_of(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop], result: Value) -> _Stream:
-    levels, value, window = [], result, Window.whole(result)
+    levels, value, subarray = [], result, Subarray.whole(result)
     for depth, loop in enumerate(loops):
         if value.op is not loop.op:
             raise tiler.refuse("reads tiles that are finished only after this loop", "fuse it into a loop further out")
@@ -116,20 +116,20 @@ def _stream_of(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop], result: 
             message = f"`{tiler.op.name}` would read tiles that {what}"
             raise Refusal(message, tiler.op.location, [Note(cause.location, cause.message)], help) from None
         levels.append((loop, update))
-        value, window = update.write.operands[0], window.part(update.box, dropped_dims(update.write))
+        value, subarray = update.write.operands[0], subarray.part(update.box, dropped_dims(update.write))
         while depth + 1 < len(loops) and (between := value.defined_by("tensor.cast")):
             value = between.operands[0]
-    return _Stream(levels, value, window)
+    return _Stream(levels, value, subarray)
 
 
 def _full_rank(builder: BoxBuilder, stream: _Stream) -> Value:
     """The stream's tile, with the dimensions of size 1 that its slices left out."""
-    box, tile = stream.window.box, stream.tile
-    if stream.window.dropped:
+    box, tile = stream.subarray.box, stream.tile
+    if stream.subarray.dropped:
         sizes = [builder.index(span.size) for span in box]
-        tile = cast(builder.rewriter, tile, tile.shaped.with_shape(shape_of(box, stream.window.dropped)))
+        tile = cast(builder.rewriter, tile, tile.shaped.with_shape(shape_of(box, stream.subarray.dropped)))
         part = Slice.dense([0] * len(box), sizes)
-        tile = insert_slice(builder.rewriter, tile, builder.empty(stream.window.root, box), part)
+        tile = insert_slice(builder.rewriter, tile, builder.empty(stream.subarray.root, box), part)
     return cast(builder.rewriter, tile, tile.shaped.with_shape(shape_of(box)))
 
 

@@ -15,7 +15,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
-from payload_ir.interfaces.boxes import box_within, is_window, whole_box
+from payload_ir.interfaces.boxes import box_within, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.rewrites.fusion.carried import Outlet, Revisited, trip_regions
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
@@ -89,7 +89,7 @@ def _reshapes_of(producer: Operation, top: Operation) -> list[Operation]:
     views = [producer]
     for op in views:
         users = (user for result in op.results for user in result.users if not top.contains(user))
-        views.extend(user for user in users if user.name in RESHAPES or is_window(user))
+        views.extend(user for user in users if user.name in RESHAPES or shows_subarray(user))
     return [op for op in reversed(views[1:]) if op.name in RESHAPES]
 
 
@@ -163,15 +163,15 @@ def _compute(rewriter: Rewriter, tiler: Tiler, site: Site) -> Tile:
     hoist(rewriter, site.domain, site.anchor)
     given: dict[int, Value] = {}
     for read in site.reads:
-        window, slot = read.view.window, read.view.slot
-        position = tiler.destination_position(window.root.position)
+        subarray, slot = read.view.subarray, read.view.slot
+        position = tiler.destination_position(subarray.root.position)
         if (
             slot is not None
             and position is not None
             and position not in given
             and slot.root.block is site.anchor.block
-            and not window.dropped
-            and window.box == tiler.result_box(window.root.position, site.domain)
+            and not subarray.dropped
+            and subarray.box == tiler.result_box(subarray.root.position, site.domain)
             and is_fixed_before(slot.box, site.anchor)
         ):
             hoist(rewriter, slot.box, site.anchor)
@@ -181,10 +181,10 @@ def _compute(rewriter: Rewriter, tiler: Tiler, site: Site) -> Tile:
         rewriter.location = tiler.op.location
         tile = tiler.build(BoxBuilder(rewriter), site.domain, given)
     for read in site.reads:
-        window = read.view.window
-        inside = box_within(window.box, tiler.result_box(window.root.position, site.domain))
+        subarray = read.view.subarray
+        inside = box_within(subarray.box, tiler.result_box(subarray.root.position, site.domain))
         with rewriter.before(read.place):
-            part = BoxBuilder(rewriter).extract(tile.values[window.root.position], inside, window.dropped)
+            part = BoxBuilder(rewriter).extract(tile.values[subarray.root.position], inside, subarray.dropped)
             part = cast(rewriter, part, read.view.value.type)
         for use in read.uses:
             rewriter.set_operand(use.op, use.position, part)
@@ -195,7 +195,7 @@ def _may_yield(producer: Operation, site: Site, target: Target) -> bool:
     """Upstream's `fuse` yields no producer, and its `fuse_into_containing_op` only the results that the loop reads."""
     if target.level is not Level.SLICE:
         return True
-    read = {read.view.window.root for read in site.reads}
+    read = {read.view.subarray.root for read in site.reads}
     return not target.only_if_tiled and all(result in read for result in producer.results if result.uses)
 
 

@@ -12,7 +12,7 @@ from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.interfaces.boxes import Window, is_window, whole_box
+from payload_ir.interfaces.boxes import Subarray, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop
 from payload_ir.interfaces.slices import dropped_dims
 from payload_ir.rewrites.fusion.carried import carried_position, partition
@@ -22,13 +22,13 @@ from payload_ir.support.errors import Refusal
 
 
 class View(NamedTuple):
-    """A value that is a window on a result of the producer."""
+    """A value that is a subarray of a result of the producer."""
 
     value: Value
-    window: Window
+    subarray: Subarray
     is_tile: bool = False
     """Whether it was sliced inside the nest, which is where the search ends."""
-    slot: Window | None = None
+    slot: Subarray | None = None
     """The part of a carried tensor that it stands for, which now holds the producer's destination."""
 
 
@@ -60,7 +60,7 @@ class Search:
         self.freed_destinations = False
         """Whether some op that only overwrote the producer's result now has another destination."""
         self._entered = {*nest, *self.top.ancestors()}
-        self._pending = [View(result, Window.whole(result)) for result in reversed(tiler.op.results)]
+        self._pending = [View(result, Subarray.whole(result)) for result in reversed(tiler.op.results)]
         while self._pending:
             self._visit(self._pending.pop())
         # Entering a loop may have erased a slice op that an earlier read was for.
@@ -84,10 +84,10 @@ class Search:
             return answer_size(self.rewriter, user)
         if position is not None and user in self._entered:
             return self._enter(view, Loop(user), position, use)
-        if is_window(user) and user.name == "tensor.cast":
+        if shows_subarray(user) and user.name == "tensor.cast":
             self._pending.append(view._replace(value=user.result))
-        elif is_window(user) and not view.is_tile:
-            self._pending.append(View(user.result, view.window.through(user), self.top.contains(user)))
+        elif shows_subarray(user) and not view.is_tile:
+            self._pending.append(View(user.result, view.subarray.through(user), self.top.contains(user)))
         elif self._spare and is_overwritten(use) and self.top.contains(user):
             with self.rewriter.before(user):
                 self.rewriter.set_operand(user, use.position, self._destination(view, fresh=True))
@@ -107,26 +107,28 @@ class Search:
             rewriter.set_operand(loop.op, use.position, self._destination(view))
         self.freed_destinations |= not update.reads
         for read in update.reads:
-            window = view.window.through(read)
+            subarray = view.subarray.through(read)
             with rewriter.before(read):
-                part = extract_slice(rewriter, window.root, BoxBuilder(rewriter).slice(window.box), window.dropped)
+                part = extract_slice(
+                    rewriter, subarray.root, BoxBuilder(rewriter).slice(subarray.box), subarray.dropped
+                )
                 same = cast(rewriter, part, read.result.type)
-            slot = Window(loop.carried[position], update.box, frozenset(dropped_dims(read)))
+            slot = Subarray(loop.carried[position], update.box, frozenset(dropped_dims(read)))
             rewriter.replace(read, [same])
-            self._pending.append(View(part, window, loop.op is self.top or self.top.contains(loop.op), slot))
+            self._pending.append(View(part, subarray, loop.op is self.top or self.top.contains(loop.op), slot))
         return True
 
     def _destination(self, view: View, fresh: bool = False) -> Value:
         """What the producer's destination holds where `view` looks or, if `fresh`, any tensor of that size."""
-        builder, window = BoxBuilder(self.rewriter), view.window
+        builder, subarray = BoxBuilder(self.rewriter), view.subarray
         if view.slot:
             part = builder.extract(view.slot.root, view.slot.box, view.slot.dropped)
-        elif fresh or (start := starting_value(self.tiler, window.root.position)) is None:
-            part = builder.empty(window.root, window.box, window.dropped)
-        elif not window.dropped and window.box == whole_box(start):
+        elif fresh or (start := starting_value(self.tiler, subarray.root.position)) is None:
+            part = builder.empty(subarray.root, subarray.box, subarray.dropped)
+        elif not subarray.dropped and subarray.box == whole_box(start):
             part = start
         else:
-            part = builder.destination(start, window.box, window.dropped)
+            part = builder.destination(start, subarray.box, subarray.dropped)
         return cast(self.rewriter, part, view.value.type)
 
 
@@ -139,6 +141,6 @@ def starting_value(tiler: Tiler, result: int) -> Value | None:
     if position is None:
         return None
     destination = tiler.op.operands[position]
-    source = Window.behind(destination).root.op
+    source = Subarray.behind(destination).root.op
     is_computed = source is not None and source.name != "tensor.empty" and tiler_of(source) is not None
     return None if is_computed and tiler.overwrites(result) else destination

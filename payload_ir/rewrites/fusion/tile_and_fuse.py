@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.interfaces.boxes import box_of, is_window, whole_box
+from payload_ir.interfaces.boxes import box_of, shows_subarray, whole_box
 from payload_ir.rewrites.fusion.fuse_producer import Target, fuse, position_of
 from payload_ir.rewrites.fusion.placement import Level
 from payload_ir.rewrites.tiling import RESHAPES, tiler_of
@@ -57,7 +57,7 @@ def _is_partly_read(tile: Operation) -> bool:
         for user in value.users:
             if user.name == "tensor.extract_slice" and box_of(user) != whole_box(value):
                 return True
-            values += user.results if is_window(user) or user.name in RESHAPES else ()
+            values += user.results if shows_subarray(user) or user.name in RESHAPES else ()
     return False
 
 
@@ -66,8 +66,13 @@ def _producers_of(op: Operation, direct: bool) -> dict[Operation, None]:
     found: dict[Operation, None] = {}
     for operand in op.operands:
         source = operand.op
-        while source is not None and not direct and (is_window(source) or source.name in RESHAPES):
+        while source is not None and not direct and (shows_subarray(source) or source.name in RESHAPES):
             source = source.operands[0].op
-        if source and source.name not in ("tensor.empty", *RESHAPES) and not is_window(source) and tiler_of(source):
+        if (
+            source
+            and source.name not in ("tensor.empty", *RESHAPES)
+            and not shows_subarray(source)
+            and tiler_of(source)
+        ):
             found[source] = None
     return found

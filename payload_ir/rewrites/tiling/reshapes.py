@@ -10,7 +10,7 @@ from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.reshapes import expand_shape
 from payload_ir.builders.slices import extract_slice
 from payload_ir.core.ir import Value
-from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, Window, box_within, shape_of, whole_box
+from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, Subarray, box_within, shape_of, whole_box
 from payload_ir.interfaces.reshapes import reassociation_of
 from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
 
@@ -83,8 +83,8 @@ class CollapseTiler(Tiler):
 
 class SliceTiler(Tiler):
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
-        window = Window.whole(self.op.operands[0]).through(self.op).part(domain)
-        part = extract_slice(builder.rewriter, window.root, builder.slice(window.box), window.dropped)
+        subarray = Subarray.whole(self.op.operands[0]).through(self.op).part(domain)
+        part = extract_slice(builder.rewriter, subarray.root, builder.slice(subarray.box), subarray.dropped)
         return _tile(part, part)
 
 

@@ -239,7 +239,7 @@ ANNOUNCING = """
 import os, sys, threading
 from payload_ir.calling import Signature
 from payload_ir.native.runtime.kernel import Kernel
-from payload_ir.evaluate.machine import Machine
+from payload_ir.evaluate.evaluator import Evaluator
 from transform_script.cli import main
 
 def announce(owner, name):
@@ -251,7 +251,7 @@ def announce(owner, name):
     setattr(owner, name, announced)
 
 announce(Kernel, "_execute")
-announce(Machine, "run_block")
+announce(Evaluator, "run_block")
 main()
 """
 

@@ -9,7 +9,7 @@ from payload_ir.builders.structured import build_fill
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
-from payload_ir.interfaces.boxes import Span, Window, form_of, is_window, whole_box
+from payload_ir.interfaces.boxes import Span, Subarray, form_of, shows_subarray, whole_box
 from payload_ir.interfaces.padding import Pad
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.rewrites.fusion.fuse_elementwise import fuse_elementwise
@@ -48,9 +48,9 @@ def _op_behind(use: Use) -> Operation:
 def _is_absorbed(copy: Operation, value: Value) -> bool:
     if not isinstance(value.type, TensorType):
         return False
-    window = Window.behind(value)
-    producer = window.root.op
-    if producer is None or window.dropped or any(span.stride != 1 for span in window.box) or not is_pure(producer):
+    subarray = Subarray.behind(value)
+    producer = subarray.root.op
+    if producer is None or subarray.dropped or any(span.stride != 1 for span in subarray.box) or not is_pure(producer):
         return False
     if producer.name == "tensor.pad":
         view = Structured(copy)
@@ -70,7 +70,7 @@ def _is_absorbed(copy: Operation, value: Value) -> bool:
 
 
 def _has_one_reader(value: Value) -> bool:
-    while len(value.users) == 1 and value.op is not None and is_window(value.op):
+    while len(value.users) == 1 and value.op is not None and shows_subarray(value.op):
         value = value.op.operands[0]
     return len(value.users) == 1
 
@@ -78,11 +78,11 @@ def _has_one_reader(value: Value) -> bool:
 def _compute_operand(rewriter: Rewriter, copy: Operation, position: int) -> Operation:
     """Compute an operand of the copy right before it, as a tile of its producer."""
     old = copy.operands[position]
-    window = Window.behind(old)
-    tiler = tiler_of(window.root.op) if window.root.op else None
+    subarray = Subarray.behind(old)
+    tiler = tiler_of(subarray.root.op) if subarray.root.op else None
     assert tiler is not None
     with rewriter.before(copy):
-        tile = tiler.build(BoxBuilder(rewriter), tiler.domain_for(0, window.box), {})
+        tile = tiler.build(BoxBuilder(rewriter), tiler.domain_for(0, subarray.box), {})
     rewriter.set_operand(copy, position, tile.values[0])
     erase_unused(rewriter, [old.op], {tiler.op: tile.op})
     return tile.op

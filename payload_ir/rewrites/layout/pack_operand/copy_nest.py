@@ -19,7 +19,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX
-from payload_ir.interfaces.boxes import ONE, Box, Span, Window, form_of, whole_box
+from payload_ir.interfaces.boxes import ONE, Box, Span, Subarray, form_of, whole_box
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import Index, as_value
@@ -48,8 +48,8 @@ def recipe_for(tile: Value, loops: Sequence[Loop], user: Operation) -> Recipe:
     if not loops:
         return Recipe(tile, [])
     spans = {counter: span for loop in loops for counter, span in zip(loop.counters, loop.ranges, strict=True)}
-    window = Window.behind(tile)
-    is_safe = dominates(window.root, loops[0].op) and all(map(is_inside, window.box, whole_box(window.root)))
+    subarray = Subarray.behind(tile)
+    is_safe = dominates(subarray.root, loops[0].op) and all(map(is_inside, subarray.box, whole_box(subarray.root)))
     guards = {counter for loop in loops if not is_safe and not always_runs(loop) for counter in loop.counters}
     needed: set[Value | Operation] = set()
     pending: list[Index] = [tile, *(bound for counter in guards for bound in _bounds(spans[counter]))]

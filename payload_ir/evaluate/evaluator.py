@@ -29,7 +29,7 @@ class Step(NamedTuple):
     dying: Sequence[Value]
 
 
-class Machine:
+class Evaluator:
     """The state of one call of a payload."""
 
     def __init__(self, heap: Heap | None = None) -> None:
