@@ -44,14 +44,14 @@ class Site:
 
 
 def site_of(rewriter: Rewriter, tiler: Tiler, read: Read, top: Operation, level: Level) -> Site:
-    window = read.view.window
+    subarray = read.view.subarray
     anchors = [read.place]  # then the loops around it, short of `top`. Nothing moves out from under a guard.
     while level is not Level.SLICE and (parent := anchors[-1].parent) and parent is not top and is_loop(parent):
         anchors.append(parent)
     if level is Level.TOP:
-        box = _read_during(rewriter, window.box, anchors[1:], whole_box(window.root))
-        return Site(anchors[-1], tiler.domain_for(window.root.position, box), (read,))
-    domain = tiler.domain_for(window.root.position, window.box)
+        box = _read_during(rewriter, subarray.box, anchors[1:], whole_box(subarray.root))
+        return Site(anchors[-1], tiler.domain_for(subarray.root.position, box), (read,))
+    domain = tiler.domain_for(subarray.root.position, subarray.box)
     fixed = (anchor for anchor in reversed(anchors) if is_fixed_before(domain, anchor))
     return Site(read.place if read.view.slot else next(fixed, read.place), domain, (read,))
 
