@@ -13,7 +13,7 @@ from timing import race
 
 import payload_ir
 import transform_script
-from payload_ir.calling import random_arguments
+from payload_ir.call_convention import random_arguments
 from transform_script.tuning.search import Settings, search
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ It shares no lowering with the native engine, so each is a check on the other.
 
 from __future__ import annotations
 
-from payload_ir.calling import Signature, find_entry
+from payload_ir.call_convention import Signature, find_entry
 from payload_ir.core.ir import Operation
 from payload_ir.evaluate import affine, buffers, control, elementwise, linalg, structured, tensors, transfers, vectors
 from payload_ir.evaluate.kernel import Kernel

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from payload_ir.calling.arrays import scalar_of
+from payload_ir.call_convention.arrays import scalar_of
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import BF16, ShapedType, Type, is_memref, is_tensor

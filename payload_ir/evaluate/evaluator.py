@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from payload_ir.calling.arrays import Array
-from payload_ir.calling.limits import MAX_CALL_DEPTH
+from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.limits import MAX_CALL_DEPTH
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.evaluate.handlers import HANDLERS, Fault, Function, unsupported

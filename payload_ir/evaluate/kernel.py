@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from payload_ir.calling import Signature
-from payload_ir.calling.arrays import Array
+from payload_ir.call_convention import Signature
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.types import is_memref
 from payload_ir.evaluate.evaluator import Evaluator, located
 from payload_ir.evaluate.handlers import Fault

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from attrs import define, evolve, field
 
-from payload_ir.calling.arrays import Array
-from payload_ir.calling.limits import MAX_RUN_BYTES
+from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.core.ir import Operation
 from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import MemRefType, Type

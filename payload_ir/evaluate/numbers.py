@@ -1,4 +1,4 @@
-"""How values are held: NumPy scalars and arrays of `calling.dtype_of`.
+"""How values are held: NumPy scalars and arrays of `call_convention.dtype_of`.
 
 Signless integers are held as signed, `i1` as bool, and bf16 as the float32 of equal value.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from payload_ir.calling.arrays import Array, array_shape, dtype_of, round_to_bf16, scalar_of
+from payload_ir.call_convention.arrays import Array, array_shape, dtype_of, round_to_bf16, scalar_of
 from payload_ir.core.attributes import Attribute, DenseElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
 from payload_ir.core.types import (
     BF16,

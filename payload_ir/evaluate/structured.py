@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from payload_ir.calling.arrays import Array
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType, is_memref, is_tensor

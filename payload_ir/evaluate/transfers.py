@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from payload_ir.calling.arrays import Array
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import is_tensor
 from payload_ir.evaluate.evaluator import Evaluator

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import payload_ir
 import transform_script
 from payload_ir import evaluate
-from payload_ir.calling import compare, tolerance_of
+from payload_ir.call_convention import compare, tolerance_of
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.tiling import tiler_of

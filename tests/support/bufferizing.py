@@ -5,7 +5,7 @@ from collections import Counter
 
 import payload_ir
 from payload_ir import evaluate
-from payload_ir.calling import compare, find_entry, random_arguments
+from payload_ir.call_convention import compare, find_entry, random_arguments
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.bufferize import bufferize
 

@@ -4,7 +4,7 @@ import functools
 
 import payload_ir
 from payload_ir import evaluate
-from payload_ir.calling import compare, random_arguments, tolerance_of
+from payload_ir.call_convention import compare, random_arguments, tolerance_of
 from payload_ir.native.runtime.kernel import compile_module
 from payload_ir.native.targets import machine
 

@@ -1,7 +1,7 @@
 """Comparing two payloads on the reference engine."""
 
 from payload_ir import evaluate
-from payload_ir.calling import compare, random_arguments, tolerance_of
+from payload_ir.call_convention import compare, random_arguments, tolerance_of
 
 
 def assert_same_results(before, after, sizes=(13,)):

@@ -5,7 +5,7 @@ import pytest
 import payload_ir
 import transform_script
 from payload_ir import evaluate
-from payload_ir.calling import compare, random_arguments, tolerance_of
+from payload_ir.call_convention import compare, random_arguments, tolerance_of
 
 
 def scheduled(payload, schedule, cpu=None):

@@ -10,9 +10,9 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from payload_ir.calling import Signature, random_arguments
-from payload_ir.calling.arrays import Array
-from payload_ir.calling.limits import MAX_RUN_BYTES
+from payload_ir.call_convention import Signature, random_arguments
+from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.support.errors import Error, Location
 from transform_script.cli._options import Shapes
 

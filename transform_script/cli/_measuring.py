@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from payload_ir.calling.arrays import Array
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.ir import Operation
 from payload_ir.native.lowering.pipeline import isolate
 from transform_script.report.work import flops_by_op

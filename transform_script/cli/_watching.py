@@ -32,18 +32,18 @@ class ResultCheck:
     def __init__(
         self, job: Job, entry: str | None, threads: int | None, input: str | None, seed: int, shape: Shapes
     ) -> None:
-        from payload_ir import calling, evaluate
+        from payload_ir import call_convention, evaluate
         from transform_script.cli._arguments import arguments_for
 
         reference = evaluate.prepare(job.unscheduled(), entry)
         self._signature, self._threads, self._cpu = reference.signature, threads, job.cpu
         self._arguments = arguments_for(self._signature, input, seed, shape)
         self._expected = self._signature.observe(reference, self._arguments)
-        self._tolerance = calling.tolerance_of(job.module)
+        self._tolerance = call_convention.tolerance_of(job.module)
         self.checked = 0
 
     def __call__(self, machine: Machine, applied: Applied) -> None:
-        from payload_ir.calling import compare
+        from payload_ir.call_convention import compare
 
         if not applied.changed:
             return

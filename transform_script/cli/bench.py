@@ -39,7 +39,7 @@ def command(
     The time is that of the best call. A schedule whose results differ from the unscheduled payload's is refused.
     """
     import payload_ir
-    from payload_ir import calling
+    from payload_ir import call_convention
     from transform_script.cli._arguments import arguments_for
     from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
@@ -48,7 +48,7 @@ def command(
 
     job = Job(payload, schedule, settings, cpu)
     module, unscheduled = job.apply(), job.unscheduled()
-    signature = calling.Signature(calling.find_entry(unscheduled, entry))
+    signature = call_convention.Signature(call_convention.find_entry(unscheduled, entry))
     arguments = arguments_for(signature, **inputs)
     flops = count_flops(signature.function, arguments)
     kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu)
@@ -56,8 +56,8 @@ def command(
         results, baseline = signature.observe(kernel, arguments), None
         if not no_baseline:
             plain = payload_ir.compile(unscheduled, threads, entry=entry, cpu=cpu)
-            if difference := calling.compare(
-                results, signature.observe(plain, arguments), calling.tolerance_of(module)
+            if difference := call_convention.compare(
+                results, signature.observe(plain, arguments), call_convention.tolerance_of(module)
             ):
                 message, remedy = f"the schedule changes a result: {difference}", "`apply --check` names the step"
                 raise payload_ir.Error(message, signature.function.location, help=remedy)

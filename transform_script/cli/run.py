@@ -32,7 +32,7 @@ def command(
     import numpy as np
 
     import payload_ir
-    from payload_ir import calling, evaluate
+    from payload_ir import call_convention, evaluate
     from transform_script.cli._arguments import arguments_for
     from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
@@ -42,7 +42,7 @@ def command(
     check_apart(output, payload, schedule, *job.includes)
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.
-    arguments = arguments_for(calling.Signature(calling.find_entry(job.module, entry)), **inputs)
+    arguments = arguments_for(call_convention.Signature(call_convention.find_entry(job.module, entry)), **inputs)
     is_native = engine == "native"
     kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu) if is_native else evaluate.prepare(module, entry)
     with running_native_code():

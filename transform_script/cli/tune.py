@@ -48,7 +48,7 @@ def command(
 
     Every candidate's results are checked. The best is written as a plain schedule.
     """
-    from payload_ir.calling import Signature, find_entry
+    from payload_ir.call_convention import Signature, find_entry
     from transform_script.cli._arguments import arguments_for
     from transform_script.cli._job import Job, output_spelling
     from transform_script.cli._output import STANDARD, write_output, write_outputs

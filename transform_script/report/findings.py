@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from payload_ir.analysis.bounds import upper_bound
-from payload_ir.calling import dtype_of, find_entry
+from payload_ir.call_convention import dtype_of, find_entry
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType, VectorType, byte_size, is_memref

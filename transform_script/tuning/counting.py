@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from payload_ir.calling import Signature
-from payload_ir.calling.arrays import Array
+from payload_ir.call_convention import Signature
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.types import FloatType, IndexType, IntegerType, MemRefType, TensorType, byte_size

@@ -10,8 +10,8 @@ import numpy as np
 from attrs import frozen
 
 import payload_ir
-from payload_ir.calling import Signature, compare, find_entry
-from payload_ir.calling.arrays import Array
+from payload_ir.call_convention import Signature, compare, find_entry
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.native.lowering.pipeline import isolate

@@ -12,8 +12,8 @@ from typing import Any
 
 from attrs import field, frozen
 
-from payload_ir import calling, evaluate
-from payload_ir.calling.arrays import Array
+from payload_ir import call_convention, evaluate
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.ir import Operation
 from payload_ir.native import targets
 from payload_ir.support.errors import Error, Location
@@ -84,7 +84,9 @@ def search(module: Operation, schedule: t.Schedule, settings: Settings, watcher:
     signature = reference.signature
     given = settings.arguments
     arguments = (
-        calling.random_arguments(signature, settings.seed) if given is None else signature.check_arguments(given)
+        call_convention.random_arguments(signature, settings.seed)
+        if given is None
+        else signature.check_arguments(given)
     )
     with ExitStack() as stack:
         study = stack.enter_context(closing(Study(settings.study)))
@@ -92,7 +94,7 @@ def search(module: Operation, schedule: t.Schedule, settings: Settings, watcher:
         cpu = settings.cpu or (None if hosts.cpu == targets.host().cpu else hosts.cpu)
         space = Space(schedule, open_params(module, schedule, settings.params, cpu), settings.params)
         study.claim(_subject(module, space, settings, signature.name, arguments, hosts.cpu))
-        expected, tolerance = signature.observe(reference, arguments), calling.tolerance_of(module)
+        expected, tolerance = signature.observe(reference, arguments), call_convention.tolerance_of(module)
         bench = Bench(
             settings.objective, signature.name, settings.threads, settings.cpu, arguments, expected, tolerance
         )

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from attrs import evolve, frozen
 
 import payload_ir.native.codegen.ops  # noqa: F401
-from payload_ir.calling import Signature
-from payload_ir.calling.limits import MAX_RUN_BYTES
-from payload_ir.calling.signature import Parameter
-from payload_ir.calling.sizes import Axis
+from payload_ir.call_convention import Signature
+from payload_ir.call_convention.limits import MAX_RUN_BYTES
+from payload_ir.call_convention.signature import Parameter
+from payload_ir.call_convention.sizes import Axis
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 
-from payload_ir.calling.limits import MAX_RUN_BYTES
+from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import is_memref

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from payload_ir.calling import Signature, find_entry
-from payload_ir.calling.arrays import Array, scalar_of
-from payload_ir.calling.signature import Parameter
+from payload_ir.call_convention import Signature, find_entry
+from payload_ir.call_convention.arrays import Array, scalar_of
+from payload_ir.call_convention.signature import Parameter
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import BF16
 from payload_ir.native import targets

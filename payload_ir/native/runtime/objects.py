@@ -6,9 +6,9 @@ import ctypes
 import re
 from typing import NamedTuple
 
-from payload_ir.calling import Signature, find_entry
-from payload_ir.calling.arrays import scalar_of
-from payload_ir.calling.signature import Parameter
+from payload_ir.call_convention import Signature, find_entry
+from payload_ir.call_convention.arrays import scalar_of
+from payload_ir.call_convention.signature import Parameter
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import BF16, F16, byte_size
 from payload_ir.native.codegen.entry import Port, Program

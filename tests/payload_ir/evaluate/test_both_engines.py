@@ -5,7 +5,7 @@ import pytest
 
 import payload_ir
 from payload_ir import evaluate
-from payload_ir.calling import random_arguments
+from payload_ir.call_convention import random_arguments
 from tests.support.native import assert_matches_reference, function
 
 ENGINES = pytest.mark.parametrize("engine", [evaluate.prepare, payload_ir.compile], ids=["reference", "native"])

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from payload_ir.calling import random_arguments
+from payload_ir.call_convention import random_arguments
 from tests.support.native import OTHER_CPUS, assert_matches_reference, compiled, function, runnable_cpus
 
 

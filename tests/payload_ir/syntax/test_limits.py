@@ -7,7 +7,7 @@ import pytest
 
 import payload_ir
 from payload_ir import evaluate
-from payload_ir.calling.limits import MAX_CALL_DEPTH, MAX_RUN_BYTES
+from payload_ir.call_convention.limits import MAX_CALL_DEPTH, MAX_RUN_BYTES
 from payload_ir.support.files import read_source
 from payload_ir.syntax.limits import MAX_AFFINE_TERMS, MAX_NESTING, MAX_PAYLOAD_BYTES
 

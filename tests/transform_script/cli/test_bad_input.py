@@ -237,7 +237,7 @@ ENDLESS = """func.func @main(%x: memref<1xf32>) {
 # Says when the payload is about to run, so that the interrupt finds it running.
 ANNOUNCING = """
 import os, sys, threading
-from payload_ir.calling import Signature
+from payload_ir.call_convention import Signature
 from payload_ir.native.runtime.kernel import Kernel
 from payload_ir.evaluate.evaluator import Evaluator
 from transform_script.cli import main

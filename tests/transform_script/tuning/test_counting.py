@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import payload_ir
-from payload_ir.calling import Signature, find_entry
+from payload_ir.call_convention import Signature, find_entry
 from transform_script.tuning.counting import cost_of
 
 

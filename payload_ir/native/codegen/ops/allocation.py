@@ -9,8 +9,8 @@ from functools import partial
 from attrs import evolve
 
 from payload_ir.analysis.bounds import upper_bound
-from payload_ir.calling.arrays import scalar_of
-from payload_ir.calling.limits import MAX_RUN_BYTES
+from payload_ir.call_convention.arrays import scalar_of
+from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.core import symbols
 from payload_ir.core.attributes import (
     DenseElementsAttr,

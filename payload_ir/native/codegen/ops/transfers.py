@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from payload_ir.calling.arrays import scalar_of
+from payload_ir.call_convention.arrays import scalar_of
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import payload_ir
-from payload_ir.calling import find_entry
+from payload_ir.call_convention import find_entry
 from payload_ir.core.rewriter import Listener, Rewriter
 from payload_ir.rewrites.bufferize import bufferize
 from tests.support.bufferizing import Bufferized, payload

@@ -5,7 +5,7 @@ import pytest
 
 import payload_ir
 from payload_ir import evaluate
-from payload_ir.calling import find_entry, random_arguments
+from payload_ir.call_convention import find_entry, random_arguments
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.bufferize import bufferize, insert_deallocations
 from tests.support.tensor_programs import random_program

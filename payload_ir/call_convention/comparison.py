@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from payload_ir.calling.arrays import Array, scalar_of
+from payload_ir.call_convention.arrays import Array, scalar_of
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import FloatType
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from payload_ir.calling.arrays import Array, round_to_bf16, scalar_of
-from payload_ir.calling.limits import MAX_RUN_BYTES
-from payload_ir.calling.signature import Parameter, Signature
-from payload_ir.calling.sizes import Axis
+from payload_ir.call_convention.arrays import Array, round_to_bf16, scalar_of
+from payload_ir.call_convention.limits import MAX_RUN_BYTES
+from payload_ir.call_convention.signature import Parameter, Signature
+from payload_ir.call_convention.sizes import Axis
 from payload_ir.core.types import BF16
 from payload_ir.support.errors import Error
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from payload_ir.calling.arrays import Array, array_shape, dtype_of, round_to_bf16, scalar_of
-from payload_ir.calling.entry import name_of
-from payload_ir.calling.sizes import Agreement, Axis, agreements
+from payload_ir.call_convention.arrays import Array, array_shape, dtype_of, round_to_bf16, scalar_of
+from payload_ir.call_convention.entry import name_of
+from payload_ir.call_convention.sizes import Agreement, Axis, agreements
 from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import (
