@@ -20,7 +20,7 @@ from payload_ir.rewrites.tiling import tiler_of
 from tests.support.fusing import random_graph
 from tests.support.scalar_programs import random_scalar_program
 from tests.support.tensor_programs import random_program
-from transform_script.interpreter.machine import Machine
+from transform_script.interpreter.statements import Interpreter
 
 CASES = int(os.environ.get("PROPERTY_CASES", 240))
 SHARDS = 4  # so that several processes can share them
@@ -84,17 +84,17 @@ def steps_for(module, choose):
 def changes_made(payloads, seed, length, choose, note):
     """Runs one case. For each step, whether it changed the payload."""
     text, arguments = payloads(seed)
-    original, machine = payload_ir.parse(text), Machine(payload_ir.parse(text), log=lambda message: None)
+    original, interpreter = payload_ir.parse(text), Interpreter(payload_ir.parse(text), log=lambda message: None)
     changes = []
     for _ in range(length):
-        step, before = choose.choice(steps_for(machine.module, choose)), str(machine.module)
+        step, before = choose.choice(steps_for(interpreter.module, choose)), str(interpreter.module)
         note(step)
         try:
-            machine.run(transform_script.parse(step).body)
+            interpreter.run(transform_script.parse(step).body)
         except payload_ir.Error:
-            assert str(machine.module) == before
-        changes.append(str(machine.module) != before)
-    reference, scheduled = evaluate.prepare(original), payload_ir.parse(str(machine.module))
+            assert str(interpreter.module) == before
+        changes.append(str(interpreter.module) != before)
+    reference, scheduled = evaluate.prepare(original), payload_ir.parse(str(interpreter.module))
     expected = reference.signature.observe(reference, arguments)
     for kernel in (evaluate.prepare(scheduled), payload_ir.compile(scheduled, threads=2)):
         difference = compare(reference.signature.observe(kernel, arguments), expected, tolerance_of(original))

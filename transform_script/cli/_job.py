@@ -14,7 +14,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.native.targets import named
 from payload_ir.support.errors import Error, Location
 from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule, may_hold_a_script
-from transform_script.interpreter.machine import Applied, Machine
+from transform_script.interpreter.statements import Applied, Interpreter
 from transform_script.language import tree as t
 from transform_script.language.files import included_files, spelling_of
 
@@ -51,7 +51,7 @@ class Job:
         self.params = {name: _value_of(name, text, cpu) for name, text in settings.items()}
         check_params(self.schedule, self.module, self.params)
 
-    def apply(self, observer: Callable[[Machine, Applied], None] | None = None) -> Operation:
+    def apply(self, observer: Callable[[Interpreter, Applied], None] | None = None) -> Operation:
         if not self.schedule.body and not may_hold_a_script(self.module):
             return self.module
         return apply_schedule(self.module, self.schedule, self.params, self.cpu, observer)
@@ -66,5 +66,5 @@ def _value_of(name: str, text: str, cpu: str | None) -> Any:
         case [t.Run(t.Variable(word))]:
             return word
         case [t.Run(expression)]:
-            return Machine(payload_ir.parse("module {}"), cpu=cpu).evaluate(expression)
+            return Interpreter(payload_ir.parse("module {}"), cpu=cpu).evaluate(expression)
     raise click.BadParameter(f"`{text}` is not one value", param_hint="--set")

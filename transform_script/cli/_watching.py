@@ -13,7 +13,7 @@ from payload_ir.core.verify import verify
 from payload_ir.support.errors import Error, Note
 from transform_script.cli._interrupts import running_native_code
 from transform_script.cli._job import Job
-from transform_script.interpreter.machine import Applied, Machine
+from transform_script.interpreter.statements import Applied, Interpreter
 from transform_script.language import tree as t
 from transform_script.language.text_writer import expression_text
 from transform_script.steps.errors import DefiniteError
@@ -42,15 +42,15 @@ class ResultCheck:
         self._tolerance = call_convention.tolerance_of(job.module)
         self.checked = 0
 
-    def __call__(self, machine: Machine, applied: Applied) -> None:
+    def __call__(self, interpreter: Interpreter, applied: Applied) -> None:
         from payload_ir.call_convention import compare
 
         if not applied.changed:
             return
         name, location = applied.call.name, applied.call.location
         try:
-            verify(machine.module)
-            kernel = payload_ir.compile(machine.module, self._threads, entry=self._signature.name, cpu=self._cpu)
+            verify(interpreter.module)
+            kernel = payload_ir.compile(interpreter.module, self._threads, entry=self._signature.name, cpu=self._cpu)
             with running_native_code():
                 actual = self._signature.observe(kernel, self._arguments)
         except Error as error:
@@ -61,9 +61,9 @@ class ResultCheck:
         self.checked += 1
 
 
-def print_payload(machine: Machine, applied: Applied) -> None:
+def print_payload(interpreter: Interpreter, applied: Applied) -> None:
     heading = f"// {applied.call.location}: after {expression_text(applied.call)}"
-    click.echo(f"{heading}\n{machine.module}" if applied.changed else f"{heading}: no change\n", err=True)
+    click.echo(f"{heading}\n{interpreter.module}" if applied.changed else f"{heading}: no change\n", err=True)
 
 
 def print_timing(steps: Sequence[Applied]) -> None:

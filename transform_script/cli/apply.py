@@ -8,7 +8,7 @@ import click
 from transform_script.cli import _options as options
 
 if TYPE_CHECKING:
-    from transform_script.interpreter.machine import Applied, Machine
+    from transform_script.interpreter.statements import Applied, Interpreter
 
 
 @click.command("apply")
@@ -47,15 +47,15 @@ def command(
     if stop_after is not None:
         _watching.stop_after(job, stop_after)
     steps: list[Applied] = []
-    watchers: list[Callable[[Machine, Applied], None]] = [lambda _, applied: steps.append(applied)]
+    watchers: list[Callable[[Interpreter, Applied], None]] = [lambda _, applied: steps.append(applied)]
     if print_after_each:
         watchers.append(_watching.print_payload)
     if check:
         watchers.append(checker := _watching.ResultCheck(job, entry, threads, **inputs))
 
-    def observe(machine: Machine, applied: Applied) -> None:
+    def observe(interpreter: Interpreter, applied: Applied) -> None:
         for watcher in watchers:
-            watcher(machine, applied)
+            watcher(interpreter, applied)
 
     module = job.apply(observe)
     if timing:

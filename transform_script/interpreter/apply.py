@@ -10,7 +10,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import Error
-from transform_script.interpreter.machine import Applied, Machine, located
+from transform_script.interpreter.statements import Applied, Interpreter, located
 from transform_script.language import tree as t
 from transform_script.steps.navigation import near
 
@@ -54,7 +54,7 @@ def apply_schedule(
     schedule: t.Schedule | None,
     params: Mapping[str, Any] | None = None,
     cpu: str | None = None,
-    observer: Callable[[Machine, Applied], None] | None = None,
+    observer: Callable[[Interpreter, Applied], None] | None = None,
 ) -> Operation:
     result = clone(module)
     schedule = schedule or embedded_schedule(module)
@@ -65,6 +65,6 @@ def apply_schedule(
     check_params(schedule, module, params or {})
     with located(schedule.body[0].location if schedule.body else module.location):
         params = {name: _plain(name, value) for name, value in (params or {}).items()}
-    Machine(result, params, cpu, observer).run(schedule.body)
+    Interpreter(result, params, cpu, observer).run(schedule.body)
     verify(result)
     return result

@@ -18,7 +18,7 @@ from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.bufferize import Cause, bufferize
 from payload_ir.support.errors import Error, Location
 from transform_script.interpreter.handles import Handle
-from transform_script.interpreter.machine import Applied, Machine
+from transform_script.interpreter.statements import Applied, Interpreter
 from transform_script.language import tree as t
 from transform_script.report.nest import loop_text, structured_text
 from transform_script.report.outline import Outline, Piece
@@ -79,7 +79,7 @@ def trace_of(module: Operation, schedule: t.Schedule, params: Mapping[str, Any],
     return recorder.trace
 
 
-class _Recorder(Machine):
+class _Recorder(Interpreter):
     def __init__(self, module: Operation, params: Mapping[str, Any], cpu: str | None) -> None:
         super().__init__(module, params, cpu, lambda _, applied: self.record(applied))
         self.outline = Outline(module)

@@ -12,7 +12,7 @@ from payload_ir.core.types import F32
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.native.targets import named
 from payload_ir.support.errors import Error, Source
-from transform_script.interpreter.machine import Machine
+from transform_script.interpreter.statements import Interpreter
 from transform_script.language.files import read_schedule
 from transform_script.language.tree import Schedule
 from transform_script.suggesting.classify import classify
@@ -25,7 +25,7 @@ _DECOMPOSED = "linalg.softmax"
 
 def suggest(module: Operation, cpu: str | None = None) -> Schedule:
     """Each part is tried on a copy of the module as it is written, so the whole is certain to apply."""
-    target, trial = named(cpu), Machine(clone(module), cpu=cpu)
+    target, trial = named(cpu), Interpreter(clone(module), cpu=cpu)
     header = f"Suggested for {target.cpu}: {target.vector_registers} registers of {target.lanes(F32)} floats."
     sections = [_tried(trial, section) for section in _preparation(module)]
     names = _Names(trial.module)
@@ -51,7 +51,7 @@ def _read(lines: Iterable[str], separator: str = "\n") -> Schedule:
     return read_schedule(Source("<suggested>", separator.join(lines) + "\n"))
 
 
-def _tried(trial: Machine, section: Section) -> Section:
+def _tried(trial: Interpreter, section: Section) -> Section:
     try:
         with trial.transaction():
             trial.run(_read([*section.params, *section.steps]).body)

@@ -9,7 +9,7 @@ from typing import Any
 from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.support.errors import Error
-from transform_script.interpreter.machine import Machine
+from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.steps.values import ELEMENT_TYPES
 from transform_script.tuning.prefix import bound_in, flattened, names_in, touches_payload
@@ -20,7 +20,7 @@ class _AllFound(Exception):
     pass
 
 
-class _Finder(Machine):
+class _Finder(Interpreter):
     """Runs a schedule as written, until it has passed every param that has choices."""
 
     def __init__(self, module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: str | None) -> None:
@@ -71,7 +71,7 @@ class Requirements:
     """The `require`s that always run and need only params: what they rule out is never tried."""
 
     def __init__(self, module: Operation, schedule: t.Schedule, cpu: str | None) -> None:
-        self._machine = Machine(module, cpu=cpu)
+        self._machine = Interpreter(module, cpu=cpu)
         self._statements = tuple(_arithmetic(schedule.body))
 
     def hold(self, params: Mapping[str, Any]) -> bool:

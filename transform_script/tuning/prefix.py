@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from payload_ir.core.ir import Operation
 from transform_script.interpreter.handles import Handle
-from transform_script.interpreter.machine import Machine
+from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.language.text_writer import headline
 from transform_script.steps import all_steps
@@ -57,14 +57,14 @@ class PrefixRunner:
     """
 
     def __init__(self, module: Operation, cpu: str | None = None) -> None:
-        self.machine = Machine(module, cpu=cpu, log=lambda message: None)
+        self.interpreter = Interpreter(module, cpu=cpu, log=lambda message: None)
         self._done: list[_Done] = []
 
     def apply(self, schedule: t.Schedule) -> Operation:
         """The scheduled module, which the next call changes."""
-        machine, statements = self.machine, list(flattened(schedule.body))
-        machine.scope.clear()
-        machine.definitions, machine.statements = {}, 0
+        interpreter, statements = self.interpreter, list(flattened(schedule.body))
+        interpreter.scope.clear()
+        interpreter.definitions, interpreter.statements = {}, 0
         changed: set[str] = set()
         kept = 0
         try:
@@ -77,26 +77,26 @@ class PrefixRunner:
         for statement in statements[kept:]:
             text, is_arithmetic = outline((statement,)), self._is_arithmetic(statement)
             with ExitStack() as transaction:
-                transaction.enter_context(machine.rewriter.transaction())
+                transaction.enter_context(interpreter.rewriter.transaction())
                 self._done.append(_Done(text, *self._run(statement), transaction.pop_all(), is_arithmetic))
-        return machine.module
+        return interpreter.module
 
     def _run(self, statement: t.Statement) -> tuple[dict[str, Any], dict[str, t.Def]]:
-        machine = self.machine
-        machine.run((statement,))
+        interpreter = self.interpreter
+        interpreter.run((statement,))
         names = bound_in(statement)
         return (
-            {name: machine.scope[name] for name in names if name in machine.scope},
-            {name: machine.definitions[name] for name in names if name in machine.definitions},
+            {name: interpreter.scope[name] for name in names if name in interpreter.scope},
+            {name: interpreter.definitions[name] for name in names if name in interpreter.definitions},
         )
 
     def _reuse(self, position: int, statement: t.Statement, changed: set[str]) -> bool:
         """Set the names as the statement would, if that can be done without the payload as it was then."""
-        machine, done, text = self.machine, self._done[position], outline((statement,))
+        interpreter, done, text = self.interpreter, self._done[position], outline((statement,))
         variables, calls = self._reached_names(statement)
         if text == done.text and not changed & (variables | calls | bound_in(statement)):
-            machine.scope.update(done.names)
-            machine.definitions.update(done.definitions)
+            interpreter.scope.update(done.names)
+            interpreter.definitions.update(done.definitions)
             return True
         if not done.is_arithmetic or not self._is_arithmetic(statement):
             return False
@@ -110,8 +110,8 @@ class PrefixRunner:
         """Whether it neither changes the payload nor looks at it."""
         variables, calls = self._reached_names(statement)
         return isinstance(statement, t.Def) or not (
-            any(_holds_ops(self.machine.scope.get(name)) for name in variables)
-            or any(touches_payload(call) for call in calls - self.machine.definitions.keys())
+            any(_holds_ops(self.interpreter.scope.get(name)) for name in variables)
+            or any(touches_payload(call) for call in calls - self.interpreter.definitions.keys())
         )
 
     def _reached_names(self, statement: t.Statement) -> tuple[set[str], set[str]]:
@@ -121,7 +121,9 @@ class PrefixRunner:
         pending = [statement]
         for each in pending:
             read, called = names_in(each)
-            pending += [self.machine.definitions[name] for name in called - calls if name in self.machine.definitions]
+            pending += [
+                self.interpreter.definitions[name] for name in called - calls if name in self.interpreter.definitions
+            ]
             variables |= read
             calls |= called
         return variables, calls

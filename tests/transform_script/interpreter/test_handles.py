@@ -4,7 +4,7 @@ import payload_ir
 import transform_script
 from tests.support.commands import PAYLOAD
 from tests.support.scheduling import check, refusal
-from transform_script.interpreter.machine import Machine
+from transform_script.interpreter.statements import Interpreter
 
 START = 'm = match("linalg.matmul"); f = match("linalg.fill")\n'
 TWINS = """func.func @main(%x: f32) -> f32 {
@@ -17,9 +17,9 @@ TWINS = """func.func @main(%x: f32) -> f32 {
 
 def held(text, payload=PAYLOAD):
     """The ops of `x`, each with the ops around it in its function."""
-    machine = Machine(payload_ir.parse(payload))
-    machine.run(transform_script.parse(text).body)
-    paths = ([op, *op.ancestors()][::-1][2:] for op in machine.handles()["x"])
+    interpreter = Interpreter(payload_ir.parse(payload))
+    interpreter.run(transform_script.parse(text).body)
+    paths = ([op, *op.ancestors()][::-1][2:] for op in interpreter.handles()["x"])
     return ["/".join(op.name.partition(".")[2] for op in path) for path in paths]
 
 

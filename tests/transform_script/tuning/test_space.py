@@ -67,7 +67,7 @@ def test_included_choices_are_made_in_the_result(matmul, folder):
 def test_a_shared_prefix_is_applied_once(matmul):
     text = 'param n = 2 in [2, 3, 4]\nm = match("linalg.matmul")\ntile(m, sizes=[6])\ntile(m, sizes=[0, n])'
     space, runner, applied = space_of(matmul, text), PrefixRunner(clone(matmul)), []
-    runner.machine.observer = lambda machine, step: applied.append(step.call.location.line)
+    runner.interpreter.observer = lambda _, step: applied.append(step.call.location.line)
     for candidate in space:
         runner.apply(space.plain(candidate))
     assert applied == [3, 4, 4, 4]

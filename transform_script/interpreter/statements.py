@@ -59,7 +59,7 @@ def located(location: Location) -> Iterator[None]:
         raise
 
 
-class Machine:
+class Interpreter:
     """Applies statements to a module in place. `observer` hears of each step, and may raise to stop the run."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Machine:
         module: Operation,
         params: Mapping[str, Any] | None = None,
         cpu: str | None = None,
-        observer: Callable[[Machine, Applied], None] | None = None,
+        observer: Callable[[Interpreter, Applied], None] | None = None,
         log: Callable[[str], None] = _to_stderr,
     ) -> None:
         self.module, self.params, self.observer = module, params or {}, observer

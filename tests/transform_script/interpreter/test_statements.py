@@ -5,15 +5,15 @@ import payload_ir
 import transform_script
 from tests.support.commands import PAYLOAD
 from tests.support.scheduling import check, count, refusal, scheduled
-from transform_script.interpreter.machine import MAX_CALL_DEPTH, Machine
+from transform_script.interpreter.statements import MAX_CALL_DEPTH, Interpreter
 
 START = 'm = match("linalg.matmul"); f = match("linalg.fill")\n'
 
 
 def value_of(text):
-    machine = Machine(payload_ir.parse(PAYLOAD))
-    machine.run(transform_script.parse(START + text).body)
-    return machine.scope["x"]
+    interpreter = Interpreter(payload_ir.parse(PAYLOAD))
+    interpreter.run(transform_script.parse(START + text).body)
+    return interpreter.scope["x"]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,12 @@ def test_a_refused_branch_leaves_no_trace():
 
 
 def test_a_step_that_is_refused_half_way_changes_nothing():
-    machine = Machine(payload_ir.parse(PAYLOAD))
-    machine.run(transform_script.parse(START).body)
-    before = str(machine.module), machine.handles()
+    interpreter = Interpreter(payload_ir.parse(PAYLOAD))
+    interpreter.run(transform_script.parse(START).body)
+    before = str(interpreter.module), interpreter.handles()
     with pytest.raises(payload_ir.Error, match="cannot apply `tile`"):
-        machine.run(transform_script.parse('tile(m + match("func.return"), [4])').body)
-    assert (str(machine.module), machine.handles()) == before
+        interpreter.run(transform_script.parse('tile(m + match("func.return"), [4])').body)
+    assert (str(interpreter.module), interpreter.handles()) == before
 
 
 def test_apply_leaves_its_module_alone():
