@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -45,19 +46,24 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}:{self.column}"
 
     def excerpt(self) -> list[str]:
-        """The line, cut to a readable width, with the word here underlined."""
+        """The line, cut to a readable width, with the word here underlined. It names an invisible character."""
         text = self.source.text
         start = self.offset - min(self.column - 1, _EXCERPT_WIDTH // 2)
-        shown = text[start : start + _EXCERPT_WIDTH].partition("\n")[0].rstrip()
-        shown = "".join(c if c.isprintable() else " " for c in shown)
+        line = text[start : start + _EXCERPT_WIDTH].partition("\n")[0].rstrip()
+        shown = "".join(c if c.isprintable() else " " for c in line)
+        invisible = [
+            f"  column {self.column + at - self.offset} has the invisible U+{ord(c):04X} {unicodedata.name(c)}"
+            for at, c in enumerate(line, start)
+            if unicodedata.category(c) == "Cf"
+        ][:1]
         if not shown.strip():
-            return []
+            return invisible
         indent = self.offset - start
         end = indent + 1
         while end < len(shown) and (shown[end].isalnum() or shown[end] in "_."):
             end += 1
         number = str(self.line)
-        return [f"  {number} | {shown}", f"  {' ' * len(number)} | {' ' * indent}{'^' * (end - indent)}"]
+        return [f"  {number} | {shown}", f"  {' ' * len(number)} | {' ' * indent}{'^' * (end - indent)}", *invisible]
 
 
 UNKNOWN = Location.of_file("<generated>")

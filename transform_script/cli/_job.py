@@ -47,7 +47,8 @@ class Job:
             self.schedule = transform_script.suggest(self.module, cpu=cpu)
         else:
             self.schedule = transform_script.load(schedule)
-        self.includes = included_files(self.schedule)
+        self.schedule_files = [*([] if schedule in (None, AUTO) else [schedule]), *included_files(self.schedule)]
+        self.files = [payload, *self.schedule_files]
         self.params = {name: _value_of(name, text, cpu) for name, text in settings.items()}
         check_params(self.schedule, self.module, self.params)
 

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,22 +18,50 @@ from payload_ir.support.errors import Error, Location
 STANDARD = "-"
 
 
-def check_apart(output: str | None, *inputs: str | None) -> None:
-    """Refuse to write over an input that is another kind of file."""
-    for path in inputs:
-        if (
-            output
-            and path
-            and STANDARD not in (output, path)
-            and os.path.isfile(path)
-            and os.path.realpath(output) == os.path.realpath(path)
-        ):
-            raise click.UsageError(f"the output would replace the input {path}")
+def check_outputs(*outputs: str | None, inputs: Iterable[str | None] = (), updated: str | None = None) -> None:
+    """Refuse an output that is an input, is another output or cannot be written. A command asks before it works.
+
+    `updated` is one more input. The first output is a new version of it, and so may take its place.
+    """
+    read = {_identity(path): path for path in inputs if path}
+    written: dict[Hashable, str] = {}
+    for position, path in enumerate(outputs):
+        if position == 1 and updated:
+            read[_identity(updated)] = updated
+        if path is None or path == STANDARD or _is_stream(path):
+            continue
+        if (file := _identity(path)) in read:
+            name = "<stdin>" if read[file] == STANDARD else read[file]
+            raise click.UsageError(f"the output {path} would replace the input {name}")
+        if file in written:
+            raise click.UsageError(f"the outputs {written[file]} and {path} must be different files")
+        written[file] = path
+    for path in written.values():
+        with _reporting(path), _draft(path) as draft:
+            draft.touch()
 
 
-def names_a_folder(path: str) -> bool:
-    """`new/` does, even if there is no such folder."""
-    return os.path.isdir(path) or os.path.basename(path) in ("", ".", "..")
+def check_is_ours(path: str, start: str) -> None:
+    """An output that the user did not name replaces only a file that begins as ours do."""
+    if os.path.isfile(path):
+        with _reporting(path), open(path, encoding="utf-8-sig", errors="replace") as file:
+            if file.read(len(start)) != start:
+                message = "this file would be replaced, and transform-script did not write it"
+                raise Error(message, Location.of_file(path), help="move it, or give `-o` another name")
+
+
+def _identity(path: str) -> Hashable:
+    """Equal for all the names of one file, or of one that is yet to be made."""
+    try:
+        status = os.stat(0 if path == STANDARD else path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
+def _is_stream(path: str) -> bool:
+    """A device or a pipe, which is written to and never replaced."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 def write_output(path: str, contents: str | bytes) -> None:
@@ -42,16 +70,23 @@ def write_output(path: str, contents: str | bytes) -> None:
 
 def write_outputs(files: Mapping[str, str | bytes]) -> None:
     """None is replaced until all are written."""
-    with ExitStack() as drafts:
+    with ExitStack() as stack:
+        drafts = {}
         for path, contents in files.items():
             data = contents.encode(errors="surrogateescape") if isinstance(contents, str) else contents
-            drafts.enter_context(_reporting(path))
-            if path == STANDARD:
-                sys.stdout.flush()
-                sys.stdout.buffer.write(data)
-                sys.stdout.buffer.flush()
-            else:
-                drafts.enter_context(_draft(path)).write_bytes(data)
+            with _reporting(path):
+                if path == STANDARD:
+                    sys.stdout.flush()
+                    sys.stdout.buffer.write(data)
+                    sys.stdout.buffer.flush()
+                elif _is_stream(path):
+                    Path(path).write_bytes(data)
+                else:
+                    drafts[path] = stack.enter_context(_draft(path))
+                    drafts[path].write_bytes(data)
+        for path, draft in drafts.items():
+            with _reporting(path):
+                draft.replace(os.path.realpath(path))
 
 
 @contextmanager
@@ -67,12 +102,9 @@ def _reporting(path: str) -> Iterator[None]:
 
 @contextmanager
 def _draft(path: str) -> Iterator[Path]:
-    """Where to write what becomes `path` on success."""
-    if names_a_folder(path):
+    """Where to write what is to become `path`."""
+    if os.path.isdir(path) or os.path.basename(path) in ("", ".", ".."):  # `new/` is a folder's name
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must not be replaced
-        yield Path(path)
-        return
     target = Path(os.path.realpath(path))
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
         draft = Path(folder, target.name)
@@ -81,4 +113,3 @@ def _draft(path: str) -> Iterator[Path]:
             draft.touch()
             shutil.copymode(target, draft)
         yield draft
-        draft.replace(target)

@@ -40,10 +40,11 @@ def command(
     import payload_ir
     from transform_script.cli import _watching
     from transform_script.cli._job import Job
-    from transform_script.cli._output import check_apart, write_output
+    from transform_script.cli._output import check_outputs, write_output
 
     job = Job(payload, schedule, settings, cpu)
-    check_apart(output, schedule, payload if emit != "mlir" else None, inputs["input"], *job.includes)
+    is_update = emit == "mlir" and not payload.lower().endswith(".onnx")
+    check_outputs(output, inputs=[*(job.schedule_files if is_update else job.files), inputs["input"]])
     if stop_after is not None:
         _watching.stop_after(job, stop_after)
     steps: list[Applied] = []

@@ -6,6 +6,8 @@ import click
 
 from transform_script.cli import _options as options
 
+_HEADER_START = "/* Written by transform-script"
+
 
 @click.command("build")
 @options.scheduling
@@ -26,14 +28,14 @@ def command(
     """
     from payload_ir.native.runtime.objects import build_object
     from transform_script.cli._job import Job
-    from transform_script.cli._output import check_apart, write_outputs
+    from transform_script.cli._output import check_is_ours, check_outputs, write_outputs
 
     path = Path(output)
     if output == "-" or path.name in ("", "..") or path.suffix.lower() == ".h":
         raise click.BadParameter("give the name of an object file, such as kernel.o", param_hint="-o")
     job = Job(payload, schedule, settings, cpu)
     header = str(path.with_suffix(".h"))
-    for written in (output, header):
-        check_apart(written, payload, schedule, *job.includes)
+    check_outputs(output, header, inputs=job.files)
+    check_is_ours(header, _HEADER_START)
     built = build_object(job.apply(), path.stem, entry, threads, cpu)
     write_outputs({output: built.object, header: built.header})

@@ -18,13 +18,13 @@ def command(schedule: str, output: str, to: str | None) -> None:
     """
     import transform_script
     from transform_script.cli._job import output_spelling
-    from transform_script.cli._output import check_apart, write_output
+    from transform_script.cli._output import check_outputs, write_output
     from transform_script.language.files import included_files, moved, write_schedule
     from transform_script.language.tree import Schedule
 
     spelling = to or output_spelling(output)
     loaded = transform_script.load(schedule)
-    check_apart(output, *included_files(loaded))
+    check_outputs(output, inputs=[*included_files(loaded), None if spelling == loaded.spelling else schedule])
     body = loaded.body
     if output != "-":
         body = moved(body, Path(schedule).parent.resolve(), Path(output).parent.resolve())

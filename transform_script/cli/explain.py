@@ -17,12 +17,12 @@ def command(
     If a step is refused, it explains the steps before that one, and then fails.
     """
     from transform_script.cli._job import Job
-    from transform_script.cli._output import check_apart, write_output
+    from transform_script.cli._output import check_outputs, write_output
     from transform_script.report.findings import findings_of
     from transform_script.report.trace import trace_of
 
     job = Job(payload, schedule, settings, cpu)
-    check_apart(html, payload, schedule, *job.includes)
+    check_outputs(html, inputs=job.files)
     trace = trace_of(job.unscheduled(), job.schedule, job.params, cpu)
     if trace.refusal is None or trace.records:
         findings = findings_of(trace, job.module, entry)

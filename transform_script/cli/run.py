@@ -36,10 +36,10 @@ def command(
     from transform_script.cli._arguments import arguments_for
     from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
-    from transform_script.cli._output import check_apart, write_output
+    from transform_script.cli._output import check_outputs, write_output
 
     job = Job(payload, schedule, settings, cpu)
-    check_apart(output, payload, schedule, *job.includes)
+    check_outputs(output, inputs=[*job.files, inputs["input"]])
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.
     arguments = arguments_for(call_convention.Signature(call_convention.find_entry(job.module, entry)), **inputs)

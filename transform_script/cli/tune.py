@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import json
-import os
 from typing import Any
 
 import click
@@ -28,7 +27,9 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @click.option("--study", metavar="FILE", help="Keep the trials in this SQLite file, and go on from those in it.")
 @click.option("--cluster", metavar="ADDRESS", help="Measure on the workers of this Dask scheduler.")
 @click.option("--trial-timeout", type=_SECONDS, metavar="SECONDS", default=60, show_default=True, help="For one trial.")
-@click.option("--trial-memory", type=click.IntRange(1), metavar="MIB", help="For one trial.  [default: half of all]")
+@click.option(
+    "--trial-memory", type=click.IntRange(1), metavar="MIB", help="For one trial.  [default: half of what is there]"
+)
 @click.option("--report", metavar="FILE.html", help="Also write a page with plots.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result and every trial as JSON.")
 @options.compiling
@@ -50,9 +51,9 @@ def command(
     """
     from payload_ir.call_convention import Signature, find_entry
     from transform_script.cli._arguments import arguments_for
-    from transform_script.cli._job import Job, output_spelling
-    from transform_script.cli._output import STANDARD, write_output, write_outputs
-    from transform_script.language.files import write_schedule
+    from transform_script.cli._job import AUTO, Job, output_spelling
+    from transform_script.cli._output import STANDARD, check_outputs, write_output, write_outputs
+    from transform_script.language.files import included_files, write_schedule
     from transform_script.report.tuning import progress, summary
     from transform_script.report.tuning_page import tuning_page
     from transform_script.tuning.search import Settings, search
@@ -65,8 +66,9 @@ def command(
     if study == STANDARD:
         raise click.BadParameter("a study is a file, and cannot go to standard output", param_hint="--study")
     job = Job(payload, schedule, settings, search_options["cpu"])
-    sources = [payload, input, schedule if schedule != output else None, *job.includes]  # it may be tuned in place
-    _check_destinations([p for p in (output, report, study) if p not in (None, STANDARD)], [p for p in sources if p])
+    updated = schedule if schedule != AUTO and spelling == job.schedule.spelling else None
+    inputs = [payload, *included_files(job.schedule)] if updated else job.files
+    check_outputs(output, report, study, inputs=[*inputs, input], updated=updated)
     signature = Signature(find_entry(job.module, search_options["entry"]))
     arguments = arguments_for(signature, input, search_options["seed"], shape)
     wanted = Settings(params=job.params, arguments=arguments, is_sample=input is None, **search_options)
@@ -83,19 +85,3 @@ def command(
         write_output(STANDARD, json.dumps(result.to_json(), indent=2) + "\n")
     else:
         click.echo(summary(result), nl=False, err=STANDARD in (output, report))
-
-
-def _check_destinations(paths: list[str], sources: list[str]) -> None:
-    """Before the search, so that a slip does not cost all of it."""
-    from payload_ir.support.errors import Error, Location
-    from transform_script.cli._output import names_a_folder
-
-    if len(set(map(os.path.realpath, paths)) - set(map(os.path.realpath, sources))) < len(paths):
-        raise click.UsageError("-o, --report, --study and the inputs must be different files")
-    for path in paths:
-        folder = os.path.dirname(os.path.realpath(path))
-        if names_a_folder(path) or not os.path.isdir(folder):
-            problem = "it is a folder" if names_a_folder(path) else "its folder does not exist"
-            raise Error(f"cannot write this file: {problem}", Location.of_file(path))
-        if not os.access(path if os.path.exists(path) else folder, os.W_OK):
-            raise Error("cannot write this file: Permission denied", Location.of_file(path))

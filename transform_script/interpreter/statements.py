@@ -66,7 +66,7 @@ class Interpreter:
         self,
         module: Operation,
         params: Mapping[str, Any] | None = None,
-        cpu: str | None = None,
+        cpu: str | Target | None = None,
         observer: Callable[[Interpreter, Applied], None] | None = None,
         log: Callable[[str], None] = _to_stderr,
     ) -> None:
@@ -79,7 +79,7 @@ class Interpreter:
         self.statements = 0
         supply: dict[type, Callable[[], object]] = {
             Rewriter: lambda: self.rewriter,
-            Target: cache(lambda: named(cpu)),
+            Target: cache(lambda: cpu if isinstance(cpu, Target) else named(cpu)),
             Log: lambda: Log(log),
             Steps: lambda: Steps(self._caller.call_from_python),
         }

@@ -67,8 +67,7 @@ def read_schedule(source: Source, spelling: str = "text") -> t.Schedule:
 
 
 def included_files(schedule: t.Schedule) -> set[str]:
-    includes = (statement for statement in t.walk(schedule.body) if isinstance(statement, t.Include))
-    return {statement.location.file for include in includes for statement in include.body}
+    return {statement.file for statement in t.walk(schedule.body) if isinstance(statement, t.Include)}
 
 
 def moved(block: t.Block, origin: Path, folder: Path) -> t.Block:
@@ -115,7 +114,7 @@ class _Includes:
             raise Error(f"this passes the limit of {MAX_INCLUDES} includes", include.location)
         try:
             body = _statements(read_source(path, t.MAX_SCHEDULE_BYTES), spelling_of(path))
-            return evolve(include, body=self.resolve(body, [*chain, path], depth + 1))
+            return evolve(include, body=self.resolve(body, [*chain, path], depth + 1), file=str(path))
         except Error as error:
             error.notes.append(Note(include.location, "included from here"))
             raise

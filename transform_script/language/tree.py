@@ -124,10 +124,11 @@ class Return(Statement):
 
 @frozen
 class Include(Statement):
-    """`body` is the included file, once it has been read."""
+    """Once it has been read, `body` is what the included file says, and `file` is where it was found."""
 
     path: str
     body: Block = field(default=(), eq=False, repr=False)
+    file: str = field(default="", eq=False, repr=False)
 
 
 @frozen

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -23,6 +24,11 @@ class _Loader(yaml.SafeLoader):
         self.source = source
         self.depth = 0
         self.measures: dict[Node, tuple[int, int]] = {}  # the size and the height of each finished node
+
+    def peek(self, index: int = 0) -> str:
+        """No-break spaces and their kind, as in text pasted from a page, separate. In a string they stay."""
+        character: str = self.buffer[self.pointer + index]
+        return " " if character > "\x7f" and unicodedata.category(character) == "Zs" else character
 
     def compose_node(self, parent: Node | None, index: Any) -> Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]

@@ -10,6 +10,7 @@ from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
 from payload_ir.support.errors import Error
+from payload_ir.target import Target
 from transform_script.tuning.prefix import PrefixRunner
 from transform_script.tuning.space import Candidate, Space
 from transform_script.tuning.trials import Outcome
@@ -33,7 +34,7 @@ def digest_of(text: str) -> str:
 
 
 class Applier:
-    def __init__(self, module: Operation, space: Space, cpu: str | None) -> None:
+    def __init__(self, module: Operation, space: Space, cpu: Target | None) -> None:
         self._space, self._runner = space, PrefixRunner(clone(module), cpu)
 
     def apply(self, candidate: Candidate) -> Scheduled | Outcome:

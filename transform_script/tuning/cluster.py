@@ -13,7 +13,7 @@ from attrs import define
 
 from payload_ir.native import targets
 from payload_ir.support.errors import Error, Location
-from transform_script.tuning.hosts import Station
+from transform_script.tuning.hosts import Processor, Station
 from transform_script.tuning.measuring import Bench
 from transform_script.tuning.trials import Outcome
 from transform_script.tuning.workers import Limits
@@ -24,8 +24,9 @@ _POLL_SECONDS = 0.25
 _ATTEMPTS = 3  # a trial that is there whenever a worker dies may be the cause
 
 
-def _identify() -> tuple[str, str]:
-    return version("transform-script"), targets.host().cpu
+def _identify(ours: str, cpu: str | None) -> Processor | None:
+    """None on a worker that has another version of the package, or that cannot run code for `cpu`."""
+    return Processor.here() if version("transform-script") == ours and targets.machine(cpu).runs_here else None
 
 
 @define(eq=False)
@@ -41,12 +42,13 @@ class _Job:
 
 
 class Cluster:
-    """Uses only the workers that have one CPU: `cpu` if that is given, or else the commonest.
+    """Uses only the workers that have one processor: the commonest of those that run code for `cpu`, and are
+    named `host` if that is given.
 
     Each job is tied to a worker, and sent again if that one leaves: Dask might move it to another CPU.
     """
 
-    def __init__(self, address: str, is_timed: bool, cpu: str | None) -> None:
+    def __init__(self, address: str, is_timed: bool, host: str | None, cpu: str | None = None) -> None:
         self._location, self._is_timed = Location.of_file(address), is_timed
         try:
             import distributed
@@ -61,37 +63,46 @@ class Cluster:
         except (OSError, ValueError) as failure:
             remedy = "give the address that `dask scheduler` prints, as tcp://HOST:8786"
             raise Error(f"cannot reach a Dask scheduler here: {failure}", self._location, help=remedy) from None
-        self._cpus: dict[str, str | None] = {}  # by address; None for a worker without this version of the package
+        self._processors: dict[str, Processor | None] = {}  # by address
         self._stations: dict[str, Any] = {}
         self._jobs: list[_Job] = []
         self._setup: tuple[Bench, Limits] | None = None
-        self.cpu = cpu or ""
+        self._host, self._cpu = host, cpu
+        self._chosen: Processor | None = None
         try:
             usable = self._wait_for_workers()
         except BaseException:
             self.close()
             raise
-        self.cpu = Counter(str(self._cpus[address]) for address in usable).most_common(1)[0][0]
+        self.processor = self._chosen = Counter(filter(None, map(self._processors.get, usable))).most_common(1)[0][0]
 
     def _workers(self) -> dict[str, str]:
         """The host of each usable worker, by address."""
         try:
-            present = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
-            if new := [address for address in present if address not in self._cpus]:
-                answers = self._client.run(_identify, workers=new, on_error="ignore")
-                for address in new:
-                    theirs, cpu = answers.get(address, (None, None))
-                    self._cpus[address] = cpu if theirs == version("transform-script") else None
+            present = self._client.nthreads()
+            if new := [address for address in present if address not in self._processors]:
+                ours = version("transform-script")
+                answers = self._client.run(_identify, ours, self._cpu, workers=new, on_error="ignore")
+                self._processors.update({address: answers.get(address) for address in new})
         except (OSError, AttributeError):  # the client drops its `scheduler` when the connection ends
             raise Error("the connection to the Dask scheduler is lost", self._location) from None
-        cpus = {address: self._cpus[address] for address in present}
-        return {address: present[address]["host"] for address, cpu in cpus.items() if cpu and self.cpu in ("", cpu)}
+        usable = (address for address in present if self._is_usable(self._processors[address]))
+        return {address: self._dask.comm.get_address_host(address) for address in usable}
+
+    def _is_usable(self, processor: Processor | None) -> bool:
+        if processor is None or self._chosen is None:
+            return processor is not None and self._host in (None, processor.target.cpu)
+        return processor == self._chosen if self._is_timed else processor.target == self._chosen.target
 
     def _wait_for_workers(self) -> dict[str, str]:
         deadline = time.monotonic() + WAIT_SECONDS
         while not (usable := self._workers()):
             if time.monotonic() > deadline:
-                where = f" on a {self.cpu} processor" if self.cpu else ""
+                where = (
+                    f" on a {name} processor"
+                    if (name := self._chosen.target.cpu if self._chosen else self._host or self._cpu)
+                    else ""
+                )
                 remedy = f"start `dask worker`{where}, with transform-script {version('transform-script')} installed"
                 raise Error(f"the cluster has had no usable worker for {WAIT_SECONDS} s", self._location, help=remedy)
             time.sleep(_POLL_SECONDS)

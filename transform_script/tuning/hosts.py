@@ -8,16 +8,29 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from payload_ir.native import targets
+from payload_ir.support.cgroups import usable_cores
+from payload_ir.target import Target
 from transform_script.tuning.measuring import Bench
 from transform_script.tuning.trials import Outcome
 from transform_script.tuning.workers import Limits, Lost, Worker
 
 
+class Processor(NamedTuple):
+    """What a machine says of itself. Its `target` may have a name that `--cpu` does not know."""
+
+    target: Target
+    cores: int
+
+    @staticmethod
+    def here() -> Processor:
+        return Processor(targets.host(), usable_cores())
+
+
 class Hosts(Protocol):
-    cpu: str
+    processor: Processor
     """That of all the machines that are used."""
 
     def prepare(self, bench: Bench, limits: Limits) -> None: ...
@@ -73,7 +86,7 @@ class Station:
 
 class ThisHost:
     def __init__(self) -> None:
-        self.cpu = targets.host().cpu
+        self.processor = Processor.here()
         self._station: Station | None = None
         self._done: list[tuple[str, Outcome]] = []
 

@@ -9,6 +9,7 @@ from typing import Any
 from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.support.errors import Error
+from payload_ir.target import Target
 from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.steps.values import ELEMENT_TYPES
@@ -23,7 +24,7 @@ class _AllFound(Exception):
 class _Finder(Interpreter):
     """Runs a schedule as written, until it has passed every param that has choices."""
 
-    def __init__(self, module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: str | None) -> None:
+    def __init__(self, module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: Target | None) -> None:
         super().__init__(clone(module), pinned, cpu, log=lambda message: None)
         declared = [s for s in t.walk(schedule.body) if isinstance(s, t.Param) and s.choices and s.name not in pinned]
         self.missing = {param.name: param for param in reversed(declared)}
@@ -55,7 +56,7 @@ def _is_plain(value: object) -> bool:
 
 
 def open_params(
-    module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: str | None
+    module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: Target | None
 ) -> dict[str, OpenParam]:
     """Each list of choices is worked out once, in a run of the schedule as written."""
     finder = _Finder(module, schedule, pinned, cpu)
@@ -70,7 +71,7 @@ def open_params(
 class Requirements:
     """The `require`s that always run and need only params: what they rule out is never tried."""
 
-    def __init__(self, module: Operation, schedule: t.Schedule, cpu: str | None) -> None:
+    def __init__(self, module: Operation, schedule: t.Schedule, cpu: Target | None) -> None:
         self._machine = Interpreter(module, cpu=cpu)
         self._statements = tuple(_arithmetic(schedule.body))
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from payload_ir.core.ir import Operation
+from payload_ir.target import Target
 from transform_script.interpreter.handles import Handle
 from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
@@ -56,7 +57,7 @@ class PrefixRunner:
     A param that differs counts as a change only from the first statement that uses it on the payload.
     """
 
-    def __init__(self, module: Operation, cpu: str | None = None) -> None:
+    def __init__(self, module: Operation, cpu: Target | None = None) -> None:
         self.interpreter = Interpreter(module, cpu=cpu, log=lambda message: None)
         self._done: list[_Done] = []
 

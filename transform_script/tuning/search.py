@@ -21,14 +21,14 @@ from transform_script.interpreter.apply import check_params
 from transform_script.language import tree as t
 from transform_script.tuning.applying import Applier, Scheduled, digest_of
 from transform_script.tuning.effects import effects_of
-from transform_script.tuning.hosts import Hosts, ThisHost
+from transform_script.tuning.hosts import Hosts, Processor, ThisHost
 from transform_script.tuning.measuring import Bench
 from transform_script.tuning.params import Requirements, open_params
 from transform_script.tuning.prefix import outline
 from transform_script.tuning.result import Result, Row, rejections_of
 from transform_script.tuning.sampling import Sampler
 from transform_script.tuning.space import Candidate, Space
-from transform_script.tuning.study import Study
+from transform_script.tuning.study import THREADS, Study
 from transform_script.tuning.trials import OBJECTIVES, Objective, Outcome, Trial, ranked
 from transform_script.tuning.workers import ForkedWorker, Limits, Lost
 
@@ -91,13 +91,12 @@ def search(module: Operation, schedule: t.Schedule, settings: Settings, watcher:
     with ExitStack() as stack:
         study = stack.enter_context(closing(Study(settings.study)))
         hosts = stack.enter_context(closing(_hosts(settings, study)))
-        cpu = settings.cpu or (None if hosts.cpu == targets.host().cpu else hosts.cpu)
+        cpu = targets.named(settings.cpu) if settings.cpu else hosts.processor.target
+        threads = settings.threads or hosts.processor.cores
         space = Space(schedule, open_params(module, schedule, settings.params, cpu), settings.params)
-        study.claim(_subject(module, space, settings, signature.name, arguments, hosts.cpu))
+        study.claim(_subject(module, space, settings, signature.name, arguments, hosts.processor))
         expected, tolerance = signature.observe(reference, arguments), call_convention.tolerance_of(module)
-        bench = Bench(
-            settings.objective, signature.name, settings.threads, settings.cpu, arguments, expected, tolerance
-        )
+        bench = Bench(settings.objective, signature.name, threads, settings.cpu, arguments, expected, tolerance)
         hosts.prepare(bench, settings.limits)
         applier = stack.enter_context(closing(ForkedWorker(Applier(module, space, cpu), settings.limits)))
         requirements = Requirements(module, schedule, cpu)
@@ -114,7 +113,10 @@ def _hosts(settings: Settings, study: Study) -> Hosts:
     if settings.cluster is not None:
         from transform_script.tuning.cluster import Cluster
 
-        return Cluster(settings.cluster, settings.objective == "time", study.subject.get("CPU"))
+        is_timed = settings.objective == "time"
+        # A count of code for a named processor is the same wherever it is taken.
+        host = study.subject.get("CPU") if is_timed or not settings.cpu else None
+        return Cluster(settings.cluster, is_timed, host, settings.cpu)
     if not is_runnable:
         message = f"this processor cannot run code for {settings.cpu}, and every candidate is run"
         raise Error(message, Location.of_file("<cpu>"), help="leave out the CPU, or use a cluster that has one")
@@ -122,7 +124,7 @@ def _hosts(settings: Settings, study: Study) -> Hosts:
 
 
 def _subject(
-    module: Operation, space: Space, settings: Settings, entry: str, arguments: Sequence[Array], host: str
+    module: Operation, space: Space, settings: Settings, entry: str, arguments: Sequence[Array], host: Processor
 ) -> dict[str, str]:
     """All that the values of trials depend on."""
 
@@ -136,11 +138,11 @@ def _subject(
         "payload": f"sha256:{digest_of(str(module))}",
         "entry": entry,
         "objective": settings.objective,
-        "CPU": host if is_timed else targets.named(settings.cpu).cpu if settings.cpu else host,
+        "CPU": (targets.named(settings.cpu) if settings.cpu and not is_timed else host.target).cpu,
         "target": settings.cpu or "host",
         "set of fixed params": repr(dict(sorted(settings.params.items()))),
         "schedule": hashed(ascii((outline(space.schedule.body), options)).encode()),
-        "number of threads": str(settings.threads or "all") if is_timed else "any",
+        THREADS: str(settings.threads or host.cores) if is_timed else "any",
         "shape of arguments": repr([list(array.shape) for array in arguments]),
         "input": "random" if is_sample else hashed(*(array.tobytes() for array in arguments)),
     }
@@ -241,7 +243,7 @@ class _Run:
         return Result(
             schedule=self.space.plain(winner.candidate),
             objective=self.settings.objective,
-            cpu=self.hosts.cpu,
+            cpu=self.hosts.processor.target.cpu,
             best=values[winner.number],
             written=values.get(0),
             best_trial=winner.number,

@@ -16,6 +16,7 @@ from transform_script.tuning.space import key_of
 from transform_script.tuning.trials import Outcome, Trial
 
 FORMAT_VERSION = 1
+THREADS = "number of threads"
 _APPLICATION_ID = int.from_bytes(b"tfsT")
 _SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION_ID};
@@ -58,6 +59,8 @@ class Study:
             for number, candidate, status, value, reason, digest in database.execute("SELECT * FROM trials ORDER BY 1")
         ]
         self.subject: dict[str, str] = dict(database.execute("SELECT * FROM subject")) if self.trials else {}
+        if self.subject.get(THREADS) == "all":  # release 0.1 did not record how many that was
+            del self.subject[THREADS]
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -74,7 +77,8 @@ class Study:
             name = different[0]
             old, new = self.subject[name], subject.get(name, "")
             detail = "" if old.startswith("sha256:") or new.startswith("sha256:") else f": {old}, not {new}"
-            raise Error(f"this study was made with another {name}{detail}", self._location, help=_ANOTHER_FILE)
+            remedy = f"give `--threads {old}`, or {_ANOTHER_FILE}" if name == THREADS else _ANOTHER_FILE
+            raise Error(f"this study was made with another {name}{detail}", self._location, help=remedy)
         with self._reporting(), self._database:
             self._database.execute("DELETE FROM subject")
             self._database.executemany("INSERT INTO subject VALUES (?, ?)", subject.items())

@@ -14,11 +14,13 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from payload_ir.support.cgroups import usable_memory
+
 _ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # each one's buffers would count against the memory limit
 
 
 class Limits(NamedTuple):
-    """For one call. `bytes` of None is half of the machine's memory."""
+    """For one call. `bytes` of None is half of the machine's memory, or of its container's."""
 
     seconds: float
     bytes: int | None
@@ -111,7 +113,7 @@ def _serve(connection: Connection, service: object, limits: Limits) -> None:
     """The alarm ends the process even in native code, and even if its parent was killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    most = limits.bytes or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    most = limits.bytes or usable_memory() // 2
     ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
     resource.setrlimit(resource.RLIMIT_DATA, (most if ceiling < 0 else min(most, ceiling), ceiling))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

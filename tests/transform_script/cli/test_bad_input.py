@@ -16,6 +16,8 @@ SAVINGS = {
     "crlf": lambda text, _: text.replace("\n", "\r\n"),
     "trailing spaces": lambda text, _: text.replace("\n", "  \n"),
     "blank lines": lambda text, _: "\n" + text.replace("\n", "\n\n"),
+    "no-break spaces": lambda text, _: text.replace(" ", "\u00a0"),
+    "wide and thin spaces": lambda text, _: text.replace(": ", ":\u3000").replace(", ", ",\u202f"),
     "no final newline": lambda text, _: text.rstrip(),
     "non-ASCII comments": lambda text, mark: f"{mark} größe 行列 🙂\n" + text.replace("\n", f" {mark} é\n"),
 }
@@ -132,11 +134,56 @@ def test_usage(cli, line):
         "explain p.mlir -s s.tfs --html s.tfs",
         "apply p.mlir -s s.tfs -o ./s.tfs",
         "build p.mlir -o p.mlir",
+        "convert s.tfs -o s.tfs --to yaml",
     ],
 )
 def test_an_input_is_not_replaced_by_another_kind_of_file(cli, line):
     assert "would replace" in cli(line, 2).stderr
     assert all(Path(name).read_text() == text for name, text in FILES.items())
+
+
+@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize("line", ["run p.mlir -o", "apply p.mlir --check -o", "tune p.mlir -s s.tfs -o b.tfs --study"])
+def test_no_name_of_the_arguments_can_be_an_output(cli, line, link):
+    write("d.npz", "data")
+    if link:
+        link("d.npz", "other")
+    assert "would replace the input d.npz" in cli(f"{line} {'other' if link else 'd.npz'} --input d.npz", 2).stderr
+    assert Path("d.npz").read_text() == "data"
+
+
+def test_redirected_input_is_an_input():
+    with open("p.mlir") as payload:
+        done = subprocess.run([*COMMAND, "suggest", "-", "-o", "p.mlir"], stdin=payload, capture_output=True, text=True)
+    assert done.returncode == 2 and "would replace the input <stdin>" in done.stderr
+
+
+def test_an_included_file_without_steps_is_an_input(cli):
+    write("outer.tfs", f'include "{write("notes.tfs", "# to do")}"')
+    cli("apply p.mlir -s outer.tfs -o notes.tfs", 2)
+
+
+def test_build_replaces_only_its_own_header(cli, refusal):
+    cli("build p.mlir -o k.o")
+    cli("build p.mlir -o k.o")
+    write("mine.h", "int mine(void);")
+    assert refusal("build p.mlir -o mine.o").startswith("mine.h:1:1: error: this file would be replaced")
+    assert Path("mine.h").read_text() == "int mine(void);" and not Path("mine.o").exists()
+    os.symlink("k.h", "same.o"), os.link("k.h", "same.h")
+    assert "must be different files" in cli("build p.mlir -o same.o", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "word"), [("p.mlir", "linalg.matmul"), ("s.tfs", "sizes"), ("s.yaml", "sizes"), ("s.tfs", 'matmul"')]
+)
+def test_an_invisible_character_is_named(refusal, name, word):
+    write(name, FILES[name].replace(word, f"{word[:3]}\u200b{word[3:]}"))
+    assert "U+200B ZERO WIDTH SPACE" in refusal(f"apply p.mlir -s {'s.tfs' if name == 'p.mlir' else name}")
+
+
+def test_a_no_break_space_stays_in_a_string(cli):
+    write("r.yaml", 'steps:\n- remark:\u00a0{message:\u00a0"a\u00a0b"}')
+    assert "remark: a\u00a0b" in cli("apply p.mlir -s r.yaml").stderr
 
 
 def test_an_input_can_be_replaced_by_its_own_kind(cli):

@@ -1,6 +1,7 @@
 """Against a real scheduler and workers, which these tests start on 127.0.0.1."""
 
 import json
+import platform
 import socket
 import subprocess
 import sys
@@ -58,6 +59,10 @@ def test_a_search_outlives_a_worker(scheduler, start, matmul, monkeypatch):
     assert [row.status for row in timed.trials] == ["valid"] * 3 and timed.best <= timed.written
 
     monkeypatch.setattr(cluster, "WAIT_SECONDS", 0)
+    options = {"objective": "ops", "cpu": "x86-64" if platform.machine() == "x86_64" else "cortex-a53", "study": "s.db"}
+    for count in (1, 2):
+        assert len(transform_script.tune(matmul, schedule, trials=count, cluster=address, **options).trials) == count
+
     with pytest.raises(payload_ir.Error, match=r"(?s)no usable worker.*on a pentium processor"):
         cluster.Cluster(address, True, "pentium")
 

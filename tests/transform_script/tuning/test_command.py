@@ -54,9 +54,10 @@ def test_with_nothing_valid_it_says_why_and_writes_nothing(tune, folder):
         ("-s tiles.tfs -o - --json", 2, "only one of"),
         ("-s tiles.tfs -o best.mlir", 2, "not as .mlir"),
         ("-s tiles.tfs -o best.tfs --study best.tfs", 2, "different files"),
-        ("-s tiles.tfs -o best.tfs --report tiles.tfs", 2, "different files"),
-        ("-s tiles.tfs -o missing/best.tfs", 1, "its folder does not exist"),
-        ("-s tiles.tfs -o best.tfs --report .", 1, "it is a folder"),
+        ("-s tiles.tfs -o best.tfs --report tiles.tfs", 2, "would replace the input"),
+        ("-s tiles.tfs -o tiles.tfs --report tiles.tfs", 2, "would replace the input"),
+        ("-s tiles.tfs -o missing/best.tfs", 1, "No such file"),
+        ("-s tiles.tfs -o best.tfs --report .", 1, "Is a directory"),
     ],
 )
 def test_slips_are_refused_before_the_search(tune, options, status, message):

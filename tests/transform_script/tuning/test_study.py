@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from attrs import evolve
 
 import payload_ir
 import transform_script
 from payload_ir.native import targets
+from transform_script.tuning import hosts
 from transform_script.tuning.hosts import Station
 from transform_script.tuning.study import Study
 
@@ -68,6 +70,24 @@ def test_a_study_does_not_mix_with_another(tune, folder):
     execute("PRAGMA user_version = 2")
     assert "format version 2" in tune(COMMAND).stderr
     assert len(execute("SELECT * FROM trials")) == 1
+
+
+def test_times_on_other_numbers_of_cores_do_not_mix(tune, monkeypatch):
+    line = "matmul.mlir -s tiles.tfs -o best.tfs --study s.db --trials 1"
+    monkeypatch.setattr(hosts, "usable_cores", lambda: 1)
+    assert tune(line).exit_code == 0
+    monkeypatch.setattr(hosts, "usable_cores", lambda: 2)
+    assert "another number of threads: 1, not 2\n  help: give `--threads 1`" in tune(line).stderr
+    assert tune(f"{line} --threads 1").exit_code == 0
+    execute("UPDATE subject SET value = 'all' WHERE name = 'number of threads'")  # as release 0.1 wrote it
+    assert tune(line).exit_code == 0
+
+
+def test_a_processor_without_a_known_name(matmul, monkeypatch):
+    unknown = hosts.Processor(evolve(targets.host(), cpu="future", l1_bytes=3), 1)
+    monkeypatch.setattr(hosts.Processor, "here", lambda: unknown)
+    schedule = transform_script.parse("require l1_bytes() == 3")
+    assert transform_script.tune(matmul, schedule, objective="ops").cpu == "future"
 
 
 def test_another_kind_of_file_is_left_alone(tune, folder):
