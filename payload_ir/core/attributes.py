@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from attrs import define, field, frozen
@@ -100,11 +100,23 @@ class DenseElementsAttr(Attribute):
 
 @define(eq=False)
 class Blob:
-    """A resource's bytes, without their alignment prefix. They are filled in at the end of the file."""
+    """A resource's bytes, without their alignment prefix. The parser fills them in at the end of the file."""
 
     name: str
-    data: bytes | None = field(default=None, repr=False)
+    _data: bytes | memoryview | None = field(default=None, repr=False)
     alignment: int = 4
+    check_unchanged: Callable[[], None] | None = field(default=None, repr=False)
+    """For bytes that a model lends: raises if it has changed them since. Copy such bytes to keep them."""
+
+    @property
+    def data(self) -> bytes | memoryview | None:
+        if self.check_unchanged is not None:
+            self.check_unchanged()
+        return self._data
+
+    @data.setter
+    def data(self, data: bytes) -> None:
+        self._data = data
 
 
 @frozen(cache_hash=True)

@@ -24,6 +24,8 @@ class Location(NamedTuple):
 
     source: Source
     offset: int = 0
+    layer: str = ""
+    """The layer of an imported model that an op came from, such as `encoder.layer.0.output.dense`."""
 
     @staticmethod
     def of_file(name: str) -> Location:
@@ -90,6 +92,8 @@ class Error(Exception):
 
     def __str__(self) -> str:
         lines = [f"{self.location}: error: {self.message}", *self.location.excerpt()]
+        if self.location.layer:
+            lines.append(f"  in the layer {self.location.layer!r}")
         lines += [f"  {note.location}: {note.message}" for note in self.notes]
         if self.help:
             lines.append(f"  help: {self.help}")

@@ -22,6 +22,7 @@ _RESULT = token(r"%([\w$.\-]+)(?:\s*:\s*(\d{1,9}))?")
 _NEXT_VALUE = token(f",{SPACE}{_VALUE.pattern}")
 _ONE_RESULT = token(rf"%([\w$.\-]+)(){SPACE}=")
 _RESULTS = re.compile(f"{_RESULT.pattern}(?:,{SPACE}{_RESULT.pattern})*+=")
+_NAMED_LOCATION = token(r'loc ?\(\s*(?="(?:[^"\\]|\\.)*+"\s*[()])')
 _LABEL = token(r"\^([\w$.\-]+)")
 
 
@@ -108,6 +109,20 @@ class Parser(BuiltinReader):
             self.word()
             self.bracketed()
 
+    def _read_layer(self, op: Operation) -> None:
+        """A location that is a name is kept as the op's layer. Ops inside that have none share it."""
+        if not self.match(_NAMED_LOCATION):
+            return self.skip_location()
+        layer, pending = self.string(), [op]
+        if self.at("("):
+            self.bracketed()
+        self.expect(")")
+        while pending:
+            inner = pending.pop()
+            if not inner.location.layer:
+                inner.location = inner.location._replace(layer=layer)
+                pending += [child for region in inner.regions for block in region.blocks for child in block]
+
     def successor(self) -> Block:
         found = self.match(_LABEL)
         if found is None:
@@ -191,7 +206,8 @@ class Parser(BuiltinReader):
             names = self.separated(lambda: self.match(_RESULT) or self._fail("a result's name"))
             self.expect("=")
         op = self._generic() if self.at('"') else self._custom()
-        self.skip_location()
+        if self.text.startswith("loc", self.position):
+            self._read_layer(op)
         for name, default in op.definition.defaults.items() if op.attributes else ():
             if op.attributes.get(name) == default:
                 del op.attributes[name]

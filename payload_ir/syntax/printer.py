@@ -115,6 +115,8 @@ class Printer:
             self._like_earlier(op)
         else:
             self._in_full(op)
+        if (layer := op.location.layer) and (op.parent is None or op.parent.location.layer != layer):
+            self.write(f" loc({quoted(layer)})")
 
     def _like_earlier(self, op: Operation) -> None:
         """Most ops read as an earlier one does, but for their operands' names."""

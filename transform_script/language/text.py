@@ -39,8 +39,9 @@ def read_expression(text: str, start: Location) -> t.Expression:
     return expression
 
 
-def comment_above(source: Source, offset: int) -> str:
+def comment_above(location: Location) -> str:
     """The comments and blank lines above the line that starts with `offset`, and its own trailing comment."""
+    source, offset = location.source, location.offset
     text = source.text
     start = text.rfind("\n", 0, offset) + 1
     if offset - start > 200 or text[start:offset].strip(" \t-"):
@@ -92,7 +93,7 @@ class _Builder:
             except ValueError as failure:
                 raise Error(str(failure), here) from None
             if isinstance(node, t.Statement):
-                node = evolve(node, comment=comment_above(*here))
+                node = evolve(node, comment=comment_above(here))
             built[id(rule)] = evolve(node, location=here) if isinstance(node, t.Node) else node
         return built[id(tree)]
 

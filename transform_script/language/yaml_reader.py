@@ -61,11 +61,11 @@ class _Reader(Document):
             *self._block(fields["steps"]),
         ]
         if body:
-            body[0] = evolve(body[0], comment=comment_above(*self.place(self.root)) + body[0].comment)
+            body[0] = evolve(body[0], comment=comment_above(self.place(self.root)) + body[0].comment)
         return tuple(body)
 
     def _placed(self, statement: t.Statement, node: Node) -> t.Statement:
-        return evolve(statement, location=self.place(node), comment=comment_above(*self.place(node)))
+        return evolve(statement, location=self.place(node), comment=comment_above(self.place(node)))
 
     def _param(self, key: Node, node: Node) -> t.Param:
         fields = self.fields(node, "a param", *FORMS["param"]) if isinstance(node, MappingNode) else {"default": node}

@@ -104,7 +104,7 @@ def _constant(e: Emitter, op: Operation) -> Emitted:
     if not isinstance(type, VectorType):
         return e.lanes(type).constant(_number(value))
     if isinstance(value, DenseResourceAttr) and value.blob.data is not None:
-        value = DenseElementsAttr(type, value.blob.data)
+        value = DenseElementsAttr(type, bytes(value.blob.data))
     if not isinstance(value, DenseElementsAttr):
         raise Unsupported("a constant whose elements are not in the file")
     shape = fixed_shape(type)
