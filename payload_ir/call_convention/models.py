@@ -1,0 +1,91 @@
+"""How an imported model is called: what its arguments and results look like, and what it keeps between calls.
+
+The entry function takes and gives flat lists. Its attribute `payload.model` relates them to the model's own call, as
+plain data. Saved kernels hold the same data, so later releases must go on reading it.
+"""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+import numpy as np
+from attrs import asdict, field, frozen, validators
+
+from payload_ir.call_convention.arrays import Array
+from payload_ir.core.ir import Operation
+from payload_ir.core.plain_data import from_attribute
+
+MODEL = "payload.model"
+
+Kind = Literal["tensor", "number", "constant", "tuple", "list", "dict", "object"]
+
+
+@frozen
+class Tree:
+    """An argument or a result. Its tensors and numbers have a position in the function's flat list."""
+
+    kind: Kind = field(validator=validators.in_(get_args(Kind)))
+    position: int = 0
+    dtype: str = ""
+    value: bool | int | float | str | None = None
+    """Of a constant."""
+    items: tuple[Tree, ...] = ()
+    keys: tuple[str | int, ...] = ()
+    """Of a dict, or the fields of an object or a named tuple."""
+    python_class: tuple[str, ...] = ()
+    """The module and the name of a container's class, unless it is a built-in one."""
+
+    @staticmethod
+    def from_data(data: Mapping[str, Any]) -> Tree:
+        lists = {name: tuple(data.get(name, ())) for name in ("keys", "python_class")}
+        return Tree(**{**data, **lists, "items": tuple(map(Tree.from_data, data.get("items", ())))})
+
+
+@frozen
+class State:
+    """A buffer that the model changes. It is the function's argument at `position`."""
+
+    name: str
+    position: int
+    initial: str
+    """Its NumPy array's bytes, compressed, in base 64. Most states start as zeros."""
+
+    @staticmethod
+    def of(name: str, position: int, array: Array) -> State:
+        return State(name, position, base64.b64encode(zlib.compress(array.tobytes())).decode())
+
+    def array(self, dtype: np.dtype[Any], shape: Any) -> Array:
+        return np.frombuffer(zlib.decompress(base64.b64decode(self.initial)), dtype).reshape(shape).copy()
+
+
+@frozen
+class Model:
+    arguments: Tree
+    """A dict, by parameter name."""
+    positional: tuple[str, ...]
+    """The names of the parameters that can be given by position."""
+    result: Tree
+    updates: tuple[tuple[int, int], ...] = ()
+    """Pairs of a result and the argument, or state, whose new value it is."""
+    state: tuple[State, ...] = ()
+
+    def to_data(self) -> dict[str, Any]:
+        return asdict(self, filter=lambda attribute, value: value != attribute.default)
+
+    @staticmethod
+    def from_data(data: Mapping[str, Any]) -> Model:
+        return Model(
+            Tree.from_data(data["arguments"]),
+            tuple(data["positional"]),
+            Tree.from_data(data["result"]),
+            tuple((int(result), int(argument)) for result, argument in data.get("updates", ())),
+            tuple(State(**state) for state in data.get("state", ())),
+        )
+
+
+def model_data(function: Operation) -> Any:
+    """What `Model.to_data` gave for an imported function, and None for any other."""
+    return from_attribute(function.attributes[MODEL]) if MODEL in function.attributes else None
