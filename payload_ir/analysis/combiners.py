@@ -10,6 +10,7 @@ from payload_ir.core.attributes import FloatAttr, IntegerAttr, scalar
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, IndexType, IntegerType, Type, element_of
+from payload_ir.interfaces.flags import allows, drop_promises
 from payload_ir.interfaces.structured import Structured
 
 KINDS = {
@@ -21,7 +22,7 @@ KINDS = {
 """Each combining op's `vector.kind`."""
 
 _FLOAT_NEUTRALS = {
-    "add": 0.0, "mul": 1.0, "minimumf": math.inf, "maximumf": -math.inf, "minnumf": math.nan, "maxnumf": math.nan,
+    "add": -0.0, "mul": 1.0, "minimumf": math.inf, "maximumf": -math.inf, "minnumf": math.nan, "maxnumf": math.nan,
 }  # fmt: skip
 
 
@@ -38,12 +39,21 @@ class Combiner:
         return neutral(self.kind, self.op.result.type)
 
     def combine(self, rewriter: Rewriter, left: Value, right: Value) -> Value:
-        """The same operation without its flags, which need not hold of regrouped terms."""
-        return rewriter.value(self.op.name, [left, right], left.type)
+        """The same operation without its promises, which need not hold of regrouped terms."""
+        op = rewriter.create(self.op.name, [left, right], [left.type], self.op.attributes)
+        drop_promises(rewriter, op)
+        return op.result
+
+
+def may_regroup(op: Operation, kind: str) -> bool:
+    """Whether the terms of a reduction may change their order. In fewer than 32 bits, a sum's order shows too much."""
+    type = element_of(op.results[0].type)
+    rounds = isinstance(type, FloatType) and type.width < 32 and kind in ("add", "mul")
+    return not rounds or allows(op, "reassoc")
 
 
 def neutral(kind: str, type: Type) -> IntegerAttr | FloatAttr:
-    """The element that changes nothing it is combined with, except that 0.0 turns a sum of -0.0 into 0.0."""
+    """The element that changes no bit of what it is combined with."""
     type = element_of(type)
     if isinstance(type, FloatType):
         return scalar(_FLOAT_NEUTRALS[kind], type)
@@ -53,7 +63,13 @@ def neutral(kind: str, type: Type) -> IntegerAttr | FloatAttr:
 
 
 def combiner_of(structured: Structured, init: int) -> Combiner | None:
-    """How the op accumulates into its init of that number; None if that is not a known combiner."""
+    """How the op accumulates into its init of that number, if the terms may be regrouped."""
+    found = accumulation_of(structured, init)
+    return found if found and may_regroup(found.op, found.kind) else None
+
+
+def accumulation_of(structured: Structured, init: int) -> Combiner | None:
+    """As `combiner_of`, for those who keep the order of the terms."""
     running = structured.argument(len(structured.inputs) + init)
     updated = structured.yielded[init]
     op = updated.op

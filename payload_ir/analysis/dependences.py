@@ -39,15 +39,17 @@ def plain_loops(map: AffineMap) -> dict[int, int]:
     return {loop: at for at, loop in enumerate(map.positions) if loop is not None and counts[Dim(loop)] == 1}
 
 
+def keeps_order(op: Structured, result: int, tiled: Sequence[int], unit: Collection[int]) -> bool:
+    """Whether a result's terms stay in order if these loops are tiled, outermost first; those in `unit` by 1."""
+    loops = revisiting_loops(op, result)
+    outer = [loop for loop in tiled if loop in loops]
+    return outer == loops[: len(outer)] and all(loop in unit for loop in outer[:-1])
+
+
 def reordered_result(op: Structured, tiled: Sequence[int], unit: Collection[int]) -> int | None:
-    """A result that may change if these loops are tiled, outermost first. Those in `unit` get tiles of size 1."""
-    for result in range(len(op.inits)):
-        loops = revisiting_loops(op, result)
-        outer = [loop for loop in tiled if loop in loops]
-        keeps_order = outer == loops[: len(outer)] and all(loop in unit for loop in outer[:-1])
-        if not keeps_order and combiner_of(op, result) is None:
-            return result
-    return None
+    """A result that such tiling may change."""
+    results = range(len(op.inits))
+    return next((n for n in results if not keeps_order(op, n, tiled, unit) and combiner_of(op, n) is None), None)
 
 
 def ordered_effect(op: Operation) -> Operation | None:

@@ -1,14 +1,16 @@
-"""Mathematical functions. A fold is made only where its result is the correctly rounded one, or next to it."""
+"""Mathematical functions. A fold gives the very bits that running the op would."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 
-from payload_ir.core.attributes import IntegerAttr
+from payload_ir.core.attributes import FloatAttr, IntegerAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation
-from payload_ir.dialects.arith.families import (
+from payload_ir.dialects.arith.folding import Computation, fold_with, signed, unsigned, width_of
+from payload_ir.dialects.arith.reals import real
+from payload_ir.dialects.arith.templates import (
     BOOLEANS,
     FAST,
     FLOATS,
@@ -17,32 +19,44 @@ from payload_ir.dialects.arith.families import (
     uniform,
     verify_same_shape,
 )
-from payload_ir.dialects.arith.folding import fold_with, signed, unsigned, width_of
-from payload_ir.dialects.arith.reals import real
 from payload_ir.dialects.declare import op
+from payload_ir.interfaces.flags import allows
 
 
-def _rounding(whole: Callable[[float], int]) -> Callable[[float], float]:
-    return lambda x: math.copysign(whole(x), x)
+def _rounding(whole: Callable[[float], int]) -> Computation:
+    return real(lambda x: math.copysign(whole(x), x))
 
 
-_SAME_IN_PYTHON = (
-    "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p log2 sin sinh sqrt tan tanh"
+def _approximated(function: Callable[..., float]) -> Computation:
+    """Implementations differ in their last bits, except where C fixes the result: at 0, 1 and the infinities."""
+    exact = real(function)
+
+    def compute(op: Operation, *operands: FloatAttr) -> float | None:
+        result: float | None = exact(op, *operands)
+        numbers = [result, *(operand.value for operand in operands)]
+        return result if allows(op, "afn") or all(n in (0, 1, -1, math.inf, -math.inf) for n in numbers) else None
+
+    return compute
+
+
+_APPROXIMATED = (
+    "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p log2 sin sinh tan tanh"
 )
-_UNARY: dict[str, Callable[[float], float]] = {
-    **{name: getattr(math, name) for name in _SAME_IN_PYTHON.split()},
-    "absf": math.fabs,
-    "rsqrt": lambda x: 1 / math.sqrt(x),
+_UNARY: dict[str, Computation] = {
+    **{name: _approximated(getattr(math, name)) for name in _APPROXIMATED.split()},
+    "rsqrt": _approximated(lambda x: 1 / math.sqrt(x)),
+    "sqrt": real(math.sqrt),
+    "absf": real(math.fabs),
     "ceil": _rounding(math.ceil),
     "floor": _rounding(math.floor),
     "trunc": _rounding(math.trunc),
     "roundeven": _rounding(round),
     "round": _rounding(lambda x: math.trunc(x) + (math.trunc(2 * x) - 2 * math.trunc(x))),
 }
-for _name, _function in _UNARY.items():
-    uniform(f"math.{_name}", "operand", FLOATS, FAST, fold=fold_with(real(_function)))
-for _name, _binary in (("atan2", math.atan2), ("copysign", math.copysign), ("powf", math.pow)):
-    uniform(f"math.{_name}", "lhs rhs", FLOATS, FAST, fold=fold_with(real(_binary)))
+_BINARY = {"atan2": _approximated(math.atan2), "powf": _approximated(math.pow), "copysign": real(math.copysign)}
+for _operands, _functions in (("operand", _UNARY), ("lhs rhs", _BINARY)):
+    for _name, _compute in _functions.items():
+        uniform(f"math.{_name}", _operands, FLOATS, FAST, fold=fold_with(_compute))
 uniform("math.fma", "a b c", FLOATS, FAST)
 uniform("math.clampf", "value min max", FLOATS, FAST, listed="$value `to` ` ` `[` $min `,` $max `]`")
 

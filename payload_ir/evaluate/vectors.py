@@ -146,11 +146,18 @@ def _combiner(op: Operation, type: Type) -> Function:
     return arithmetic(f"arith.{kind}", type)
 
 
-def _reduce(combine: Function, terms: Array, axes: Sequence[int], total: Lanes, mask: Array | None) -> Lanes:
+def _is_narrow(op: Operation) -> bool:
+    """With so few bits, the order of rounding shows."""
+    return dtype_for(op.result.type).kind not in "iub" and width_of(op.result.type) < 32
+
+
+def _reduce(op: Operation, terms: Array, axes: Sequence[int], total: Lanes, mask: Array | None) -> Lanes:
     """Combines `total` with the terms along the axes, but not those that are masked off."""
-    if mask is None:
+    combine = _combiner(op, op.result.type)
+    if mask is None and not _is_narrow(op):
         return combine(total, reduce_axes(combine, terms, axes).reshape(total.shape))[()]
-    rows = [np.moveaxis(each, axes, range(len(axes))).reshape(-1, *total.shape) for each in (terms, mask)]
+    mask = np.ones(terms.shape, bool) if mask is None else mask
+    rows = [np.moveaxis(each, sorted(axes), range(len(axes))).reshape(-1, *total.shape) for each in (terms, mask)]
     for term, is_on in zip(*rows, strict=True):
         total = np.where(is_on, combine(total, term), total)
     return total[()]
@@ -162,7 +169,7 @@ def _reduction(evaluator: Evaluator, op: Operation, vector: Array, *start: Lanes
     terms = np.concatenate([np.array(start, terms.dtype), terms])
     if not terms.size:
         return _neutral(op)
-    return reduce_axes(_combiner(op, op.result.type), terms, [0])[0]
+    return _reduce(op, terms[1:], [0], terms[0], None) if terms.size > 1 else terms[0]
 
 
 def _neutral(op: Operation) -> Lanes:
@@ -177,7 +184,7 @@ def _neutral(op: Operation) -> Lanes:
 
 @runs_directly("vector.multi_reduction")
 def _multi_reduction(evaluator: Evaluator, op: Operation, vector: Array, start: Lanes) -> Lanes:
-    return _reduce(_combiner(op, op.result.type), vector, op.integers("reduction_dims"), start, evaluator.mask)
+    return _reduce(op, vector, op.integers("reduction_dims"), start, evaluator.mask)
 
 
 def _multiplier(type: Type) -> Function:
@@ -190,7 +197,7 @@ def _contract(evaluator: Evaluator, op: Operation) -> Function:
     left, right, kept = ([p or 0 for p in map.value.positions] for map in maps if isinstance(map, AffineMapAttr))
     order = kept + sorted({*left, *right} - {*kept})  # the axes of the products
     widen = [cast(operand.type, type) for operand in op.operands[:2]]
-    multiply, combine = _multiplier(type), _combiner(op, type)
+    multiply = _multiplier(type)
 
     def spread(vector: Array, loops: list[int]) -> Array:
         present = vector.transpose([loops.index(loop) for loop in order if loop in loops])
@@ -199,7 +206,7 @@ def _contract(evaluator: Evaluator, op: Operation) -> Function:
     def contract(a: Array, b: Array, start: Lanes) -> Lanes:
         products = multiply(spread(widen[0](a), left), spread(widen[1](b), right))
         mask = None if evaluator.mask is None else evaluator.mask.transpose(order)
-        return _reduce(combine, products, range(len(kept), len(order)), start, mask)
+        return _reduce(op, products, range(len(kept), len(order)), start, mask)
 
     return contract
 
@@ -207,7 +214,7 @@ def _contract(evaluator: Evaluator, op: Operation) -> Function:
 @runs_directly("vector.outerproduct")
 def _outer_product(evaluator: Evaluator, op: Operation, a: Array, b: Lanes, *start: Array) -> Lanes:
     products = _multiplier(op.result.type)(a[:, None] if b.ndim else a, b)
-    return _reduce(_combiner(op, op.result.type), products, (), start[0], evaluator.mask) if start else products
+    return _reduce(op, products, (), start[0], evaluator.mask) if start else products
 
 
 @runs_directly("vector.scan")

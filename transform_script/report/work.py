@@ -9,6 +9,7 @@ from payload_ir.analysis.bounds import choices_of
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import FloatType, ShapedType, element_of
+from payload_ir.dialects.vector.reductions import contraction_loops
 from payload_ir.interfaces.boxes import extent_of, form_of
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import Structured, is_structured
@@ -17,7 +18,7 @@ _MOST_EVALUATIONS = 50_000
 _MOST_NESTED = 50
 _EXTREMES = {"affine.min": min, "affine.max": max}
 _TRANSPARENT = ("func.func", "builtin.module", "scf.execute_region", "memref.alloca_scope", "scf.forall.in_parallel")
-_UNCOUNTED = ("vector.contract", "linalg.softmax", "func.call", "func.call_indirect")
+_UNCOUNTED = ("linalg.softmax", "func.call", "func.call_indirect")
 _FLOPS = {
     **{f"arith.{name}f": 1 for name in ("add", "sub", "mul", "div", "rem", "neg")},
     **{f"arith.{name}f": 1 for name in ("maximum", "minimum", "maxnum", "minnum")},
@@ -119,6 +120,8 @@ def flops_in(op: Operation) -> int | None:
         return None
     if op.regions or not op.results or not isinstance(element_of(op.results[0].type), FloatType):
         return 0
+    if op.name == "vector.contract":
+        return 2 * math.prod(contraction_loops(op)[1].values())
     is_reduction = op.name in ("vector.reduction", "vector.multi_reduction")
     each = _FLOPS.get(op.name, int(is_reduction or op.name.startswith("math.")))
     if op.name == "vector.outerproduct":

@@ -7,7 +7,7 @@ import math
 
 from attrs import frozen
 
-from payload_ir.analysis.combiners import combiner_of
+from payload_ir.analysis.combiners import accumulation_of
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import ShapedType, Type, byte_size, element_of
 from payload_ir.interfaces.structured import Structured, is_structured
@@ -96,7 +96,7 @@ def classify(op: Operation) -> Work | None:
 
 def _product(structured: Structured, read: list[int], extents: tuple[int, ...], slides: bool) -> Product | None:
     """A sum of products of two inputs, one of which has a loop of its own, along which the other is reused."""
-    combiner = combiner_of(structured, 0) if len(read) == 2 and len(structured.inits) == 1 else None
+    combiner = accumulation_of(structured, 0) if len(read) == 2 and len(structured.inits) == 1 else None
     if combiner is None or not combiner.operand.defined_by("arith.mulf", "arith.muli"):
         return None
     written = [loop for loop in structured.init_maps[0].positions if loop is not None and extents[loop] > 1]

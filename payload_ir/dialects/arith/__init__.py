@@ -11,7 +11,9 @@ from payload_ir.core.attributes import Attribute
 from payload_ir.core.definition import ANY, Constraint, Trait
 from payload_ir.core.ir import Operation
 from payload_ir.dialects.arith import casts, integers, reals
-from payload_ir.dialects.arith.families import (
+from payload_ir.dialects.arith.folding import Computation, Identity, fold_with, signed, unsigned
+from payload_ir.dialects.arith.integers import binary, division, lattice_identity, shift
+from payload_ir.dialects.arith.templates import (
     BOOLEANS,
     EXACT,
     FAST,
@@ -27,8 +29,6 @@ from payload_ir.dialects.arith.families import (
     elements,
     uniform,
 )
-from payload_ir.dialects.arith.folding import Computation, Identity, fold_with, signed, unsigned
-from payload_ir.dialects.arith.integers import binary, division, lattice_identity, shift
 from payload_ir.dialects.declare import Kind, is_signless, numbered_enum, op, require
 from payload_ir.interfaces.loops import PREDICATES
 from payload_ir.syntax.format import Directive

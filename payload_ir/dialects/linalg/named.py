@@ -14,6 +14,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.dialects.linalg.scalars import ARITIES, UNARY, apply_function, convert, element_in_body
+from payload_ir.interfaces.flags import hand_down_fast_flags
 
 Attributes = Mapping[str, Attribute]
 Body = Callable[[Rewriter, Sequence[Value], Attributes], Value]
@@ -224,6 +225,7 @@ def add_body(rewriter: Rewriter, op: Operation) -> None:
     block = rewriter.add_block(op.regions[0], [element_in_body(operand.type) for operand in op.operands])
     with rewriter.at_end(block):
         rewriter.create("linalg.yield", [NAMED_OPS[op.name].body(rewriter, block.arguments, op.attributes)])
+    hand_down_fast_flags(rewriter, op, op)
 
 
 def build_named(

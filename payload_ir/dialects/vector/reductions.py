@@ -6,6 +6,7 @@ from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, Attribute, Dial
 from payload_ir.core.definition import ANY
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import Type, VectorType, element_of
+from payload_ir.dialects.arith.templates import FAST_MATH
 from payload_ir.dialects.declare import BOOLEAN, INTEGER, INTEGERS, VECTOR, array_of, enum, op, require
 from payload_ir.dialects.vector.checks import (
     KIND,
@@ -24,7 +25,6 @@ from payload_ir.syntax.write_builtin import dictionary_text, type_text, types_te
 
 _ADDING = KIND.defaulting(DialectAttr("vector.kind", "add"))
 _ITERATOR = enum("vector.iterator_type", ("parallel", "reduction"))
-_FAST_MATH = enum("arith.fastmath", ("none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"), True)
 
 
 def _verify_reduction(op: Operation) -> None:
@@ -39,7 +39,7 @@ op(
     "$kind `,` $vector (`,` $acc^)? (`fastmath` $fastmath^)? attr-dict `:` type($vector) `into` type($dest)",
     operands={"vector": VECTOR, "acc?": ANY},
     results={"dest": ANY},
-    properties={"kind": KIND, "fastmath": _FAST_MATH.defaulting(DialectAttr("arith.fastmath", "none"))},
+    properties={"kind": KIND, "fastmath": FAST_MATH.defaulting(DialectAttr("arith.fastmath", "none"))},
     types={"acc": "dest"},
     verify=_verify_reduction,
 )
@@ -145,7 +145,7 @@ def _read_contract(parser: Parser, state: State) -> None:
     types = parser.types()
     parser.expect("into")
     result = parser.type()
-    if len(refs) != 3 or len(types) != 2:
+    if len(refs) != 3 or len(types) < 2:
         raise parser.error("`vector.contract` needs three operands, and two types before `into`", start)
     state.attributes.update(getattr(traits, "entries", ()))
     if isinstance(kinds := state.attributes.get("iterator_types"), ArrayAttr):
@@ -153,7 +153,7 @@ def _read_contract(parser: Parser, state: State) -> None:
             tuple(DialectAttr("vector.iterator_type", k.value) if isinstance(k, StringAttr) else k for k in kinds.items)
         )
     state.operands.update(lhs=refs[:1], rhs=refs[1:2], acc=refs[2:])
-    state.types.update(lhs=types[:1], rhs=types[1:], acc=[result], result=[result])
+    state.types.update(lhs=types[:1], rhs=types[1:2], acc=[result], result=[result])  # upstream ignores a third too
 
 
 def _iterators(op: Operation) -> list[str]:

@@ -20,6 +20,7 @@ from payload_ir.interfaces.reshapes import consecutive_groups
 from payload_ir.interfaces.shapes import sizes_of
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.generalize import move_into_generic, structured_view
+from payload_ir.rewrites.reordering import allow_reordering
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.rewrites.tiling.structured import StructuredTiler
 from payload_ir.support.errors import Refusal
@@ -42,6 +43,7 @@ def img2col(rewriter: Rewriter, op: Operation) -> Unrolled:
     view = structured_view(op, "unroll the windows of", on_tensors=True)
     pixels, terms = _merged_loops(view)
     StructuredTiler(op).check_loops(terms, unit=terms, parallel=False)
+    allow_reordering(rewriter, op, terms, terms)
     with rewriter.before(op):
         extents = view.extents(rewriter)
         is_per_channel = op.name == "linalg.depthwise_conv_2d_nhwc_hwc" and extents[0] == 1

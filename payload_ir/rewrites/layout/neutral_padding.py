@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from payload_ir.analysis.combiners import KINDS, combiner_of, neutral
+from payload_ir.analysis.combiners import KINDS, accumulation_of, neutral
 from payload_ir.analysis.effects import is_speculatable
 from payload_ir.builders.loops import build_if, compare
 from payload_ir.core.attributes import Attribute, FloatAttr, IntegerAttr, scalar
@@ -18,9 +18,10 @@ from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX, FloatType, IndexType, IntegerType, Type, element_of
+from payload_ir.interfaces.flags import allows
 from payload_ir.interfaces.structured import Structured
 from payload_ir.support.errors import Refusal
-from payload_ir.symbolic.constants import constant, constant_of
+from payload_ir.symbolic.constants import constant, constant_of, splat_of
 from payload_ir.symbolic.indices import Index
 
 Number = IntegerAttr | FloatAttr
@@ -42,20 +43,28 @@ class _Outcome(NamedTuple):
 def plan_padding(view: Structured, loops: Collection[int], given: Sequence[Number | None] | None = None) -> PaddingPlan:
     """For an op whose `loops` get more iterations. Values that are `given` must be neutral."""
     if given is not None:
-        outcome = _outcome(view, loops, given)
+        for values in islice(product(*map(_with_either_sign, given)), _TRIES):
+            if (outcome := _outcome(view, loops, values)).is_neutral:
+                return PaddingPlan(values, not outcome.is_safe)
         # Zeros suit a sum of products, but an input that is not padded there may hold an infinity: that takes a guard.
-        if not outcome.is_neutral and not _outcome(view, loops, given, every_input=True).is_neutral:
+        if not _outcome(view, loops, given, loosely=True).is_neutral:
             raise Refusal(
                 f"the padding would take part in the reduction of `{view.op.name}`, and is not neutral for it",
                 view.op.location,
                 help="leave the padding values out, and harmless ones are chosen",
             )
-        return PaddingPlan(given, not all(outcome))
+        return PaddingPlan(given, True)
     choices = [_candidates(view, position, loops) for position in range(len(view.op.operands))]
     for values in islice(product(*choices), _TRIES):
         if all(_outcome(view, loops, values)):
             return PaddingPlan(values, False)
     return PaddingPlan([each[0] for each in choices], True)
+
+
+def _with_either_sign(number: Number | None) -> list[Number | None]:
+    """Whoever pads a sum with 0.0 means the zero that leaves a sum of -0.0 as it is."""
+    is_zero = isinstance(number, FloatAttr) and number.bits == 0
+    return [number, scalar(-0.0, number.type)] if number is not None and is_zero else [number]
 
 
 def is_number(type: Type) -> bool:
@@ -84,23 +93,26 @@ def _candidates(view: Structured, position: int, loops: Collection[int]) -> list
 
 
 def _outcome(
-    view: Structured, loops: Collection[int], values: Sequence[Number | None], every_input: bool = False
+    view: Structured, loops: Collection[int], values: Sequence[Number | None], loosely: bool = False
 ) -> _Outcome:
-    outcomes = [_past_the_end(view, loop, values, every_input) for loop in loops]
+    outcomes = [_past_the_end(view, loop, values, loosely) for loop in loops]
     return _Outcome(all(each.is_neutral for each in outcomes), all(each.is_safe for each in outcomes))
 
 
-def _past_the_end(view: Structured, loop: int, values: Sequence[Number | None], every_input: bool) -> _Outcome:
-    """Fold a copy of the body, in which just the inputs that this loop runs off are known, or else every input."""
+def _past_the_end(view: Structured, loop: int, values: Sequence[Number | None], loosely: bool) -> _Outcome:
+    """Fold a copy of the body, in which just the inputs that this loop runs off are known.
+
+    `loosely`, every input is known, and either zero counts as neutral for a sum.
+    """
     rewriter, scratch = Rewriter(), Block(argument.type for argument in view.op.body.arguments)
     known = dict(zip(view.op.body.arguments, scratch.arguments, strict=True))
     with rewriter.at_end(scratch):
         for argument, map, number in zip(view.op.body.arguments, view.input_maps, values, strict=False):
-            if (every_input or loop in map.positions) and number is not None:
+            if (loosely or loop in map.positions) and number is not None:
                 known[argument] = constant(rewriter, number, argument.type)
         is_safe = all(list(_fold_copies(rewriter, view.op.body.without_terminator(), known)))
     revisited = [number for number, map in enumerate(view.init_maps) if loop not in map.positions]
-    is_neutral = all(_keeps_running_value(view, number, known) for number in revisited)
+    is_neutral = all(_keeps_running_value(view, number, known, loosely) for number in revisited)
     for op in reversed(scratch):  # the copies use values of the payload
         rewriter.erase(op)
     return _Outcome(is_neutral, is_safe)
@@ -118,15 +130,26 @@ def _fold_copies(rewriter: Rewriter, ops: Sequence[Operation], known: dict[Value
             known[result] = found
 
 
-def _keeps_running_value(view: Structured, init: int, known: Mapping[Value, Value]) -> bool:
+def _keeps_running_value(view: Structured, init: int, known: Mapping[Value, Value], loosely: bool) -> bool:
     yielded = view.yielded[init]
     if known.get(yielded) is known[view.op.body.arguments[len(view.inputs) + init]]:
         return True
-    combiner = combiner_of(view, init)
+    combiner = accumulation_of(view, init)
     if combiner is None:
         return False
     term = constant_of(known.get(combiner.operand, combiner.operand))
-    return term == combiner.neutral or (combiner.kind == "add" and isinstance(term, FloatAttr) and term.value == 0)
+    is_zero = combiner.kind == "add" and isinstance(term, FloatAttr) and term.value == 0
+    if is_zero and (loosely or allows(combiner.op, "nsz") or _is_never_minus_zero(view, init, combiner.operand)):
+        return True
+    return term == combiner.neutral
+
+
+def _is_never_minus_zero(view: Structured, init: int, term: Value) -> bool:
+    """Of a sum, where that is all that adding 0.0 would change. It takes a start and terms that are all -0.0."""
+    fill, square = view.inits[init].defined_by("linalg.fill"), term.defined_by("arith.mulf")
+    start = splat_of(fill.group("inputs")[0] if fill else view.inits[init])
+    is_unsigned = term.defined_by("math.exp", "math.absf") or (square and len(set(square.operands)) == 1)
+    return (isinstance(start, FloatAttr) and start.bits == 0) or bool(is_unsigned and all(view.static_extents))
 
 
 def loop_counter(rewriter: Rewriter, loop: int) -> Linear:
@@ -138,7 +161,7 @@ def guard_body(rewriter: Rewriter, generic: Operation, limits: Sequence[tuple[Li
     view, terminator = Structured(generic), generic.body.terminator
     work = [op for op in generic.body.without_terminator() if op.name != "linalg.index"]
     running = generic.body.arguments[len(view.inputs) :]
-    combiners = [combiner_of(view, number) for number in range(len(running))]
+    combiners = [accumulation_of(view, number) for number in range(len(running))]
     with rewriter.before(terminator):
         inside, *others = (compare(rewriter, "slt", position, limit) for position, limit in limits)
         for other in others:

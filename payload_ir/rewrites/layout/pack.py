@@ -17,6 +17,7 @@ from payload_ir.interfaces.packing import Packing
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.algebra.generalize import generalize, move_into_generic, structured_view
 from payload_ir.rewrites.layout.neutral_padding import guard_body, loop_counter, padding_value, plan_padding
+from payload_ir.rewrites.reordering import allow_padding, allow_reordering
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.rewrites.tiling.structured import StructuredTiler
 from payload_ir.rewrites.tiling.tile import tiled_loops
@@ -38,11 +39,15 @@ def pack(rewriter: Rewriter, op: Operation, sizes: Sequence[Index]) -> Packed:
     if not loops:
         return Packed(generalize(rewriter, op), [], [])
     _check_maps(view, loops)
-    tiler.check_loops(range(view.rank), [loop for loop in range(view.rank) if loop not in loops], parallel=False)
+    whole = [loop for loop in range(view.rank) if loop not in loops]
+    tiler.check_loops(range(view.rank), whole, parallel=False)
+    allow_reordering(rewriter, op, range(view.rank), whole)
     with rewriter.before(op):
         tiles = {loop: _positive(rewriter, sizes[loop]) for loop in loops}
         extents = view.extents(rewriter)
         ragged = [loop for loop in loops if linear(extents[loop]) % linear(tiles[loop]) != 0]
+        if ragged:
+            allow_padding(rewriter, op)
         plan = plan_padding(view, ragged)
         packings = [_packing(map, tiles) for map in view.maps]
         packs: dict[int, Operation] = {}

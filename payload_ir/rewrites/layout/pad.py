@@ -21,6 +21,7 @@ from payload_ir.interfaces.slices import Slice
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.generalize import generalize, structured_view
 from payload_ir.rewrites.layout.neutral_padding import Number, guard_body, loop_counter, padding_value, plan_padding
+from payload_ir.rewrites.reordering import allow_padding
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.rewrites.tiling.tileable import clone_onto
 from payload_ir.support.errors import Refusal
@@ -58,6 +59,8 @@ def pad(
         ]
         grown = [loop for loop in range(view.rank) if targets[loop] != linear(extents[loop])]
         _check_maps(view, grown)
+        if grown:
+            allow_padding(rewriter, op)
         plan = plan_padding(view, grown, values)
         pads: dict[int, Operation] = {}
         for position, (operand, map) in enumerate(zip(op.operands, view.maps, strict=True)):

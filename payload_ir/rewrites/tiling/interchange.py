@@ -11,6 +11,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.algebra.generalize import generalize, set_indexing, structured_view
+from payload_ir.rewrites.reordering import allow_reordering
 from payload_ir.rewrites.tiling.structured import StructuredTiler
 from payload_ir.support.errors import Refusal
 
@@ -27,6 +28,7 @@ def interchange(rewriter: Rewriter, op: Operation, order: Sequence[int]) -> Oper
             help=f"list the loops from 0 to {view.rank - 1}, each once",
         )
     StructuredTiler(op).check_loops(order, unit=order, parallel=False)  # tiles of size 1 run in just this order
+    allow_reordering(rewriter, op, order, order)
     generic = generalize(rewriter, op)
     renumbering = AffineMap.projection(view.rank, order).inverse()
     maps = tuple(map.compose(renumbering) for map in view.maps)

@@ -14,6 +14,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX
 from payload_ir.interfaces.boxes import ZERO, Span, form_of, shape_of, whole_box
+from payload_ir.rewrites.reordering import allow_reordering
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.rewrites.tiling import tiler_of
 from payload_ir.support.errors import Refusal
@@ -34,6 +35,7 @@ def split(rewriter: Rewriter, op: Operation, dimension: int, sizes: Sequence[Ind
         if isinstance(size, Value) and (size.type != INDEX or not dominates(size, op)):
             raise tiler.refuse("needs each size to be an `index` that is computed before it")
     tiler.check_loops([dimension], (), parallel=False)
+    allow_reordering(rewriter, op, [dimension], ())
     with rewriter.before(op):
         builder = BoxBuilder(rewriter)
         spans = _spans(builder, whole[dimension].size, sizes)

@@ -19,6 +19,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, MemRefType
 from payload_ir.interfaces.boxes import ONE, Span, form_of, whole_box
 from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.rewrites.reordering import allow_reordering
 from payload_ir.rewrites.tiling import Tiler, tiler_of
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import Index
@@ -59,7 +60,9 @@ def tile(
         return Tiled(op, [])
     if isinstance(mapping, ArrayAttr) and len(mapping.items) != len(tiled):
         raise tiler.refuse(f"gets {len(tiled)} parallel loops, but the mapping has {len(mapping.items)} entries")
-    tiler.check_loops(tiled, [loop for loop in tiled if sizes[loop] == 1 and not count_tiles], parallel)
+    unit = [loop for loop in tiled if sizes[loop] == 1 and not count_tiles]
+    tiler.check_loops(tiled, unit, parallel)
+    allow_reordering(rewriter, op, tiled, unit)
     if any(isinstance(value.type, MemRefType) and not strided_layout(value.type) for value in op.operands):
         raise tiler.refuse("uses a buffer whose layout has no strides, so it cannot be sliced")
 

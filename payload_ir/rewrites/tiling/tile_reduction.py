@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from payload_ir.analysis.combiners import Combiner, combiner_of
+from payload_ir.analysis.combiners import Combiner, accumulation_of, combiner_of
 from payload_ir.analysis.dependences import carrying_loops
 from payload_ir.builders.boxes import BoxBuilder, write_back
 from payload_ir.builders.structured import build_fill
@@ -17,6 +17,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.boxes import ONE, ZERO, Span, whole_box
+from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.generalize import generalize, set_indexing, structured_view
 from payload_ir.rewrites.tiling.structured import StructuredTiler
@@ -115,6 +116,11 @@ def _combiners(tiler: StructuredTiler) -> list[Combiner]:
     combiners = []
     for number in range(len(tiler.view.inits)):
         combiner = combiner_of(tiler.view, number)
+        if combiner is None and (narrow := accumulation_of(tiler.view, number)):
+            raise tiler.refuse(
+                f"keeps result {number} in {narrow.operand.type}, so the order of its terms shows",
+                "accumulate in f32, or allow another order with `fast_math`",
+            )
         if combiner is None:
             raise tiler.refuse(
                 f"does not accumulate result {number} with one associative operation, so its terms cannot be regrouped",
@@ -132,8 +138,7 @@ def _drop_flags(rewriter: Rewriter, tile: Structured) -> None:
     """A partial sum may overflow where the whole does not, and a neutral element may be infinite."""
     for value in tile.yielded:
         assert value.op is not None
-        for flags in ("overflowFlags", "fastmath"):
-            rewriter.set_attribute(value.op, flags, None)
+        drop_promises(rewriter, value.op)
 
 
 def _keep_apart(rewriter: Rewriter, tile: Structured, split: Sequence[int]) -> None:

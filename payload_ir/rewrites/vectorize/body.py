@@ -12,6 +12,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, VectorType
+from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.vectorize.block import Block
 from payload_ir.symbolic.constants import constant
@@ -27,14 +28,15 @@ def widen_body(
     structured: Structured,
     block: Block,
     elements: dict[Value, Value],
-    reordered: Collection[Operation] = (),
-) -> list[Value]:
-    """Compute the body from its arguments' `elements`, and return what it yields, in the block's shape.
+    skipped: Collection[Operation],
+    reordered: Collection[Operation],
+) -> dict[Value, Value]:
+    """Compute the body, less the `skipped` ops, from its arguments' `elements`. Returns what stands for each value.
 
-    `reordered` are combiners whose sums are being split, and so lose their overflow flags.
+    `reordered` are combiners whose terms come in another order, and so lose their promises.
     """
     values = dict(elements)
-    for op in structured.op.body.without_terminator():
+    for op in (op for op in structured.op.body.without_terminator() if op not in skipped):
         inputs = [value for value in (*op.operands, *op.captured()) if value in values]
         results: Sequence[Value]
         if op.name == "linalg.index":
@@ -42,11 +44,13 @@ def widen_body(
         elif not any(_is_vector(values[value]) for value in inputs):
             results = rewriter.clone(op, {value: values[value] for value in inputs}).results
         elif op.has(Trait.ELEMENTWISE):
-            results = _elementwise(rewriter, op, values, block, op in reordered)
+            results = _elementwise(rewriter, op, values, block)
         else:
             results = _row_lookup(rewriter, op, values, block) or _each_lane(rewriter, op, inputs, values, block)
         values.update(zip(op.results, results, strict=True))
-    return [broadcast(rewriter, values.get(value, value), block.shape) for value in structured.yielded]
+        if op in reordered and (copy := results[0].op) is not None:
+            drop_promises(rewriter, copy)
+    return values
 
 
 def _counter(rewriter: Rewriter, block: Block, loop: int) -> Value:
@@ -60,16 +64,13 @@ def _counter(rewriter: Rewriter, block: Block, loop: int) -> Value:
     return rewriter.value("arith.addi", addends, type)
 
 
-def _elementwise(
-    rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block, reordered: bool
-) -> Sequence[Value]:
+def _elementwise(rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block) -> Sequence[Value]:
     operands = [broadcast(rewriter, values.get(value, value), block.shape) for value in op.operands]
     if op.definition.may_trap(op) and not block.is_full:  # lanes that do not exist divide 1 by 1
         mask = block.mask(rewriter)
         operands = [select(rewriter, mask, operand, constant(rewriter, 1, operand.type)) for operand in operands]
-    attributes = {name: item for name, item in op.attributes.items() if not (reordered and name == "overflowFlags")}
     types = [VectorType(block.shape, result.type) for result in op.results]
-    return rewriter.create(op.name, operands, types, attributes).results
+    return rewriter.create(op.name, operands, types, op.attributes).results
 
 
 def _row_lookup(rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block) -> list[Value] | None:

@@ -16,6 +16,7 @@ from payload_ir.interfaces.loops import Range
 from payload_ir.rewrites.vectorize.access import read_block, write_block
 from payload_ir.rewrites.vectorize.block import Block, Span
 from payload_ir.rewrites.vectorize.body import widen_body
+from payload_ir.rewrites.vectorize.contraction import ONE_TERM, Factor, build_contraction, sum_of_products
 from payload_ir.rewrites.vectorize.hints import pass_on_hints
 from payload_ir.rewrites.vectorize.kernel import Kernel
 from payload_ir.rewrites.vectorize.plan import Plan
@@ -33,7 +34,13 @@ class Nest:
         self.rewriter, self.kernel, self.plan = rewriter, kernel, plan
         self.structured = kernel.structured
         self.kept_axes = tuple(axis for axis in plan.axes if axis not in kernel.reductions)
-        self.splits_sums = self.kept_axes != plan.axes
+        combiners = kernel.combiners if plan.axes else {}
+        self.products = {i: found for i, combiner in combiners.items() if (found := sum_of_products(combiner))}
+        contracts = len(self.products) == len(kernel.accumulators)
+        self.contracted = tuple(axis for axis in plan.axes[:-1] if contracts and axis in kernel.reductions)
+        """The axes that each block sums at once. Along the other reductions in a block, there are partial sums."""
+        self.sum_axes = tuple(axis for axis in plan.axes if axis not in self.contracted)
+        self.splits_sums = self.kept_axes != self.sum_axes
         self.first_init = len(self.structured.inputs)
 
     def build(self) -> list[Value]:
@@ -101,7 +108,7 @@ class Nest:
         for i in kernel.accumulators:
             state[i] = initial[i] = broadcast(rewriter, initial[i], block.shape)
             if self.splits_sums:
-                shape = tuple(spans[axis].size if axis in spans else self.plan.sizes[axis] for axis in self.plan.axes)
+                shape = tuple(spans[axis].size if axis in spans else self.plan.sizes[axis] for axis in self.sum_axes)
                 type = VectorType(shape, element_of(destinations[i].type))
                 state[i] = constant(rewriter, kernel.combiners[i].neutral, type)
         state = self._over(self._reduction_order(), spans, state, self._step)
@@ -111,7 +118,7 @@ class Nest:
         return state
 
     def _sum_lanes(self, init: int, partial: Value, initial: Value) -> Value:
-        dims = tuple(i for i, axis in enumerate(self.plan.axes) if axis not in self.kept_axes)
+        dims = tuple(i for i, axis in enumerate(self.sum_axes) if axis not in self.kept_axes)
         kind = DialectAttr("vector.kind", self.kernel.combiners[init].kind)
         return self.rewriter.value(
             "vector.multi_reduction", [partial, initial], initial.type, kind=kind, reduction_dims=DenseArrayAttr(dims)
@@ -121,19 +128,48 @@ class Nest:
         """The body, once. `state` has the running sum of each accumulator and the destination of each other result."""
         rewriter, structured, accumulators = self.rewriter, self.structured, self.kernel.accumulators
         block = Block(spans, self.plan.axes)
+        operands, skipped = [*structured.inputs, *state], {op for each in self.products.values() for op in each.ops}
         elements: dict[Value, Value] = {}
-        for position, operand in enumerate([*structured.inputs, *state]):
-            if (argument := structured.argument(position)) is not None and argument.uses:
+        for position, operand in enumerate(operands):
+            if (argument := structured.argument(position)) is not None and not skipped.issuperset(argument.users):
                 is_sum = position - self.first_init in accumulators
                 elements[argument] = operand if is_sum else self._read(position, operand, block)
-        reordered = [combiner.op for combiner in self.kernel.combiners.values()] if self.splits_sums else []
-        yielded = widen_body(rewriter, structured, block, elements, reordered)
-        for i, value in enumerate(yielded):
+        in_order = not self.splits_sums and tuple(self._reduction_order()) == self.kernel.reductions
+        reordered = [] if in_order else [combiner.op for combiner in self.kernel.combiners.values()]
+        values = widen_body(rewriter, structured, block, elements, skipped, reordered)
+        is_cut = any(spans[loop].count is not None for loop in self.kernel.reductions)
+        onward = []
+        for i, yielded in enumerate(structured.yielded):
+            if i in self.products:
+                factors = self._factors(self.products[i].factors, spans, operands, values)
+                onward.append(build_contraction(rewriter, factors, state[i], self.sum_axes, is_cut))
+                continue
+            value = broadcast(rewriter, values.get(yielded, yielded), block.shape)
             if i not in accumulators:
-                yielded[i] = self._write(i, value, state[i], block)
-            elif any(spans[loop].count is not None for loop in self.kernel.reductions):
-                yielded[i] = select(rewriter, block.mask(rewriter), value, state[i])
-        return yielded
+                value = self._write(i, value, state[i], block)
+            elif is_cut:
+                value = select(rewriter, block.mask(rewriter), value, state[i])
+            onward.append(value)
+        return onward
+
+    def _factors(
+        self, scalars: Sequence[Value], spans: Spans, operands: Sequence[Value], values: Mapping[Value, Value]
+    ) -> list[Factor]:
+        """One that comes straight from an operand is read along only the axes that it varies on."""
+        structured, terms = self.structured, self.contracted or (ONE_TERM,)
+        unread = {each for each in scalars if each.owner is structured.op.body and each not in values}
+        varying = [structured.maps[s.position].used_dims if s in unread else {*self.sum_axes} for s in scalars]
+        shared = {*self.kernel.reductions, *set(self.sum_axes).difference(*varying)}
+        found: dict[Value, Factor] = {}
+        for scalar, used in dict(zip(scalars, varying, strict=True)).items():
+            own = tuple(axis for axis in self.sum_axes if axis in used or axis in shared)
+            axes = (*terms, *own) if self.sum_axes[-1] in own else (*own, *terms)
+            block = Block({**spans, ONE_TERM: Span(Linear())}, axes)
+            value = values.get(scalar, scalar)
+            if scalar in unread:
+                value = self._read(scalar.position, operands[scalar.position], block)
+            found[scalar] = Factor(broadcast(self.rewriter, value, block.shape), block)
+        return [found[scalar] for scalar in scalars]
 
     def _read(self, position: int, operand: Value, block: Block) -> Value:
         value = read_block(self.rewriter, operand, self.structured.maps[position], block)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from payload_ir.analysis.combiners import accumulation_of
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Value
 from payload_ir.core.types import F32, FloatType, ShapedType, element_of
@@ -33,13 +34,16 @@ class Plan:
 def plan_blocks(kernel: Kernel, target: Target, sizes: Sequence[int] | None = None, along: int | None = None) -> Plan:
     """The best block for the target, within what the schedule has fixed."""
     planner = _Planner(kernel, target)
+    if sizes and not kernel.combiners and all(accumulation_of(kernel.structured, i) for i in kernel.accumulators):
+        sizes = [1 if loop in kernel.reductions else size for loop, size in enumerate(sizes)]  # a narrow sum, in order
     wide = [loop for loop, size in enumerate(sizes or planner.extents) if size > 1]
     for loop in [*(wide if sizes else ()), *(() if along is None else [along])]:
         if loop in kernel.reductions and not kernel.combiners:
             raise Refusal(
                 f"loop {loop} is a reduction whose order matters, so its iterations cannot share a vector",
                 kernel.structured.op.location,
-                help="give that loop size 1; only sums, products, minima, maxima and bitwise reductions can be split",
+                help="give that loop size 1; only minima, maxima, bitwise reductions, and sums and products of 32 bits "
+                "or more (or after `fast_math`) can be split",
             )
     choices = [loop for loop in wide if kernel.combiners or loop not in kernel.reductions]
     if not choices:

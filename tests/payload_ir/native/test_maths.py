@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from tests.support.bits import assert_same_bits
 from tests.support.native import compiled, runnable_cpus
 
 BOUNDS = {"exp": 6, "log": 2, "erf": 8, "tanh": 8, "rsqrt": 2}  # ULP, as in docs/native.md
@@ -84,18 +85,31 @@ def test_extremes_are_exact(name, cpu):
             assert_within(compiled(text, cpu=cpu)(a, b.copy(), 0)[1], extreme(name, a, np.float32(limit)), 0)
 
 
-def test_dividing_by_a_splat_keeps_infinities_and_nans():
+def test_dividing_by_a_splat_is_correctly_rounded():
     kernel = compiled(over_vectors("arith.divf", "%x, %splat"))
-    assert "fdiv <" not in kernel.llvm
+    x = np.concatenate([SPECIAL, np.arange(1, 257, dtype="f4") * 41])
     with np.errstate(all="ignore"):
-        for divisor in SPECIAL[np.abs(SPECIAL) != np.float32(3.4e38)]:
-            assert_within(kernel(SPECIAL, SPECIAL.copy(), divisor)[1], SPECIAL.astype(np.float64) / divisor, 2)
-        assert_within(kernel(SPECIAL, SPECIAL.copy(), 3e38)[1], SPECIAL.astype(np.float64) / np.float32(3e38), 2)
+        for divisor in (*SPECIAL, np.float32(41)):
+            assert_same_bits(kernel(x, x.copy(), divisor)[1], x / divisor)
 
 
-@pytest.mark.parametrize("divisor", ["3.0", "0.0", "1.0e-40", "3.0e38", "0x7F800000"])
-def test_dividing_by_a_constant_keeps_infinities_and_nans(divisor):
+@pytest.mark.parametrize("divisor", ["41.0", "0.0", "1.0e-40", "3.0e38", "0x7F800000"])
+def test_dividing_by_a_constant_is_correctly_rounded(divisor):
     text = over_vectors("arith.divf", "%x, %k", f"%k = arith.constant dense<{divisor}> : vector<16xf32>")
+    x = np.concatenate([SPECIAL, np.arange(1, 257, dtype="f4") * 41])
     with np.errstate(all="ignore"):
-        exact = SPECIAL.astype(np.float64) / np.float32("inf" if "x" in divisor else divisor)
-        assert_within(compiled(text)(SPECIAL, SPECIAL.copy(), 0)[1], exact, 2)
+        assert_same_bits(compiled(text)(x, x.copy(), 0)[1], x / np.float32("inf" if "x" in divisor else divisor))
+
+
+def test_arcp_allows_a_reciprocal():
+    kernel = compiled(over_vectors("arith.divf", "%x, %splat fastmath<arcp>"))
+    x = np.arange(1, 257, dtype="f4") * 41
+    assert_same_bits(kernel(x, x.copy(), 41)[1], x * (1 / np.float32(41)))
+
+
+@pytest.mark.parametrize("name", ["maximumf", "minimumf", "maxnumf", "minnumf"])
+def test_an_extreme_without_nan_or_signed_zeros_is_one_instruction(name):
+    text = over_vectors(f"arith.{name}", "%x, %y fastmath<nnan,nsz>")
+    a, b = np.random.default_rng(0).normal(size=(2, 32)).astype("f4")
+    assert_same_bits(compiled(text)(a, b.copy(), 0)[1], getattr(np, f"{name[:3]}imum")(a, b))
+    assert "vcmp" not in compiled(text, cpu="haswell").assembly

@@ -232,8 +232,8 @@ func.func @main(%a: memref<6x256xf32>, %b: memref<256xWIDTHxf32>, %c: vector<6xW
   %r = scf.for %k = %c0 to %n step %c1 iter_args(%sum = %c) -> vector<6xWIDTHxf32> {
     %x = vector.transfer_read %a[%c0, %k], %pad {in_bounds = [true, true], permutation_map = affine_map<(i, k) -> (i, 0)>} : memref<6x256xf32>, vector<6xWIDTHxf32>
     %y = vector.transfer_read %b[%k, %c0], %pad {in_bounds = [true, true], permutation_map = affine_map<(k, j) -> (0, j)>} : memref<256xWIDTHxf32>, vector<6xWIDTHxf32>
-    %p = arith.mulf %x, %y : vector<6xWIDTHxf32>
-    %s = arith.addf %sum, %p : vector<6xWIDTHxf32>
+    %p = arith.mulf %x, %y fastmath<contract> : vector<6xWIDTHxf32>
+    %s = arith.addf %sum, %p fastmath<contract> : vector<6xWIDTHxf32>
     scf.yield %s : vector<6xWIDTHxf32>
   }
   return %r : vector<6xWIDTHxf32>

@@ -164,6 +164,12 @@ class Lanes:
         arguments = [(self.type, self.constant(operand)) for operand in operands]
         return self.code.pure(self.code.call(self.type, f"llvm.{name}.{self.suffix}", *arguments, *flags))
 
+    def multiply_add(self, a: Operand, b: Operand, c: Operand) -> str:
+        """Rounded once if the processor can. `llvm.fmuladd` would leave that open, and fold constants its own way."""
+        if self.code.machine.vectors is Vectors.SSE:
+            return self.op("fadd", self.op("fmul", a, b), c)
+        return self.intrinsic("fma", a, b, c)
+
     def cast(self, instruction: str, a: str, to: Lanes) -> str:
         return a if to.type == self.type else self.code.pure(f"{instruction} {self.type} {a} to {to.type}")
 

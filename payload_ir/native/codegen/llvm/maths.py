@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from payload_ir.core.types import F32, F64
+from payload_ir.core.types import F64
 from payload_ir.native.codegen.llvm.lanes import Lanes, Operand
 from payload_ir.native.targets import Vectors
 
@@ -27,17 +27,14 @@ _TANH = (
 _LN2_HIGH = 0.693145751953125  # so few bits that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_ROUNDER_BITS = 0x4B400000
 _SQRT_HALF_BITS = 0x3F3504F3
-
-
-def _fma(lanes: Lanes, a: Operand, b: Operand, c: Operand) -> str:
-    return lanes.intrinsic("fmuladd", a, b, c)
 
 
 def _polynomial(lanes: Lanes, x: str, coefficients: Sequence[float]) -> str:
     total = lanes.constant(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = _fma(lanes, total, x, coefficient)
+        total = lanes.multiply_add(total, x, coefficient)
     return total
 
 
@@ -66,6 +63,11 @@ def _limited(lanes: Lanes, name: str, x: str, limit: Operand) -> str:
 
 def _clamped(lanes: Lanes, x: str, low: float, high: float) -> str:
     return _limited(lanes, "max", _limited(lanes, "min", x, high), low)
+
+
+def plain_extreme(name: str, lanes: Lanes, a: str, b: str) -> str:
+    """The "min" or "max" of numbers that are not NaN, where either zero will do."""
+    return _limited(lanes, name, a, b)
 
 
 def maximum(lanes: Lanes, a: str, b: str) -> str:
@@ -101,22 +103,33 @@ def _extreme(lanes: Lanes, name: str, a: str, b: str) -> str:
 def exp(lanes: Lanes, x: str) -> str:
     """2^n * e^r, where x = n * ln(2) + r."""
     x = _clamped(lanes, x, -150, 100)
-    if lanes.code.machine.vectors is Vectors.AVX512 and lanes.width == 16:
-        _, n, power = _exp_parts(lanes, x, 1)
-        arguments = [(lanes.type, power), (lanes.type, n), (lanes.type, power), ("i16", "-1"), ("i32", "4")]
-        return lanes.code.pure(lanes.code.call(lanes.type, "llvm.x86.avx512.mask.scalef.ps.512", *arguments))
+    if lanes.code.machine.vectors is Vectors.AVX512:
+        return _scaled(lanes, *_exp_parts(lanes, x, 1))
     # The square root is always a normal number, and overflow and denormals come out of squaring it.
     biased, _, power = _exp_parts(lanes, x, 0.5)
     root = lanes.op("fmul", power, lanes.from_bits(lanes.integers.op("shl", lanes.to_bits(biased), 23)))
     return lanes.op("fmul", root, root)
 
 
+def _scaled(lanes: Lanes, biased: str, n: str, x: str) -> str:
+    """x * 2^n, rounded once, so that every width gives the same bits."""
+    if lanes.width == 16:
+        arguments = [(lanes.type, x), (lanes.type, n), (lanes.type, x), ("i16", "-1"), ("i32", "4")]
+        return lanes.code.pure(lanes.code.call(lanes.type, "llvm.x86.avx512.mask.scalef.ps.512", *arguments))
+    words = lanes.integers
+    both = words.op("sub", lanes.to_bits(biased), _ROUNDER_BITS - 127)  # the sum of two exponent fields
+    half = words.op("lshr", both, 1)
+    for field in (half, words.op("sub", both, half)):  # the first product is exact
+        x = lanes.op("fmul", x, lanes.from_bits(words.op("shl", field, 23)))
+    return x
+
+
 def _exp_parts(lanes: Lanes, x: str, scale: float) -> tuple[str, str, str]:
     """For e^(scale * x): a float whose low bits are the exponent field of 2^n, n itself, and e^r."""
     rounder = _ROUNDER + 127
-    biased = _fma(lanes, x, scale / math.log(2), rounder)
+    biased = lanes.multiply_add(x, scale / math.log(2), rounder)
     n = lanes.op("fsub", biased, rounder)
-    rest = _fma(lanes, n, -_LN2_LOW / scale, _fma(lanes, n, -_LN2_HIGH / scale, x))
+    rest = lanes.multiply_add(n, -_LN2_LOW / scale, lanes.multiply_add(n, -_LN2_HIGH / scale, x))
     return biased, n, _polynomial(lanes, rest, [c * scale**power for power, c in enumerate(_EXP)])
 
 
@@ -127,8 +140,8 @@ def log(lanes: Lanes, x: str) -> str:
     bits = words.op("sub", lanes.to_bits(lanes.select(tiny, lanes.op("fmul", x, 2.0**23), x)), _SQRT_HALF_BITS)
     n = lanes.op("fsub", words.cast("sitofp", words.op("ashr", bits, 23), lanes), lanes.select(tiny, 23, 0))
     m = lanes.op("fsub", lanes.from_bits(words.op("add", words.op("and", bits, 0x7FFFFF), _SQRT_HALF_BITS)), 1)
-    small = _fma(lanes, lanes.op("fmul", m, m), _polynomial(lanes, m, _LOG), _fma(lanes, n, _LN2_LOW, m))
-    result = lanes.select(lanes.compare("olt", x, math.inf), _fma(lanes, n, _LN2_HIGH, small), x)
+    small = lanes.multiply_add(lanes.op("fmul", m, m), _polynomial(lanes, m, _LOG), lanes.multiply_add(n, _LN2_LOW, m))
+    result = lanes.select(lanes.compare("olt", x, math.inf), lanes.multiply_add(n, _LN2_HIGH, small), x)
     outside = lanes.select(lanes.compare("oeq", x, 0), -math.inf, math.nan)
     return lanes.select(lanes.compare("ole", x, 0), outside, result)
 
@@ -146,19 +159,3 @@ def erf(lanes: Lanes, x: str) -> str:
 
 def tanh(lanes: Lanes, x: str) -> str:
     return _sigmoid(lanes, x, *_TANH)
-
-
-def divide_by_shared(lanes: Lanes, x: str, divisor: str) -> str:
-    """`x` over a scalar, by way of its reciprocal."""
-    scalar = lanes.wide(1)
-    large = 2.0**125 if lanes.element == F32 else 2.0**1021
-    number = scalar.number(divisor)
-    if number is not None:
-        ordinary = 1 / large <= abs(number) <= large
-        return lanes.op("fmul contract", x, 1 / number) if ordinary else lanes.op("fdiv", x, lanes.splat(divisor))
-    # Both are scaled first if the reciprocal would overflow or lose bits.
-    size = scalar.intrinsic("fabs", divisor)
-    scale = scalar.select(scalar.compare("ogt", size, large), 1 / 8, 1)
-    scale = scalar.select(scalar.compare("olt", size, 1 / large), 2.0**64, scale)
-    reciprocal = scalar.op("fdiv", 1, scalar.op("fmul", divisor, scale))
-    return lanes.op("fmul", lanes.op("fmul", x, lanes.splat(scale)), lanes.splat(reciprocal))

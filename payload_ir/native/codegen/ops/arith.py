@@ -9,6 +9,7 @@ from payload_ir.core.attributes import DenseElementsAttr, DenseResourceAttr, Flo
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import F32, F64, I1, INDEX, IntegerType, MemRefType, VectorType, element_of, is_memref
+from payload_ir.interfaces.flags import allows
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm import maths
 from payload_ir.native.codegen.llvm.code import Unsupported
@@ -18,7 +19,6 @@ from payload_ir.native.codegen.ops.elementwise import Rule, apply, declare, each
 
 _INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()  # noqa: SIM905
-_DISCONTINUOUS = {"arith.cmpf", "arith.fptosi", "arith.fptoui", "math.floor", "math.ceil", "math.trunc", "math.round"}
 
 
 def _instruction(name: str) -> Callable[..., str]:
@@ -29,15 +29,11 @@ def _intrinsic(name: str) -> Callable[..., str]:
     return lambda lanes, a, b: lanes.intrinsic(name, a, b)
 
 
-def _fusible(name: str) -> Callable[..., str]:
-    return rounding(lambda lanes, a, b: lanes.op(name if lanes.is_half else f"{name} contract", a, b))
-
-
 def _shift(name: str, lanes: Lanes, a: str, amount: str) -> str:
-    # LLVM's poison, unlike ours, would let it drop a later bounds check.
-    shifted = lanes.op(name, a, amount)
-    known = lanes.number(amount)
-    return shifted if known is not None and 0 <= known < lanes.bits else lanes.unary("freeze", shifted)
+    """Too large an amount shifts everything out. LLVM's poison would differ between scalars and vectors."""
+    if name == "ashr":
+        return lanes.op(name, a, lanes.intrinsic("umin", amount, lanes.bits - 1))
+    return lanes.select(lanes.compare("ule", amount, lanes.bits - 1), lanes.op(name, a, amount), 0)
 
 
 def _add_with_carry(lanes: Lanes, a: str, b: str) -> tuple[str, str]:
@@ -54,7 +50,7 @@ def _wide_product(signed: bool, lanes: Lanes, a: str, b: str) -> tuple[str, str]
 BINARY: dict[str, Callable[..., str]] = {
     **{f"{name}i": _instruction(name) for name in ("add", "sub", "mul", "and", "or", "xor")},
     **{f"{name}{sign}i": _intrinsic(f"{sign}{name}") for name in ("min", "max") for sign in "su"},
-    **{f"{name}f": _fusible(f"f{name}") for name in ("add", "sub", "mul")},
+    **{f"{name}f": rounding(_instruction(f"f{name}")) for name in ("add", "sub", "mul")},
     **{f"{name}numf": _intrinsic(f"{name}imumnum") for name in ("min", "max")},
     "maximumf": maths.maximum,
     "minimumf": maths.minimum,
@@ -73,6 +69,20 @@ declare(
         "mului_extended": partial(_wide_product, False),
     },
 )
+
+
+@emits("arith.addf", "arith.subf", "arith.mulf")
+def _add_or_multiply(e: Emitter, op: Operation) -> list[Vec]:
+    name = op.name.removeprefix("arith.")
+    fuses = allows(op, "contract") and not e.lanes(element_of(op.result.type)).is_half
+    return apply(e, op, _instruction(f"f{name[:-1]} contract") if fuses else BINARY[name])
+
+
+@emits("arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
+def _extreme(e: Emitter, op: Operation) -> list[Vec]:
+    name = op.name.removeprefix("arith.")
+    return apply(e, op, partial(maths.plain_extreme, name[:3]) if allows(op, "nnan", "nsz") else BINARY[name])
+
 
 _ON_INDICES: dict[str, Callable[[Emitter, Linear, Linear], Linear]] = {
     "arith.addi": lambda e, a, b: a + b,
@@ -174,13 +184,12 @@ def _select(e: Emitter, op: Operation) -> list[Emitted] | list[Vec]:
 
 @emits("arith.divf")
 def _divide_floats(e: Emitter, op: Operation) -> list[Vec]:
-    exact = any(user.name in _DISCONTINUOUS for user in op.result.users)  # where one ULP would become a whole step
-
     def divide(lanes: Lanes, a: str, b: str) -> str:
         divisor = lanes.shared(b)
-        if divisor is None or lanes.width == 1 or lanes.is_half or exact:
+        if divisor is None or lanes.width == 1 or not allows(op, "arcp"):
             return lanes.rounded(lanes.op("fdiv", a, b))
-        return maths.divide_by_shared(lanes, a, divisor)
+        product = "fmul contract" if allows(op, "contract") and not lanes.is_half else "fmul"
+        return lanes.rounded(lanes.op(product, a, lanes.splat(lanes.wide(1).op("fdiv", 1, divisor))))
 
     return apply(e, op, divide)
 
@@ -243,6 +252,18 @@ def _narrow_double(lanes: Lanes, a: str, to: Lanes) -> str:
     return to.rounded(single.from_bits(words.op("or", toward_zero, words.select(lanes.compare("one", back, a), 1, 0))))
 
 
+def _to_integer(lanes: Lanes, a: str, to: Lanes, signed: bool) -> str:
+    """By way of i32 or i64, whose least value stands for what does not fit: scalars and vectors then agree on that."""
+    wide = lanes.of(IntegerType(32 if to.bits <= 32 else 64))
+    exact = lanes.of(F32) if lanes.is_half else lanes  # the limits are beyond f16
+    if signed or to.bits < wide.bits:
+        name, fits = "fptosi", exact.compare("olt", exact.intrinsic("fabs", a), 2.0 ** (wide.bits - 1))
+    else:
+        name = "fptoui"
+        fits = lanes.of(I1).op("and", exact.compare("ogt", a, -1), exact.compare("olt", a, 2.0**wide.bits))
+    return wide.resize(wide.select(fits, lanes.cast(name, a, wide), 1 << wide.bits - 1), to, signed)
+
+
 def convert(lanes: Lanes, a: str, to: Lanes, signed: bool = True) -> str:
     """A number as one of any other type."""
     if not lanes.is_float and not to.is_float:
@@ -250,7 +271,7 @@ def convert(lanes: Lanes, a: str, to: Lanes, signed: bool = True) -> str:
     if max(lanes.bits, to.bits) > 64:
         raise Unsupported("converting between floats and integers wider than 64 bits")
     if not to.is_float:
-        return to.unary("freeze", lanes.cast("fptosi" if signed else "fptoui", a, to))
+        return _to_integer(lanes, a, to, signed)
     if not lanes.is_float:
         wide = lanes.of(F64 if lanes.bits > 24 else F32) if to.is_half else to
         lanes, a = wide, lanes.cast("sitofp" if signed else "uitofp", a, wide)

@@ -60,9 +60,8 @@ def _unroll_factor(e: Emitter, loop: Loop, trips: int | None) -> int:
         return 1
     if any(op.regions or op.name.startswith("math.") for op in ops):
         return 1
-    results = [
-        result for op in ops if op.name.startswith("arith.") and op.name != "arith.mulf" for result in op.results
-    ]
+    counted = (op for op in ops if op.name.startswith(("arith.", "vector.contract")) and op.name != "arith.mulf")
+    results = [result for op in counted for result in op.results]
     work = len(e.types(result for result in results if isinstance(result.type, VectorType)))
     most = max(1, min(_MAX_UNROLL, _UNROLLED_WORK // (work or _UNROLLED_WORK)))
     if trips is None:

@@ -18,6 +18,7 @@ from payload_ir.native.codegen.ops.arith import convert
 from payload_ir.native.codegen.ops.elementwise import apply, declare, each_piece, require_none, rounding
 
 _ABREAST = 4  # registers whose polynomials are interleaved; more would spill
+_SMALL_POWERS = (1, 2, 3, 4, -1, -2)  # exported models write squares and the like as powers
 _LIBM = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh erfc exp2 expm1 log10 log1p log2 sin sinh tan"
 _EXACT = {"absf": "fabs", "ctpop": "ctpop", "copysign": "copysign"} | {
     name: name for name in ("ceil", "floor", "round", "roundeven", "trunc")
@@ -54,19 +55,25 @@ def _total_intrinsic(name: str, lanes: Lanes, a: str) -> str:
     return lanes.intrinsic(name, a, flags=[("i1", "false")])
 
 
-def _small_power(lanes: Lanes, x: str, exponent: float | None) -> str | None:
-    """Squares and the like, which exported models write as powers."""
-    if exponent not in (1, 2, 3, 4, -1, -2):
-        return None
+def _small_power(lanes: Lanes, x: str, exponent: int) -> str:
     square = lanes.op("fmul", x, x)
     if exponent < 0:
         inverse = lanes.op("fdiv", 1, x)
         return inverse if exponent == -1 else lanes.op("fmul", inverse, inverse)
-    return {1: x, 2: square}.get(int(exponent)) or lanes.op("fmul", square, x if exponent == 3 else square)
+    return {1: x, 2: square}.get(exponent) or lanes.op("fmul", square, x if exponent == 3 else square)
 
 
-def _power(lanes: Lanes, x: str, y: str) -> str:
-    return _small_power(lanes, x, lanes.number(y)) or _libm("pow", lanes, x, y)
+def _power(lanes: Lanes, x: str, exponents: Lanes, y: str, general: Callable[[], str]) -> str:
+    """Small powers are products. They are so at run time too, since a step can turn an exponent into a constant."""
+    known = exponents.number(y)
+    if known is not None:
+        return lanes.rounded(_small_power(lanes, x, int(known)) if known in _SMALL_POWERS else general())
+    result, reach = general(), math.inf if exponents.is_float else 1 << exponents.bits - 1
+    for n in (n for n in _SMALL_POWERS if -reach <= n < reach):
+        result = lanes.select(
+            exponents.compare("oeq" if exponents.is_float else "eq", y, n), _small_power(lanes, x, n), result
+        )
+    return lanes.rounded(result)
 
 
 def _magnitude(predicate: str, lanes: Lanes, x: str) -> str:
@@ -83,7 +90,6 @@ _ROUNDED: dict[str, Callable[..., str]] = {
     **{name: partial(_libm, name) for name in _LIBM.split()},
     **{name: partial(_intrinsic, name) for name in ("sqrt", "fma")},
     "rsqrt": lambda lanes, x: lanes.op("fdiv", 1, lanes.intrinsic("sqrt", x)),
-    "powf": _power,
 }
 declare("math", {name: rounding(rule) for name, rule in _ROUNDED.items()})
 declare("math", {name: partial(_intrinsic, intrinsic) for name, intrinsic in _EXACT.items()})
@@ -91,6 +97,7 @@ declare("vector", {"fma": rounding(_ROUNDED["fma"])})
 declare(
     "math",
     {
+        "powf": lambda lanes, x, y: _power(lanes, x, lanes, y, lambda: _libm("pow", lanes, x, y)),
         "absi": partial(_total_intrinsic, "abs"),
         "ctlz": partial(_total_intrinsic, "ctlz"),
         "cttz": partial(_total_intrinsic, "cttz"),
@@ -116,9 +123,12 @@ def _polynomial_function(e: Emitter, op: Operation) -> list[Vec]:
 def _float_to_integer_power(e: Emitter, op: Operation) -> list[Vec]:
     def power(integers: Lanes, x: str, n: str) -> str:
         lanes, doubles = integers.of(element_of(op.result.type)), integers.of(F64)
-        if small := _small_power(lanes, x, integers.number(n)):
-            return lanes.rounded(small)
-        return convert(doubles, _libm("pow", doubles, convert(lanes, x, doubles), convert(integers, n, doubles)), lanes)
+
+        def general() -> str:
+            exact = _libm("pow", doubles, convert(lanes, x, doubles), convert(integers, n, doubles))
+            return convert(doubles, exact, lanes)
+
+        return _power(lanes, x, integers, n, general)
 
     return apply(e, op, power)
 

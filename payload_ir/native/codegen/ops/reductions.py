@@ -1,14 +1,15 @@
-"""The vector ops that combine elements. Sums are trees."""
+"""The vector ops that combine elements. Sums are trees, unless they are kept in f16 or bf16."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from payload_ir.analysis.combiners import neutral
+from payload_ir.analysis.combiners import may_regroup, neutral
 from payload_ir.core.attributes import DialectAttr, IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1, FloatType, Type, element_of
@@ -36,6 +37,7 @@ class Combiner:
         suffix = "f" if isinstance(element, FloatType) else "i"
         self.rule = BINARY.get(self.kind) or BINARY[self.kind + suffix]
         self._product = BINARY[f"mul{suffix}"]
+        self.may_regroup = may_regroup(op, self.kind)
 
     @property
     def neutral(self) -> float:
@@ -47,12 +49,24 @@ class Combiner:
     def product(self, a: Vec, b: Vec) -> Vec:
         return each_piece(self._product, [a, b], [self.element])[0]
 
+    def accumulate(self, a: Vec, b: Vec, total: Vec) -> Vec:
+        """`total`, combined with a product. The two are fused if that is a sum of 32 bits or more."""
+        if self.kind == "add" and total.lanes.is_float and not total.lanes.is_half:
+            return each_piece(Lanes.multiply_add, [a, b, total], [self.element])[0]
+        return self(self.product(a, b), total)
+
     def where(self, mask: Vec | None, a: Vec, b: Vec | None = None) -> Vec:
         """`a`, but `b` or the neutral element outside the mask."""
         if mask is None:
             return a
         b = b or filled(a.lanes.code, self.element, a.shape, self.neutral)
         return each_piece(Lanes.select, [mask, a, b], [self.element])[0]
+
+    def in_order(self, source: Vec, dims: Sequence[int], total: Vec | None) -> Vec:
+        mover = Mover(source.lanes)
+        numbers = np.moveaxis(mover.number(source), sorted(dims), range(len(dims)))
+        terms = [mover.build(np.asarray(term)) for term in numbers.reshape(-1, *numbers.shape[len(dims) :])]
+        return functools.reduce(self, terms if total is None else [total, *terms])
 
     def tree(self, lanes: Lanes, registers: Sequence[str]) -> str:
         while len(registers) > 1:
@@ -108,8 +122,11 @@ class Combiner:
 def _reduction(e: Emitter, op: Operation) -> Vec:
     source, combine = e.vector(op.operands[0]), Combiner(op, element_of(op.result.type))
     dims = [0] if op.name == "vector.reduction" else op.integers("reduction_dims")
-    total = combine.reduce(combine.where(e.mask, source), dims)
-    return combine(e.vector(op.operands[1]), total) if len(op.operands) > 1 else total
+    terms, start = combine.where(e.mask, source), next(map(e.vector, op.group("acc")), None)
+    if source.shape and not combine.may_regroup:
+        return combine.in_order(terms, dims, start)
+    total = combine.reduce(terms, dims)
+    return total if start is None else combine(start, total)
 
 
 @emits("vector.scan")
@@ -128,8 +145,10 @@ def _outer_product(e: Emitter, op: Operation) -> Vec:
     lhs, rhs, *acc = map(e.vector, op.operands)
     shape, combine = fixed_shape(op.result.type), Combiner(op, lhs.lanes.element)
     columns = rearranged(lambda x: np.broadcast_to(x[:, None], shape), lhs) if rhs.shape else lhs
-    product = combine.product(columns, broadcast(rhs, shape))
-    return combine.where(e.mask, combine(product, acc[0]), acc[0]) if acc else product
+    rows = broadcast(rhs, shape)
+    if not acc:
+        return combine.product(columns, rows)
+    return combine.where(e.mask, combine.accumulate(columns, rows, acc[0]), acc[0])
 
 
 @emits("vector.contract")
@@ -154,10 +173,10 @@ def _contract(e: Emitter, op: Operation) -> Vec:
         for vector, own in zip((lhs, rhs), loops, strict=False)
     )
     mask = spread(e.mask, sorted(extents)) if e.mask else lambda point: None
-    if not loops[2]:
+    if not loops[2] and combine.may_regroup:
         products = combine.where(mask(()), combine.product(left(()), right(())))
         return combine(total, combine.reduce(products, range(len(reduced))))
     for point in itertools.product(*(range(extents[loop]) for loop in reduced)):
-        total = combine.where(mask(point), combine(combine.product(left(point), right(point)), total), total)
+        total = combine.where(mask(point), combine.accumulate(left(point), right(point), total), total)
         e.code.release(total.pieces)
     return total

@@ -13,6 +13,7 @@ from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, MemRefType, TensorType
+from payload_ir.interfaces.flags import hand_down_fast_flags
 from payload_ir.interfaces.shapes import size_of
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant
@@ -37,6 +38,7 @@ def decompose_softmax(rewriter: Rewriter, op: Operation) -> list[Operation]:
 
     def updated(new: Operation) -> Value:
         made.append(new)
+        hand_down_fast_flags(rewriter, op, new)
         return (new.results or new.destinations)[0]
 
     def apply(name: str, *operands: Value) -> Value:

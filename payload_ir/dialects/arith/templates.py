@@ -1,4 +1,4 @@
-"""The shapes that arith and math ops come in."""
+"""Templates that declare an arith or math op from its operands and flags."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from payload_ir.core.attributes import DialectAttr
 from payload_ir.core.definition import Constraint, Trait
 from payload_ir.core.ir import Operation
 from payload_ir.dialects.declare import FLAG, Kind, enum, is_signless, op, require
+from payload_ir.interfaces.flags import FAST_FLAGS
 
-FAST_MATH = enum("arith.fastmath", ("none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"), True)
+FAST_MATH = enum("arith.fastmath", ("none", *FAST_FLAGS, "fast"), True)
 _OVERFLOW = enum("arith.overflow", ("none", "nsw", "nuw"), True)
 
 Flags = tuple[str, Mapping[str, Kind]]

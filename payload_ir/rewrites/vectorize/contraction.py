@@ -1,0 +1,69 @@
+"""A reduction that sums products, as `vector.contract`. Only there is a product fused with the sum that takes it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from attrs import frozen
+
+from payload_ir.analysis.combiners import KINDS, Combiner
+from payload_ir.builders.vectors import select
+from payload_ir.core.affine import AffineMap
+from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, DialectAttr
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites.vectorize.block import Block
+from payload_ir.symbolic.constants import constant
+
+ONE_TERM = -1
+"""An axis of size 1 that is no loop of the op. A block that holds one term of each sum contracts along it."""
+
+
+@frozen
+class SumOfProducts:
+    """`ops` are those of the body that the contraction stands for."""
+
+    factors: tuple[Value, ...]
+    ops: tuple[Operation, ...]
+
+
+class Factor(NamedTuple):
+    vector: Value
+    block: Block
+
+
+def sum_of_products(combiner: Combiner) -> SumOfProducts | None:
+    product = _only_for(combiner.operand, combiner.op)
+    if combiner.kind != "add" or product is None or KINDS.get(product.name) != "mul":
+        return None
+    left, right = (_only_for(factor, product) for factor in product.operands)
+    # A contraction widens its factors by itself, and in that form one instruction may multiply several.
+    if left and right and left.name == right.name and left.name in ("arith.extf", "arith.extsi"):
+        narrow = left.operand("in"), right.operand("in")
+        if narrow[0].type == narrow[1].type:
+            return SumOfProducts(narrow, (left, right, product, combiner.op))
+    return SumOfProducts(product.operands, (product, combiner.op))
+
+
+def _only_for(value: Value, user: Operation) -> Operation | None:
+    """The op that gives the value, if it stands beside `user` and serves nothing else."""
+    return value.op if value.block is user.block and value.users == [user] else None
+
+
+def build_contraction(
+    rewriter: Rewriter, factors: Sequence[Factor], total: Value, axes: Sequence[int], is_cut: bool
+) -> Value:
+    """Add the products to `total`, which runs along `axes`. If `is_cut`, some terms in the factors do not exist."""
+    vectors = [factor.vector for factor in factors]
+    if is_cut:  # 0 * -0 changes no sum, not even one of -0
+        for i, ((vector, block), zero) in enumerate(zip(factors, (0.0, -0.0), strict=True)):
+            vectors[i] = select(rewriter, block.mask(rewriter), vector, constant(rewriter, zero, vector.type))
+    loops = list(dict.fromkeys([*axes, *factors[0].block.axes]))
+    maps = [
+        AffineMapAttr(AffineMap.projection(len(loops), map(loops.index, own)))
+        for own in (*(factor.block.axes for factor in factors), axes)
+    ]
+    kinds = [DialectAttr("vector.iterator_type", "parallel" if loop in axes else "reduction") for loop in loops]
+    attributes = {"indexing_maps": ArrayAttr(tuple(maps)), "iterator_types": ArrayAttr(tuple(kinds))}
+    return rewriter.value("vector.contract", [*vectors, total], total.type, **attributes)
