@@ -46,9 +46,28 @@ def _choices(atom: Hashable, *names: str) -> list[Linear]:
     return list(map(form_of, choices_of(op))) if op else []
 
 
+def minimum_of(form: Linear) -> list[Linear]:
+    """Sums whose least is `form`."""
+    atom = form.as_atom
+    if isinstance(atom, Nonlinear) and atom.kind == "ceildiv" and (atom.right.as_constant or 0) > 0:
+        return [choice.ceildiv(atom.right) for choice in minimum_of(atom.left)]
+    return _choices(atom, "affine.min") or [form]
+
+
 def divides(divisor: Linear, form: Linear) -> bool:
     number = divisor.as_constant
     return divisor == form or (number is not None and number != 0 and known_multiple(form) % number == 0)
+
+
+def times_block(count: Linear, block: Linear | int) -> Linear:
+    """The product, with the divisions undone that are known to leave no remainder."""
+    total = count * block
+    for atom, weight in total.terms.items():
+        if isinstance(atom, Nonlinear) and atom.kind in ("floordiv", "ceildiv") and divides(atom.right, atom.left):
+            divisor = atom.right.as_constant
+            if divisor and weight % divisor == 0:
+                total += atom.left * (weight // divisor) - Linear.atom(atom) * weight
+    return total
 
 
 def _length(span: Range) -> Linear:
@@ -172,6 +191,13 @@ def tiled_by(loop: Loop, box: Box) -> Box | None:
 
 
 def _row_of_tiles(tile: Span, counter: Value, counted: Range, loop: Loop) -> Span | None:
+    if tile.stride == -1:
+        row = _row_of_tiles(Span(-tile.offset, tile.size), counter, counted, loop)
+        return row and Span(1 - row.end, row.size)
+    if blocked := _in_elements(tile, counter):
+        elements, block = blocked
+        row = _row_of_tiles(elements, counter, counted, loop)
+        return row and Span(row.offset // block, row.size.ceildiv(block))
     weight = _weight_of(counter, tile.offset)
     if weight is None or (tile.stride != 1 and tile.size != 1) or not is_fixed_before([weight], loop.op):
         return None
@@ -190,6 +216,20 @@ def _row_of_tiles(tile: Span, counter: Value, counted: Range, loop: Loop) -> Spa
         or is_nonnegative(weight * _reach(counted) - length)
     )
     return Span(first, length) if reaches_end and counter not in length.leaves() else None
+
+
+def _in_elements(tile: Span, counter: Value) -> tuple[Span, int] | None:
+    """For a span that counts blocks, as a tile of a pack does: a span that fills just those, and a block's size."""
+    quotients = [atom for atom in (*tile.size.terms, *tile.offset.terms) if isinstance(atom, Nonlinear)]
+    moving = (atom for atom in quotients if atom is tile.size.as_atom or counter in atom.left.leaves())
+    block = next((atom.right.as_constant for atom in moving if atom.kind in ("floordiv", "ceildiv")), None)
+    if block is None or block < 2 or tile.stride != 1:
+        return None
+
+    count = tile.size.as_atom
+    is_rounded_up = isinstance(count, Nonlinear) and count.kind == "ceildiv" and count.right == block
+    elements = Span(times_block(tile.offset, block), count.left if is_rounded_up else times_block(tile.size, block))
+    return None if elements == Span(tile.offset * block, tile.size * block) else (elements, block)
 
 
 def contains(outer: Span, inner: Span, whole: Span) -> bool:

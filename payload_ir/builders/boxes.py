@@ -24,11 +24,12 @@ from payload_ir.symbolic.indices import Index, emit, linear, maximum, minimum
 
 
 class BoxBuilder:
-    """Turns sums and boxes into ops. It reuses what it has made, so keep it to one insertion point."""
+    """Turns sums and boxes into ops. It reuses what it has made, so its insertion point may only move on or in."""
 
     def __init__(self, rewriter: Rewriter) -> None:
         self.rewriter = rewriter
         self._made: dict[Linear, Index] = {}
+        self._minima: dict[tuple[Linear, ...], Linear] = {}
 
     def _over_values(self, form: Linear) -> Linear:
         return form.substitute(lambda leaf: self._size(leaf) if isinstance(leaf, tuple) else Linear.atom(leaf))
@@ -45,7 +46,9 @@ class BoxBuilder:
         return self._made[form]
 
     def minimum(self, *forms: Linear) -> Linear:
-        return form_of(minimum(self.rewriter, *map(self._over_values, forms)))
+        if forms not in self._minima:
+            self._minima[forms] = form_of(minimum(self.rewriter, *map(self._over_values, forms)))
+        return self._minima[forms]
 
     def maximum(self, *forms: Linear) -> Linear:
         return form_of(maximum(self.rewriter, *map(self._over_values, forms)))

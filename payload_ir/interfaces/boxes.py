@@ -50,8 +50,11 @@ class Span:
         return Span(self.offset + inner.offset * self.stride, inner.size, self.stride * inner.stride)
 
     def within(self, outer: Span) -> Span:
-        """The inverse of `outer.part`, for an `outer` that is dense or equal to this."""
-        return Span(ZERO, self.size) if self == outer else Span(self.offset - outer.offset, self.size, self.stride)
+        """The inverse of `outer.part`, for an `outer` that has a stride of 1 or -1, or is equal to this."""
+        if self == outer:
+            return Span(ZERO, self.size)
+        sign = -1 if outer.stride == -1 else 1
+        return Span((self.offset - outer.offset) * sign, self.size, self.stride * sign)
 
 
 Box = tuple[Span, ...]

@@ -12,6 +12,7 @@ from payload_ir.core.types import F32
 from payload_ir.interfaces.shapes import size_of
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
+from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize import bufferize
 from payload_ir.rewrites.cleanup.canonicalize import canonicalize
 from payload_ir.rewrites.cleanup.cse import cse
@@ -56,6 +57,9 @@ def lower(entry: Operation, target: Target) -> None:
     """Rewrite an isolated entry and its callees in place."""
     module, rewriter = entry.parent, Rewriter()
     assert module is not None
+    for op in module.walk_post_order():
+        if can_decompose(op) and not op.results:  # bufferization sees to those on tensors
+            decompose(rewriter, op)
     bufferize(rewriter, module, entry=entry)
     specialize_edges(rewriter, module)
     spill_large_vectors(rewriter, module, target.lanes(F32))

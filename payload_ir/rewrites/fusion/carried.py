@@ -179,11 +179,11 @@ def trip_regions(loops: Sequence[Loop], box: Box) -> list[Box] | None:
 
 
 class Outlet:
-    """A new result of a nest, made of one tile per trip. `regions` is from `trip_regions`."""
+    """A new result of a nest, made of one tile per trip. `regions` has what one trip of each loop writes."""
 
     def __init__(self, rewriter: Rewriter, loops: Sequence[Loop], regions: Sequence[Box], init: Value) -> None:
         self._rewriter, self._loops = rewriter, loops
-        self._boxes = [regions[1], *map(box_within, regions[2:], regions[1:])]
+        self._boxes = [regions[0], *map(box_within, regions[1:], regions)]
         self._positions = [len(loop.carried) for loop in loops]
         for level, loop in enumerate(loops):
             if level:

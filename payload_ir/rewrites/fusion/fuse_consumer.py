@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from payload_ir.analysis.effects import is_pure
-from payload_ir.analysis.footprints import needed_before
+from payload_ir.analysis.footprints import is_fixed_before, needed_before
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.slices import insert_slice
 from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
-from payload_ir.interfaces.boxes import Subarray, shape_of, values_in, whole_box
+from payload_ir.interfaces.boxes import Box, Subarray, shape_of, values_in, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.slices import Slice, dropped_dims
-from payload_ir.rewrites.fusion.carried import Outlet, Revisited, Update, partition, stop_carrying, trip_regions
-from payload_ir.rewrites.fusion.motion import answer_size, erase_unused
+from payload_ir.rewrites.fusion.carried import Outlet, Revisited, Update, partition, stop_carrying
+from payload_ir.rewrites.fusion.motion import answer_size, erase_unused, hoist
 from payload_ir.rewrites.fusion.reads import starting_value
 from payload_ir.rewrites.tiling import Tiler, tiler_of
 from payload_ir.support.errors import Note, Refusal
@@ -28,7 +28,8 @@ class _Stream(NamedTuple):
 
     levels: list[tuple[Loop, Update]]
     tile: Value
-    subarray: Subarray
+    parts: list[Subarray]
+    """What one trip of each loop makes."""
 
 
 def fuse_consumer(rewriter: Rewriter, consumer: Operation, into: Operation) -> Operation:
@@ -52,24 +53,21 @@ def fuse_consumer(rewriter: Rewriter, consumer: Operation, into: Operation) -> O
             rewriter.erase(dim)
     streams = {result: _stream_of(rewriter, tiler, loops, result) for result in results}
     fed = {position: streams[value] for position, value in enumerate(consumer.operands) if value in streams}
-    domains = {tiler.domain_reading(position, stream.subarray.box) for position, stream in fed.items()}
-    domain = domains.pop()
-    if domain is None or domains:
-        raise tiler.refuse(
-            "needs more of the loop's result at once than one trip makes",
-            "fuse it into a loop further out, or leave whole the dimensions that it reduces or reorders",
-        )
     _move_operands_up(rewriter, tiler, top, [value for value in consumer.operands if value not in streams])
+    builder = BoxBuilder(rewriter)
+    domains = [
+        _trip_domain(builder, tiler, {position: stream.parts[level].box for position, stream in fed.items()}, anchor)
+        for level, anchor in enumerate([*(loop.op for loop in loops[1:]), into.body.terminator])
+    ]
 
     with rewriter.before(into.body.terminator):
         rewriter.location = consumer.location
-        builder = BoxBuilder(rewriter)
-        tile = tiler.build(builder, domain, {position: _full_rank(builder, stream) for position, stream in fed.items()})
+        tile = tiler.build(
+            builder, domains[-1], {position: _full_rank(builder, stream) for position, stream in fed.items()}
+        )
     replacements = []
     for result, value in zip(consumer.results, tile.values, strict=True):
-        regions = trip_regions(loops, tiler.result_box(result.position, domain))
-        if regions is None:
-            raise tiler.refuse("would write tiles that cannot be shown to be disjoint")
+        regions = [tiler.result_box(result.position, domain) for domain in domains]
         is_fed = tiler.destination_position(result.position) in fed
         with rewriter.before(top):
             init = None if is_fed else starting_value(tiler, result.position)
@@ -104,7 +102,7 @@ def _nest_beside(consumer: Operation, into: Operation) -> list[Loop]:
 
 
 def _stream_of(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop], result: Value) -> _Stream:
-    levels, value, subarray = [], result, Subarray.whole(result)
+    levels, value, parts = [], result, [Subarray.whole(result)]
     for depth, loop in enumerate(loops):
         if value.op is not loop.op:
             raise tiler.refuse("reads tiles that are finished only after this loop", "fuse it into a loop further out")
@@ -116,20 +114,37 @@ def _stream_of(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop], result: 
             message = f"`{tiler.op.name}` would read tiles that {what}"
             raise Refusal(message, tiler.op.location, [Note(cause.location, cause.message)], help) from None
         levels.append((loop, update))
-        value, subarray = update.write.operands[0], subarray.part(update.box, dropped_dims(update.write))
+        parts.append(parts[-1].part(update.box, dropped_dims(update.write)))
+        value = update.write.operands[0]
         while depth + 1 < len(loops) and (between := value.defined_by("tensor.cast")):
             value = between.operands[0]
-    return _Stream(levels, value, subarray)
+    return _Stream(levels, value, parts[1:])
+
+
+def _trip_domain(builder: BoxBuilder, tiler: Tiler, boxes: Mapping[int, Box], anchor: Operation) -> Box:
+    """The consumer's iterations that read these boxes of its operands, known before `anchor`."""
+    domains: set[Box | None] = set()
+    if all(is_fixed_before(box, anchor) for box in boxes.values()):
+        hoist(builder.rewriter, [span for box in boxes.values() for span in box], anchor)
+        with builder.rewriter.before(anchor):
+            domains = {tiler.domain_reading(builder, position, box) for position, box in boxes.items()}
+    if len(domains) != 1 or (domain := domains.pop()) is None:
+        raise tiler.refuse(
+            "needs more of the loop's result at once than one trip makes",
+            "fuse it into a loop further out, or leave whole the dimensions that it reduces or reorders",
+        )
+    return domain
 
 
 def _full_rank(builder: BoxBuilder, stream: _Stream) -> Value:
     """The stream's tile, with the dimensions of size 1 that its slices left out."""
-    box, tile = stream.subarray.box, stream.tile
-    if stream.subarray.dropped:
+    subarray, tile = stream.parts[-1], stream.tile
+    box = subarray.box
+    if subarray.dropped:
         sizes = [builder.index(span.size) for span in box]
-        tile = cast(builder.rewriter, tile, tile.shaped.with_shape(shape_of(box, stream.subarray.dropped)))
+        tile = cast(builder.rewriter, tile, tile.shaped.with_shape(shape_of(box, subarray.dropped)))
         part = Slice.dense([0] * len(box), sizes)
-        tile = insert_slice(builder.rewriter, tile, builder.empty(stream.subarray.root, box), part)
+        tile = insert_slice(builder.rewriter, tile, builder.empty(subarray.root, box), part)
     return cast(builder.rewriter, tile, tile.shaped.with_shape(shape_of(box)))
 
 

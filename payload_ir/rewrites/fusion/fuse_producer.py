@@ -220,7 +220,7 @@ def _yield_from_nest(rewriter: Rewriter, tiler: Tiler, site: Site, tile: Tile) -
         with rewriter.before(loops[0].op):
             init = starting_value(tiler, result.position) or BoxBuilder(rewriter).empty(result, regions[0])
             init = cast(rewriter, init, result.type)
-        outlet = Outlet(rewriter, loops, regions, init)
+        outlet = Outlet(rewriter, loops, regions[1:], init)
         outlet.host(tile.values[result.position])
         rewriter.replace_uses(result, outlet.store(tile.values[result.position]))
     erase_unused(rewriter, [producer])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from payload_ir.analysis.bounds import is_nonnegative
-from payload_ir.analysis.footprints import divides
+from payload_ir.analysis.footprints import divides, minimum_of, times_block
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.tensors import cast
 from payload_ir.core.ir import Operation, Value
@@ -88,19 +88,19 @@ class PackTiler(_BlockedTiler):
     def result_box(self, result: int, domain: Box) -> Box:
         return domain + self.inner
 
-    def domain_reading(self, operand: int, box: Box) -> Box | None:
+    def domain_reading(self, builder: BoxBuilder, operand: int, box: Box) -> Box | None:
         domain = []
         for dimension, full in zip(self.outer, self.domain(), strict=True):
             span, block = box[dimension], self.blocks[dimension]
             if span == self.plain[dimension]:
                 domain.append(full)
-            elif span.stride == 1 and divides(block, span.offset) and divides(block, span.size):
-                domain.append(Span(span.offset // block, span.size // block))
+            elif span.stride == 1 and divides(block, span.offset):  # so only the last tile can end inside a block
+                domain.append(Span(span.offset // block, span.size.ceildiv(block)))
             else:
                 return None
         return tuple(domain) if operand == 0 else None
 
-    def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
+    def _source_box(self, builder: BoxBuilder, domain: Box) -> Box:
         box = list(self.plain)
         for dimension, span, full in zip(self.outer, domain, self.domain(), strict=True):
             if span != full:
@@ -110,7 +110,10 @@ class PackTiler(_BlockedTiler):
                 if block != 1 and self.op.group("padding_value") and not is_nonnegative(left - size):
                     size = builder.minimum(size, left)
                 box[dimension] = Span(offset, size)
-        source = given.get(0) or builder.extract(self.op.operands[0], tuple(box))
+        return tuple(box)
+
+    def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
+        source = given.get(0) or builder.extract(self.op.operands[0], self._source_box(builder, domain))
         destination = self._fit(builder, self.destination_tile(builder, 0, domain + self.inner, given))
         tile = self._clone(builder, source, destination)
         return Tile(tile, tile.results)
@@ -119,15 +122,27 @@ class PackTiler(_BlockedTiler):
 class UnpackTiler(_BlockedTiler):
     """A tile that starts inside a block unpacks the blocks around it, and keeps its own part."""
 
-    def domain_reading(self, operand: int, box: Box) -> Box | None:
+    def domain_reading(self, builder: BoxBuilder, operand: int, box: Box) -> Box | None:
         domain = list(self.plain)
         for dimension, span, full in zip(self.outer, box, self.packed, strict=False):
             if span != full:
-                block = self.blocks[dimension]
-                if span.stride != 1 or not divides(block, self.plain[dimension].size):
+                if span.stride != 1:
                     return None
-                domain[dimension] = Span(span.offset * block, span.size * block)
+                domain[dimension] = self._unpacked_span(builder, dimension, span, full)
         return tuple(domain) if operand == 0 and box[len(self.plain) :] == self.inner else None
+
+    def _unpacked_span(self, builder: BoxBuilder, dimension: int, blocks: Span, all_blocks: Span) -> Span:
+        """Where these blocks go. The very last may be part padding."""
+        block, extent = self.blocks[dimension], self.plain[dimension].size
+        offset = times_block(blocks.offset, block)
+        if block == 1 or divides(block, extent):
+            return Span(offset, blocks.size * block)
+        sizes = [  # a limit that only marks the last block gives way to the exact end, so that later steps see it
+            count * block
+            for count in minimum_of(blocks.size)
+            if blocks.offset + count != all_blocks.size and not is_nonnegative(offset + count * block - extent)
+        ]
+        return Span(offset, builder.minimum(*sizes, extent - offset))
 
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
         blocks, around = [], list(domain)

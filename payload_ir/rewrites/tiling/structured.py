@@ -18,7 +18,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, MemRefType, ShapedType
-from payload_ir.interfaces.boxes import ZERO, Box, Span, extent_of, whole_box
+from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, extent_of, whole_box
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.algebra.generalize import set_indexing
 from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
@@ -65,14 +65,15 @@ class StructuredTiler(Tiler):
     def _can_stride(self, loop: int) -> bool:
         return all(loop in dependences.plain_loops(map) for map in self.view.maps if loop in map.used_dims)
 
-    def domain_reading(self, operand: int, box: Box) -> Box | None:
+    def domain_reading(self, builder: BoxBuilder, operand: int, box: Box) -> Box | None:
         domain, carrying = list(self._whole), dependences.carrying_loops(self.view)
         loops = {dimension: loop for loop, dimension in dependences.plain_loops(self.view.maps[operand]).items()}
         for dimension, (span, full) in enumerate(zip(box, whole_box(self.op.operands[operand]), strict=True)):
             if span != full:
-                if dimension not in loops or loops[dimension] in carrying or span.stride != 1:
+                loop = loops.get(dimension)
+                if loop is None or loop in carrying or (span.stride != 1 and not self._can_stride(loop)):
                     return None
-                domain[loops[dimension]] = span
+                domain[loop] = span
         return tuple(domain)
 
     def overwrites(self, result: int) -> bool:
@@ -138,8 +139,12 @@ class StructuredTiler(Tiler):
             part: tuple[Span, Linear] | None
             if all(domain[used.position] == self._whole[used.position] for used in _dims(form)):
                 part = (full if loop is None or domain[loop].size.terms else domain[loop]), form
+            elif loop is not None:
+                part = domain[loop], form
             else:
-                part = _dimension_part(form, domain, full) if loop is None else (domain[loop], form)
+                part = _dimension_part(form, domain, full)
+                if part is None and position >= len(self.view.inputs):  # an input is gathered instead
+                    part = _backward_part(form, domain)
             if part is None:
                 return None
             spans.append(part[0])
@@ -185,7 +190,7 @@ class _Quotient:
     divisor: int
 
 
-def _dimension_part(form: Linear, domain: Box, full: Span) -> tuple[Span, Linear] | None:
+def _dimension_part(form: Linear, domain: Box, full: Span | None) -> tuple[Span, Linear] | None:
     """Split `form(offset + i)` into a span that moves with the tile and an index, of `i` alone, into that span."""
 
     def shifted(leaf: Hashable) -> Linear:
@@ -213,8 +218,17 @@ def _dimension_part(form: Linear, domain: Box, full: Span) -> tuple[Span, Linear
     elif _rises(local):
         least, most = local.substitute(lambda _: 0), local.substitute(at_last)
     else:
-        return None if start.terms else (full, moved)
+        return None if start.terms or full is None else (full, moved)
     return None if least.terms else (Span(start + least, most - least + 1), local - least)
+
+
+def _backward_part(form: Linear, domain: Box) -> tuple[Span, Linear] | None:
+    """Like `_dimension_part`, with a span that runs backwards.
+
+    A falling index into a forward span would count from the tile's size, and a map can hold only a fixed one.
+    """
+    mirrored = _dimension_part(-form, domain, None)
+    return mirrored and (Span(-mirrored[0].offset, mirrored[0].size, -ONE), mirrored[1])
 
 
 def _rises(form: Linear) -> bool:
@@ -260,7 +274,7 @@ class SoftmaxTiler(Tiler):
     def domain_for(self, result: int, box: Box) -> Box:
         return (*box[: self._axis], self.domain()[self._axis], *box[self._axis + 1 :])
 
-    def domain_reading(self, operand: int, box: Box) -> Box | None:
+    def domain_reading(self, builder: BoxBuilder, operand: int, box: Box) -> Box | None:
         is_whole = box[self._axis] == whole_box(self.op.operands[operand])[self._axis]
         return self.domain_for(0, box) if is_whole else None
 

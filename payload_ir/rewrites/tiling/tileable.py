@@ -47,8 +47,11 @@ class Tiler(ABC):
         """Iterations that give the final values of this part of a result, and maybe of more."""
         return tuple(map(densified, box, self.domain()))
 
-    def domain_reading(self, operand: int, box: Box) -> Box | None:
-        """Iterations that read exactly this part of an operand, and finish what they write; None if none do."""
+    def domain_reading(self, builder: BoxBuilder, operand: int, box: Box) -> Box | None:
+        """Iterations that read exactly this part of an operand, and finish what they write; None if none do.
+
+        The box is one of several that fill the operand without overlap. Their result boxes must not overlap either.
+        """
         return None
 
     def overwrites(self, result: int) -> bool:

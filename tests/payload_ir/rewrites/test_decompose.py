@@ -5,6 +5,7 @@ import pytest
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.algebra.img2col import img2col
 from tests.support.linalg import MATMUL, STRIDED_CONVOLUTION, assert_refused, function, named, ops, rewritten
+from tests.support.scheduling import check, count
 
 T = "tensor<3x4xf32>"
 D = "tensor<?x?xf32>"
@@ -87,3 +88,21 @@ def test_img2col(text, columns):
 def test_img2col_refusals():
     assert_refused("not a convolution", MATMUL, img2col)
     assert_refused("static", named("conv_2d", "?x?", "3x3", "?x?"), img2col)
+
+
+@pytest.mark.parametrize("schedule", ["", 'decompose(match("linalg.softmax"))'])
+@pytest.mark.parametrize("output", ["%in", "%shifted", "%other"])
+def test_softmax_on_buffers_reads_all_before_it_writes(output, schedule):
+    view = "memref<?x5xf32, strided<[8, 1], offset: ?>>"
+    payload = f"""
+    func.func @main(%a: memref<6x8xf32>, %b: memref<6x8xf32>) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = arith.constant 4 : index
+      %in = memref.subview %a[%c0, 1] [%n, 5] [1, 1] : memref<6x8xf32> to {view}
+      %shifted = memref.subview %a[%c1, 2] [%n, 5] [1, 1] : memref<6x8xf32> to {view}
+      %other = memref.subview %b[%c1, 2] [%n, 5] [1, 1] : memref<6x8xf32> to {view}
+      linalg.softmax dimension(0) ins(%in : {view}) outs({output} : {view})
+      return
+    }}"""
+    assert count(check(payload, schedule), "linalg.softmax") == (not schedule)

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled, small_workload
-from tests.support.scheduling import refusal
+from tests.support.scheduling import check, refusal
 
 
 @pytest.mark.parametrize("sizes", [(10, 12, 6), ("?", "?", "?")])
@@ -59,3 +59,75 @@ OPS = 'ops = match("linalg.generic")\n'
 )
 def test_refusals(payload, schedule, message):
     assert message in refusal(payload, schedule)
+
+
+def relayout(rows, columns):
+    """Negate, pack into blocks of 2 by 4 with the columns outermost, square, and unpack."""
+    plain = f"tensor<{rows}x{columns}xf32>"
+    packed = f"tensor<{'?x?' if rows == '?' else f'{-(-columns // 4)}x{-(-rows // 2)}'}x2x4xf32>"
+    layout = "outer_dims_perm = [1, 0] inner_dims_pos = [0, 1] inner_tiles = [2, 4]"
+    padding = "" if (rows, columns) == (12, 24) else "padding_value(%pad : f32)"
+    return f"""
+    func.func @main(%a: {plain}) -> ({packed}, {plain}) {{
+      %pad = arith.constant 7.0 : f32
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %rows = tensor.dim %a, %c0 : {plain}
+      %columns = tensor.dim %a, %c1 : {plain}
+      %m = affine.apply affine_map<(n) -> (n ceildiv 2)>(%rows)
+      %n = affine.apply affine_map<(n) -> (n ceildiv 4)>(%columns)
+      %room = tensor.empty({"%n, %m" if rows == "?" else ""}) : {packed}
+      %negated = linalg.negf ins(%a : {plain}) outs(%a : {plain}) -> {plain}
+      %packed = linalg.pack %negated {padding} {layout} into %room : {plain} -> {packed}
+      %squared = linalg.square ins(%packed : {packed}) outs(%room : {packed}) -> {packed}
+      %unpacked = linalg.unpack %squared {layout} into %a : {packed} -> {plain}
+      %r = linalg.abs ins(%unpacked : {plain}) outs(%a : {plain}) -> {plain}
+      return %squared, %r : {packed}, {plain}
+    }}"""
+
+
+SHAPES = [(12, 24), (11, 21), ("?", "?")]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("tiling", "depth"),
+    [
+        ("loops = tile(op, sizes=[4, 8])", 2),
+        ("loops = tile(op, sizes=[8, 16], parallel=true)", 1),
+        ("tile(op, sizes=[8])\nloops = tile(op, sizes=[2])", 2),
+    ],
+)
+def test_a_pack_and_its_consumer_take_tiles_that_start_on_a_block(tiling, depth, shape):
+    steps = f"""op = match("linalg.negf")\n{tiling}
+    fuse_consumer(match("linalg.pack"), into=loops[-1])
+    fuse_consumer(match("linalg.square"), into=loops[-1])"""
+    module = check(relayout(*shape), steps)
+    assert depths(module, "linalg.pack") == depths(module, "linalg.square") == [depth]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("tiling", "depth"),
+    [
+        ("loops = tile(op, sizes=[2, 4])", 2),
+        ("loops = tile(op, sizes=[4, 1], parallel=true)", 1),
+        ("tile(op, sizes=[0, 4])\nloops = tile(op, sizes=[0, 3])", 2),
+    ],
+)
+def test_an_unpack_leaves_out_the_padding_of_the_last_tile(tiling, depth, shape):
+    steps = f'op = match("linalg.square")\n{tiling}\nfuse_consumer(match("linalg.unpack"), into=loops[-1])'
+    assert depths(check(relayout(*shape), steps), "linalg.unpack") == [depth]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_consumer_follows_a_pack_and_an_unpack(shape):
+    steps = 'loops = tile(match("linalg.negf"), sizes=[4, 8])\n' + "".join(
+        f'fuse_consumer(match("linalg.{name}"), into=loops[1])\n' for name in ("pack", "square", "unpack", "abs")
+    )
+    assert depths(check(relayout(*shape), steps), "linalg.abs") == [2]
+
+
+def test_a_pack_needs_whole_blocks():
+    steps = 'loops = tile(match("linalg.negf"), sizes=[3])\nfuse_consumer(match("linalg.pack"), into=loops[0])'
+    assert "needs more of" in refusal(relayout(12, 24), steps)

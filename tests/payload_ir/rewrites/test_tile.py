@@ -7,7 +7,7 @@ from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.tiling.tile import tile
 from payload_ir.support.errors import Refusal
 from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled
-from tests.support.scheduling import refusal
+from tests.support.scheduling import check, refusal
 
 
 def generic(source, result, maps, kinds, body="%s = arith.addi %x, %y : i32", kind="tensor"):
@@ -208,3 +208,48 @@ def test_a_part_of_a_pad_may_lie_wholly_past_its_source():
     }"""
     assert len(ops_named(scheduled(payload, 'split(match("tensor.pad"), 0, [2])'), "tensor.pad")) == 2
     scheduled(payload, 'split(match("tensor.pad"), 0, [2])\ncanonicalize()')
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "index", "options"),
+    [
+        ("11", "11", "(i) -> (10 - i)", "sizes=[4]"),
+        ("11", "11", "(i) -> (10 - i)", "sizes=[4], parallel=true"),
+        ("?", "16", "(i) -> (14 - i)", "sizes=[5]"),
+        ("7", "23", "(i) -> (20 - i * 3)", "sizes=[3]"),
+        ("5x7", "7x5", "(i, j) -> (6 - j, 4 - i)", "sizes=[2, 3]"),
+        ("5x3", "15", "(i, j) -> (14 - i * 3 - j)", "sizes=[2]"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["tensor", "memref"])
+def test_a_short_tile_is_written_backwards(source, result, index, options, kind):
+    loops = index.split(" -> ")[0]
+    payload = generic(source, result, [f"{loops} -> {loops}", index], ["parallel"] * (1 + loops.count(",")), kind=kind)
+    module = check(payload, f'op = match("linalg.generic")\ntile(op, {options})\ntile(op, sizes=[2])\ncanonicalize()')
+    assert depths(module, "linalg.generic")[0] >= 1
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "loops = tile(op, sizes=[4])\nfuse_producer(before, into=loops[0])\nfuse_consumer(after, into=loops[0])",
+        "loops = tile(op, sizes=[4], parallel=true)\nfuse_producer(before, into=loops[0])\nfuse_consumer(after, into=loops[0])",
+        "loops = tile(before, sizes=[4])\nfuse_consumer(after, into=tile(op, sizes=[3])[0])\nvectorize(op)",
+    ],
+)
+def test_fusion_follows_tiles_that_are_written_backwards(steps):
+    payload = """
+    func.func @main(%a: tensor<11xf32>, %b: tensor<11xf32>) -> tensor<11xf32> {
+      %start = linalg.abs ins(%b : tensor<11xf32>) outs(%b : tensor<11xf32>) -> tensor<11xf32>
+      %sum = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (10 - i)>],
+          iterator_types = ["parallel"]} ins(%a : tensor<11xf32>) outs(%start : tensor<11xf32>) {
+      ^bb0(%x: f32, %y: f32):
+        %s = arith.addf %x, %y : f32
+        linalg.yield %s : f32
+      } -> tensor<11xf32>
+      %r = linalg.sub ins(%sum, %a : tensor<11xf32>, tensor<11xf32>) outs(%b : tensor<11xf32>) -> tensor<11xf32>
+      return %r : tensor<11xf32>
+    }"""
+    handles = 'before = match("linalg.abs")\nop = match("linalg.generic")\nafter = match("linalg.sub")\n'
+    module = check(payload, handles + steps)
+    assert depths(module, "linalg.abs") == depths(module, "linalg.sub") == [1]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
+from payload_ir.analysis.aliasing import may_alias
 from payload_ir.builders.structured import build_fill, build_generic
 from payload_ir.builders.tensors import empty_tensor
 from payload_ir.core.affine import AffineMap
@@ -21,19 +22,17 @@ from payload_ir.symbolic.indices import static_shape
 
 
 def decompose_softmax(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    source, output = op.operands
+    source, output = op.operand("input"), op.operand("output")
     element, rank = source.shaped.element, source.shaped.rank
     if not isinstance(element, FloatType) or not isinstance(source.type, TensorType | MemRefType):
         raise Refusal(f"`linalg.softmax` needs a tensor or buffer of floats, but has {source.type}", op.location)
     axis = op.attribute("dimension", IntegerAttr).value
     others = [dimension for dimension in range(rank) if dimension != axis]
     whole, row = AffineMap.identity(rank), AffineMap.projection(rank, others)
-    sizes = [size_of(rewriter, source, dimension) for dimension in others]
-    if op.results:
-        scratch = empty_tensor(rewriter, sizes, element)
-    else:
-        dynamic = [size for size in sizes if isinstance(size, Value)]
-        scratch = rewriter.value("memref.alloc", {"dynamicSizes": dynamic}, MemRefType(static_shape(sizes), element))
+    scratch = _scratch(rewriter, source, others)
+    # The source is still being read while the powers are written, so they cannot go to a buffer that is part of it.
+    is_in_the_way = not op.results and source is not output and may_alias(source, output)
+    room = _scratch(rewriter, source, range(rank)) if is_in_the_way else output
     made: list[Operation] = []
 
     def updated(new: Operation) -> Value:
@@ -49,14 +48,24 @@ def decompose_softmax(rewriter: Rewriter, op: Operation) -> list[Operation]:
         indexing = Indexing((whole, row), tuple(dimension == axis for dimension in range(rank)))
         return updated(build_generic(rewriter, [values], [init], indexing, lambda pair: [apply(name, *pair)]))
 
-    def against_rows(values: Value, rows: Value, body: Callable[[Sequence[Value]], Sequence[Value]]) -> Value:
+    def against_rows(values: Value, rows: Value, init: Value, formula: Callable[[Value, Value], Value]) -> Value:
         indexing = Indexing((whole, row, whole), (False,) * rank)
-        return updated(build_generic(rewriter, [values, rows], [output], indexing, body))
+        return updated(build_generic(rewriter, [values, rows], [init], indexing, lambda at: [formula(*at[:2])]))
 
     largest = reduce("arith.maxnumf", source, -math.inf)
-    powers = against_rows(source, largest, lambda elements: [apply("math.exp", apply("arith.subf", *elements[:2]))])
-    against_rows(powers, reduce("arith.addf", powers, 0), lambda elements: [apply("arith.divf", *elements[:2])])
-    if not op.results:
-        rewriter.create("memref.dealloc", [scratch])
+    powers = against_rows(source, largest, room, lambda x, top: apply("math.exp", apply("arith.subf", x, top)))
+    against_rows(powers, reduce("arith.addf", powers, 0), output, lambda x, total: apply("arith.divf", x, total))
+    for buffer in (scratch, room):
+        if not op.results and buffer is not output:
+            rewriter.create("memref.dealloc", [buffer])
     rewriter.replace(op, made[-1])
     return made
+
+
+def _scratch(rewriter: Rewriter, like: Value, dimensions: Iterable[int]) -> Value:
+    """A new tensor or buffer with these dimensions of `like`."""
+    sizes, element = [size_of(rewriter, like, dimension) for dimension in dimensions], like.shaped.element
+    if isinstance(like.type, TensorType):
+        return empty_tensor(rewriter, sizes, element)
+    dynamic = [size for size in sizes if isinstance(size, Value)]
+    return rewriter.value("memref.alloc", {"dynamicSizes": dynamic}, MemRefType(static_shape(sizes), element))
