@@ -68,11 +68,6 @@ def _producers_of(op: Operation, direct: bool) -> dict[Operation, None]:
         source = operand.op
         while source is not None and not direct and (shows_subarray(source) or source.name in RESHAPES):
             source = source.operands[0].op
-        if (
-            source
-            and source.name not in ("tensor.empty", *RESHAPES)
-            and not shows_subarray(source)
-            and tiler_of(source)
-        ):
+        if source and (tiler := tiler_of(source)) and tiler.computes:
             found[source] = None
     return found

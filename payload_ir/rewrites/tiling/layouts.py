@@ -11,7 +11,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.interfaces.boxes import ZERO, Box, Span, box_within, form_of, shape_of, whole_box
 from payload_ir.interfaces.packing import Packing, packed_side, plain_side
 from payload_ir.interfaces.padding import Pad
-from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
+from payload_ir.rewrites.tiling.tileable import TILERS, Given, Tile, Tiler, clone_onto
 from payload_ir.symbolic.indices import as_value, split_mixed
 
 
@@ -25,6 +25,7 @@ def clamp(builder: BoxBuilder, form: Linear, limit: Linear) -> Linear:
     return form if fits else builder.minimum(form, limit)
 
 
+@TILERS.of("tensor.pad")
 class PadTiler(Tiler):
     """A tile is a smaller pad of the source elements that fall in it, which may be none."""
 
@@ -32,7 +33,7 @@ class PadTiler(Tiler):
         op, rewriter = self.op, builder.rewriter
         inside, lows, highs = [], [], []
         for span, full, source, *amounts in zip(
-            domain, self.domain(), whole_box(op.operands[0]), Pad(op).low, Pad(op).high, strict=True
+            domain, self.domain(), whole_box(op.operand("source")), Pad(op).low, Pad(op).high, strict=True
         ):
             low, high = map(form_of, amounts)
             if low == 0 and high == 0:
@@ -44,7 +45,7 @@ class PadTiler(Tiler):
             inside.append(source)
             lows.append(builder.index(low))
             highs.append(builder.index(high))
-        part = builder.extract(op.operands[0], tuple(inside))
+        part = builder.extract(op.operand("source"), tuple(inside))
         tile = clone_onto(rewriter, op, {0: part}, [op.result.shaped.with_shape(shape_of(domain))])
         for side, indices in (("low", lows), ("high", highs)):
             static, dynamic = split_mixed(indices)
@@ -79,6 +80,7 @@ class _BlockedTiler(Tiler):
         return clone_onto(builder.rewriter, self.op, {0: source, 1: destination}, [destination.type])
 
 
+@TILERS.of("linalg.pack")
 class PackTiler(_BlockedTiler):
     """Its loops run over blocks."""
 
@@ -113,12 +115,13 @@ class PackTiler(_BlockedTiler):
         return tuple(box)
 
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
-        source = given.get(0) or builder.extract(self.op.operands[0], self._source_box(builder, domain))
+        source = given.get(0) or builder.extract(self.op.operand("source"), self._source_box(builder, domain))
         destination = self._fit(builder, self.destination_tile(builder, 0, domain + self.inner, given))
         tile = self._clone(builder, source, destination)
         return Tile(tile, tile.results)
 
 
+@TILERS.of("linalg.unpack")
 class UnpackTiler(_BlockedTiler):
     """A tile that starts inside a block unpacks the blocks around it, and keeps its own part."""
 
@@ -155,7 +158,7 @@ class UnpackTiler(_BlockedTiler):
             else:
                 blocks.append(Span(span.offset // block, (span.offset % block + span.size).ceildiv(block)))
                 around[dimension] = Span(blocks[-1].offset * block, blocks[-1].size * block)
-        source = self._fit(builder, given.get(0) or builder.extract(self.op.operands[0], (*blocks, *self.inner)))
+        source = self._fit(builder, given.get(0) or builder.extract(self.op.operand("source"), (*blocks, *self.inner)))
         if tuple(around) == domain:
             tile = self._clone(builder, source, self.destination_tile(builder, 0, domain, given))
             return Tile(tile, tile.results)

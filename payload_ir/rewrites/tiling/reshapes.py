@@ -12,7 +12,7 @@ from payload_ir.builders.slices import extract_slice
 from payload_ir.core.ir import Value
 from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, Subarray, box_within, shape_of, whole_box
 from payload_ir.interfaces.reshapes import reassociation_of
-from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
+from payload_ir.rewrites.tiling.tileable import TILERS, Given, Tile, Tiler, clone_onto
 
 
 def _flattened(spans: Sequence[Span], whole: Sequence[Span]) -> Span:
@@ -52,43 +52,55 @@ def _unflattened(span: Span, whole: Sequence[Span]) -> tuple[list[Span], Span]:
     return spans, Span(ZERO, size)
 
 
+@TILERS.of("tensor.expand_shape")
 class ExpandTiler(Tiler):
+    computes = False
+
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
         op, whole = self.op, self.domain()
         around, flat = list(domain), []
-        for group, source in zip(reassociation_of(op), whole_box(op.operands[0]), strict=True):
+        for group, source in zip(reassociation_of(op), whole_box(op.operand("src")), strict=True):
             part = slice(group[0], group[-1] + 1)
             around[part] = _contiguous(domain[part], whole[part])
             is_whole = around[part] == list(whole[part]) and None in shape_of(whole[part]) and bool(source.size.terms)
             flat.append(source if is_whole else _flattened(around[part], whole[part]))
-        source_tile = builder.extract(op.operands[0], tuple(flat))
+        source_tile = builder.extract(op.operand("src"), tuple(flat))
         sizes = [builder.index(span.size) for span in around]
         expanded = expand_shape(builder.rewriter, source_tile, reassociation_of(op), sizes)
         return _tile(expanded, builder.extract(expanded, box_within(domain, tuple(around))))
 
 
+@TILERS.of("tensor.collapse_shape")
 class CollapseTiler(Tiler):
+    computes = False
+
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
-        op, whole = self.op, whole_box(self.op.operands[0])
+        op, whole = self.op, whole_box(self.op.operand("src"))
         box, collapsed, kept = list(whole), [], []
         for group, span in zip(reassociation_of(op), domain, strict=True):
             part = slice(group[0], group[-1] + 1)
             box[part], wanted = _unflattened(span, whole[part])
             collapsed.append(_flattened(box[part], whole[part]))
             kept.append(wanted)
-        source = builder.extract(op.operands[0], tuple(box))
+        source = builder.extract(op.operand("src"), tuple(box))
         tile = clone_onto(builder.rewriter, op, {0: source}, [op.result.shaped.with_shape(shape_of(tuple(collapsed)))])
         return Tile(tile, [builder.extract(tile.result, tuple(kept))])
 
 
+@TILERS.of("tensor.extract_slice")
 class SliceTiler(Tiler):
+    computes = False
+
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
-        subarray = Subarray.whole(self.op.operands[0]).through(self.op).part(domain)
+        subarray = Subarray.whole(self.op.operand("source")).through(self.op).part(domain)
         part = extract_slice(builder.rewriter, subarray.root, builder.slice(subarray.box), subarray.dropped)
         return _tile(part, part)
 
 
+@TILERS.of("tensor.empty")
 class EmptyTiler(Tiler):
+    computes = False
+
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
         empty = builder.empty(self.op.result, domain)
         return _tile(empty, empty)

@@ -1,4 +1,4 @@
-"""Tiles of structured ops, and of softmax."""
+"""Tiles of structured ops."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ from payload_ir.core.types import INDEX, MemRefType, ShapedType
 from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, extent_of, whole_box
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.algebra.generalize import set_indexing
-from payload_ir.rewrites.tiling.tileable import Given, Tile, Tiler, clone_onto
+from payload_ir.rewrites.tiling.tileable import TILERS, Given, Tile, Tiler, clone_onto
 from payload_ir.symbolic.indices import as_value
 
 _SPLIT_HELP = "give that loop size 0, or split the reduction with `tile_reduction`"
 
 
+@TILERS.of(lambda record: record.indexing is not None)
 class StructuredTiler(Tiler):
     def __init__(self, op: Operation) -> None:
         super().__init__(op)
@@ -261,33 +262,3 @@ def _shift_indices(builder: BoxBuilder, tile: Operation, domain: Box) -> None:
                 form = span.offset + span.stride * Linear.atom(index.result)
                 position = as_value(rewriter, BoxBuilder(rewriter).index(form))
             rewriter.replace_uses(index.result, position, uses.__contains__)
-
-
-class SoftmaxTiler(Tiler):
-    @property
-    def _axis(self) -> int:
-        return self.op.attribute("dimension", IntegerAttr).value
-
-    def domain(self) -> Box:
-        return whole_box(self.op.operands[1])
-
-    def domain_for(self, result: int, box: Box) -> Box:
-        return (*box[: self._axis], self.domain()[self._axis], *box[self._axis + 1 :])
-
-    def domain_reading(self, builder: BoxBuilder, operand: int, box: Box) -> Box | None:
-        is_whole = box[self._axis] == whole_box(self.op.operands[operand])[self._axis]
-        return self.domain_for(0, box) if is_whole else None
-
-    def check_loops(self, tiled: Sequence[int], unit: Collection[int], parallel: bool) -> None:
-        if self._axis in tiled:
-            raise self.refuse(
-                f"normalises along dimension {self._axis}, so a tile needs all of it",
-                "give that dimension size 0, or `decompose` the op first",
-            )
-
-    def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
-        source = given.get(0) or builder.extract(self.op.operands[0], domain)
-        destination = self.destination_tile(builder, 0, domain, given)
-        types = [destination.type for _ in self.op.results]
-        tile = clone_onto(builder.rewriter, self.op, {0: source, 1: destination}, types)
-        return Tile(tile, tile.results)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from payload_ir.analysis.footprints import densified
 from payload_ir.builders.boxes import BoxBuilder
-from payload_ir.core.ir import Operation, Value
+from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.models import Models
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import Type
+from payload_ir.core.types import TensorType, Type
 from payload_ir.interfaces.boxes import Box, whole_box
 from payload_ir.support.errors import Refusal
 
@@ -31,6 +32,9 @@ class Tiler(ABC):
 
     By default there is one loop per dimension of the one result.
     """
+
+    computes = True
+    """False for an op that only shows or makes room for elements, and so is never worth fusing for its own sake."""
 
     def __init__(self, op: Operation) -> None:
         self.op = op
@@ -82,6 +86,23 @@ class Tiler(ABC):
 
     def refuse(self, cause: str, help: str | None = None) -> Refusal:
         return Refusal(f"`{self.op.name}` {cause}", self.op.location, help=help)
+
+
+TILERS: Models[type[Tiler]] = Models()
+
+
+def tiler_of(op: Operation) -> Tiler | None:
+    model = TILERS.find(op)
+    return model(op) if model else None
+
+
+def is_overwritten(use: Use) -> bool:
+    """Whether this use is as a destination tensor whose elements do not matter."""
+    group = use.op.definition.destinations
+    if group is None or use.position not in use.op.group_range(group) or not isinstance(use.value.type, TensorType):
+        return False
+    tiler = tiler_of(use.op)
+    return tiler is not None and tiler.overwrites(use.position - use.op.group_range(group).start)
 
 
 def clone_onto(rewriter: Rewriter, op: Operation, operands: Mapping[int, Value], types: Sequence[Type]) -> Operation:

@@ -16,12 +16,14 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, MemRefType, TensorType
 from payload_ir.interfaces.flags import hand_down_fast_flags
 from payload_ir.interfaces.shapes import size_of
+from payload_ir.rewrites.algebra.decompose.decomposable import DECOMPOSITIONS
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import static_shape
 
 
-def decompose_softmax(rewriter: Rewriter, op: Operation) -> list[Operation]:
+@DECOMPOSITIONS.of("linalg.softmax")
+def _softmax(rewriter: Rewriter, op: Operation) -> list[Operation]:
     source, output = op.operand("input"), op.operand("output")
     element, rank = source.shaped.element, source.shaped.rank
     if not isinstance(element, FloatType) or not isinstance(source.type, TensorType | MemRefType):

@@ -1,4 +1,4 @@
-"""Tensor ops as fills, generic ops and slices. Each rule replaces its op, and returns the structured ops it made."""
+"""Tensor ops as fills, generic ops and slices."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from payload_ir.builders.structured import build_fill, build_generic
 from payload_ir.builders.tensors import cast
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import IntegerAttr
-from payload_ir.core.definition import Indexing
+from payload_ir.core.definition import Indexing, Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -18,6 +18,7 @@ from payload_ir.core.types import I1, INDEX, TensorType, UnrankedTensorType
 from payload_ir.interfaces.padding import Pad
 from payload_ir.interfaces.shapes import size_of, sizes_of
 from payload_ir.interfaces.slices import Slice
+from payload_ir.rewrites.algebra.decompose.decomposable import DECOMPOSITIONS
 from payload_ir.rewrites.loops.to_loops import build_nest
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.support.errors import Refusal
@@ -53,18 +54,22 @@ def _place(rewriter: Rewriter, part: Value, whole: Value, offsets: Sequence[Inde
     return insert_slice(rewriter, part, whole, Slice.dense(offsets, sizes))
 
 
-def generate(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    init = rewriter.value("tensor.empty", op.operands, op.result.type)
+@DECOMPOSITIONS.of("tensor.generate")
+def _generate(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    init = rewriter.value("tensor.empty", op.group("dynamicExtents"), op.result.type)
     return _tabulate(rewriter, op, init, lambda position: rewriter.inline_block(op.body, position)[0])
 
 
-def splat(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    fill = build_fill(rewriter, op.operands[0], rewriter.value("tensor.empty", op.operands[1:], op.result.type))
+@DECOMPOSITIONS.of("tensor.splat")
+def _splat(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    init = rewriter.value("tensor.empty", op.group("dynamicSizes"), op.result.type)
+    fill = build_fill(rewriter, op.operand("input"), init)
     rewriter.replace(op, fill)
     return [fill]
 
 
-def pad(rewriter: Rewriter, op: Operation) -> list[Operation]:
+@DECOMPOSITIONS.of("tensor.pad")
+def _pad(rewriter: Rewriter, op: Operation) -> list[Operation]:
     view = Pad(op)
     init = _empty_like(rewriter, op.result, view.sizes(rewriter).__getitem__)
     only_grows = all(isinstance(amount, Value) or amount >= 0 for amount in (*view.low, *view.high))
@@ -91,7 +96,8 @@ def pad(rewriter: Rewriter, op: Operation) -> list[Operation]:
     return _tabulate(rewriter, op, init, element)
 
 
-def concat(rewriter: Rewriter, op: Operation) -> list[Operation]:
+@DECOMPOSITIONS.of("tensor.concat")
+def _concat(rewriter: Rewriter, op: Operation) -> list[Operation]:
     axis = op.attribute("dim", IntegerAttr).value
     starts: list[Index] = [0]
     for part in op.operands:
@@ -105,8 +111,8 @@ def concat(rewriter: Rewriter, op: Operation) -> list[Operation]:
     return []
 
 
-def elementwise(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    """For arith and math ops on whole tensors, and `tensor.bitcast`."""
+@DECOMPOSITIONS.of("tensor.bitcast", lambda record: Trait.ELEMENTWISE in record.traits)
+def _elementwise(rewriter: Rewriter, op: Operation) -> list[Operation]:
     if any(isinstance(value.type, UnrankedTensorType) for value in (*op.operands, *op.results)):
         raise Refusal(f"`{op.name}` works on a tensor of unknown rank", op.location, help="cast it to a ranked type")
     tensors = [operand for operand in op.operands if isinstance(operand.type, TensorType)]
@@ -142,8 +148,9 @@ def _indirect(
     return found
 
 
-def gather(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    source, indices = op.operands
+@DECOMPOSITIONS.of("tensor.gather")
+def _gather(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    source, indices = op.operand("source"), op.operand("indices")
     dims, rank = op.integers("gather_dims"), source.shaped.rank
     sizes = sizes_of(rewriter, indices)[:-1]
     keeps_units = op.result.shaped.rank == len(sizes) + rank
@@ -152,8 +159,9 @@ def gather(rewriter: Rewriter, op: Operation) -> list[Operation]:
     return _tabulate(rewriter, op, init, lambda at: _extract(rewriter, source, _indirect(rewriter, op, dims, rank, at)))
 
 
-def scatter(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    source, dest, _ = op.operands
+@DECOMPOSITIONS.of("tensor.scatter")
+def _scatter(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    source, dest = op.operand("source"), op.operand("dest")
 
     def body(position: Sequence[Value], carried: Sequence[Value]) -> list[Value]:
         target = _indirect(rewriter, op, op.integers("scatter_dims"), dest.shaped.rank, position)
