@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from payload_ir.analysis.failures import can_fail
 from payload_ir.core.definition import Effect, EffectKind, Trait
 from payload_ir.core.ir import Operation
 
@@ -52,7 +53,7 @@ def is_pinned(op: Operation) -> bool:
 
 
 def is_dead(op: Operation) -> bool:
-    """Whether erasing it changes nothing: its results are unused, and it at most reads and allocates."""
+    """Whether erasing it changes nothing: its results are unused, it at most reads and allocates, and cannot fail."""
     for result in op.results:
         if result.uses:
             return False
@@ -62,4 +63,4 @@ def is_dead(op: Operation) -> bool:
         effects = inner.definition.effects(inner)
         if effects is None or any(effect.kind in (EffectKind.WRITE, EffectKind.FREE) for effect in effects):
             return False
-    return True
+    return not can_fail(op)

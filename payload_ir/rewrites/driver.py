@@ -19,6 +19,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from payload_ir.analysis.effects import is_dead
+from payload_ir.analysis.failures import can_fail
 from payload_ir.core.attributes import Attribute
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
@@ -138,7 +139,7 @@ class _Driver(Listener):
         return False
 
     def _fold(self, op: Operation, folded: Sequence[Value | Attribute] | None) -> bool:
-        if folded is None or any(item in op.results for item in folded):
+        if folded is None or any(item in op.results for item in folded) or can_fail(op):
             return False
         self.fresh.clear()
         with self.rewriter.before(op):

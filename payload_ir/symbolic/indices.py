@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from payload_ir.core.affine import AffineMap, Dim, Symbol
-from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, DenseArrayAttr
-from payload_ir.core.ir import Value
+from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, DenseArrayAttr, DialectAttr
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX
@@ -20,10 +20,33 @@ _OPERATORS = {"arith.addi": Linear.__add__, "arith.subi": Linear.__sub__, "arith
 
 
 def linear(index: Index | Linear) -> Linear:
-    """`index` as a sum over SSA values, seen through constants, `affine.apply` and `index` arithmetic."""
+    """`index` as a sum over SSA values, seen through constants, `affine.apply` and `index` arithmetic.
+
+    That arithmetic wraps, so the sum has the value's bits, and is the same number if it is a bound or a subscript.
+    """
+    return _expanded(index, through_wrapping=True)
+
+
+def exact(index: Index | Linear) -> Linear:
+    """Like `linear`, but always the same number: it stops at arithmetic that has no flag against wrapping."""
+    return _expanded(index, through_wrapping=False)
+
+
+def arithmetic_of(op: Operation, read: Callable[[Value], Linear]) -> Linear | None:
+    """What an `index` sum, difference or product is if it does not wrap, given how to `read` its operands."""
+    is_arithmetic = op.name in _OPERATORS and op.result.type == INDEX
+    return _OPERATORS[op.name](read(op.operand("lhs")), read(op.operand("rhs"))) if is_arithmetic else None
+
+
+def promises_no_wrap(op: Operation) -> bool:
+    flags = op.find("overflowFlags", DialectAttr)
+    return flags is not None and "nsw" in (flags.body or "")
+
+
+def _expanded(index: Index | Linear, through_wrapping: bool) -> Linear:
     budget = _LOOK_THROUGH
 
-    def expand(value: Value) -> Linear:
+    def expand(value: Value, through_wrapping: bool) -> Linear:
         nonlocal budget
         if (number := integer_of(value)) is not None:
             return Linear(number)
@@ -32,13 +55,17 @@ def linear(index: Index | Linear) -> Linear:
             return Linear.atom(value)
         if op.name == "affine.apply":
             budget -= 1
-            return op.attribute("map", AffineMapAttr).value.apply([expand(operand) for operand in op.operands])[0]
-        if op.name in _OPERATORS:
+            map = op.attribute("map", AffineMapAttr).value
+            through_wrapping = through_wrapping and map.forms[0].is_linear  # a quotient shows what was lost
+            return map.apply([expand(operand, through_wrapping) for operand in op.operands])[0]
+        if op.name in _OPERATORS and (through_wrapping or promises_no_wrap(op)):
             budget -= 1
-            return _OPERATORS[op.name](expand(op.operands[0]), expand(op.operands[1]))
+            return _OPERATORS[op.name](*(expand(operand, through_wrapping) for operand in op.operands))
         return Linear.atom(value)
 
-    return expand(index) if isinstance(index, Value) else Linear(index) if isinstance(index, int) else index
+    if isinstance(index, Value):
+        return expand(index, through_wrapping)
+    return Linear(index) if isinstance(index, int) else index
 
 
 def same_index(a: Index | Linear, b: Index | Linear) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
+from payload_ir.rewrites.size_checks import sizes_checked
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import Error
 from transform_script.interpreter.statements import Applied, Interpreter, located
@@ -65,6 +66,7 @@ def apply_schedule(
     check_params(schedule, module, params or {})
     with located(schedule.body[0].location if schedule.body else module.location):
         params = {name: _plain(name, value) for name, value in (params or {}).items()}
-    Interpreter(result, params, cpu, observer).run(schedule.body)
+    with sizes_checked(result):
+        Interpreter(result, params, cpu, observer).run(schedule.body)
     verify(result)
     return result

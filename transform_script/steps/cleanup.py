@@ -48,7 +48,7 @@ def cse(rewriter: Rewriter, target: Scope) -> None:
 
 @step(example="dce()")
 def dce(rewriter: Rewriter, target: Scope) -> None:
-    """Erase ops whose results are unused and that change nothing.
+    """Erase ops whose results are unused, and that can neither change anything nor fail on a subscript or divisor.
 
     a = exp(x); return x   ->   return x
     """

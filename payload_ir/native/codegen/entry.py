@@ -13,11 +13,9 @@ from payload_ir.call_convention import Signature
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.call_convention.signature import Parameter
 from payload_ir.call_convention.sizes import Axis
-from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import MemRefType, ShapedType, Type, VectorType, byte_size
-from payload_ir.interfaces.transfers import READ, Transfer
 from payload_ir.native.codegen.emitter import Emitter, unsupported
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, dense_strides, fixed_shape, layout_of
@@ -85,23 +83,6 @@ def write_program(unit: Unit, function: Operation, signature: Signature, standal
     return Program(unit, writer.ports, writer.arena.peak)
 
 
-def _poisoned(module: Operation) -> set[Value]:
-    """The values that may have lanes of `ub.poison`."""
-    pending = [op.result for op in module.walk() if op.name == "ub.poison"]
-    found, seen = set(pending), set()
-    while pending:
-        for user in pending.pop().users:
-            is_whole = user.name == READ and all(Transfer(user).in_bounds) and not user.group("mask")
-            owner = user.parent if user.has(Trait.TERMINATOR) else user
-            if owner is not None and owner not in seen and not is_whole:
-                seen.add(owner)
-                blocks = (block for region in owner.regions for block in region.blocks)
-                values = [*owner.results, *(argument for block in blocks for argument in block.arguments)]
-                found.update(values)
-                pending += values
-    return found
-
-
 def _is_dense(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> bool:
     strides = zip(layout_of(type).strides, dense_strides(e.indices, sizes), strict=True)
     return all(promised in (None, stride) for promised, stride in strides)
@@ -138,7 +119,7 @@ class _EntryWriter:
         ]
         if self.standalone:
             e.require(e.code.all_of(e.indices.at_most(0, size) for size in sizes), f"a size of {port.name} is negative")
-        e.indices.assume(*sizes)
+        e.indices.assume_sizes(sizes)
         return Buffer(type.element, base, Linear(), sizes, dense_strides(e.indices, sizes), root)
 
     def _window(self, array: Buffer) -> Window:
@@ -169,7 +150,6 @@ class _EntryWriter:
         e.define(body.arguments, [self._argument(i, arrays[i], value.type) for i, value in enumerate(body.arguments)])
         assert self.function.parent is not None
         initialise_variables(e, self.function.parent)
-        e.unit.garbage = _poisoned(self.function.parent)
         if len(self.function.regions[0].blocks) == 1:
             self._place_results(body.terminator.operands)
         yield write_region(e, self.function.regions[0], self._leave, self._top_level)

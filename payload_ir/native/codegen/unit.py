@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import NamedTuple
 
-from payload_ir.core.ir import Operation, Value
+from payload_ir.core.ir import Operation
 from payload_ir.native.codegen.llvm.code import Code, typed
 from payload_ir.native.targets import Machine
 from payload_ir.support.errors import Location
@@ -47,8 +47,6 @@ class Unit:
         self.callees: dict[Operation, str] = {}
         self.unwritten: list[Operation] = []
         """Those of `callees` that have no code yet."""
-        self.garbage: set[Value] = set()
-        """Values whose lanes may be poison."""
         self.is_parallel = False
         self._functions: dict[str, str] = {}
 

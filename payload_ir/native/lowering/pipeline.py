@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from payload_ir.builders.loops import compare
 from payload_ir.core import symbols
-from payload_ir.core.attributes import StringAttr, SymbolRefAttr
+from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import F32
-from payload_ir.interfaces.shapes import size_of
-from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.interfaces.structured import is_structured
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize import bufferize
@@ -19,7 +17,7 @@ from payload_ir.rewrites.cleanup.cse import cse
 from payload_ir.rewrites.cleanup.inline import inline
 from payload_ir.rewrites.loops.specialize_edges import specialize_edges
 from payload_ir.rewrites.loops.to_loops import convert_to_loops
-from payload_ir.symbolic.indices import same_index
+from payload_ir.rewrites.size_checks import assert_sizes
 from payload_ir.target import Target
 
 
@@ -33,6 +31,7 @@ def isolate(entry: Operation) -> Operation:
     _drop_unused(rewriter, module, entry)
     inline(rewriter, module)
     _drop_unused(rewriter, module, entry)
+    assert_sizes(rewriter, module)
     canonicalize(rewriter, module)
     cse(rewriter, module)
     return entry
@@ -65,16 +64,4 @@ def lower(entry: Operation, target: Target) -> None:
     spill_large_vectors(rewriter, module, target.lanes(F32))
     for op in module.walk_post_order():
         if is_structured(op):
-            _assert_extents_agree(rewriter, op)
             convert_to_loops(rewriter, op)
-
-
-def _assert_extents_agree(rewriter: Rewriter, op: Operation) -> None:
-    structured = Structured(op)
-    with rewriter.before(op):
-        for loop in range(structured.rank):
-            first, *others = (size_of(rewriter, *source) for source in structured.extent_sources(loop))
-            for other in others:
-                if not same_index(first, other):
-                    message = StringAttr(f"the operands of `{op.name}` disagree on the size of loop {loop}")
-                    rewriter.create("cf.assert", [compare(rewriter, "eq", first, other)], (), {"msg": message})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from payload_ir.analysis.effects import is_pure
+from payload_ir.analysis.effects import is_pure, is_speculatable
 from payload_ir.builders.structured import build_generic, clone_body, copy_labels
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import IntegerAttr
@@ -57,6 +57,7 @@ def _next_fusion(consumer: Structured, members: Collection[Operation]) -> tuple[
             or not map.is_projected_permutation(allow_zeros=True)
             or not all(is_pure(inner) or inner.name == "cf.assert" for inner in body)
             or len(body) + len(list(consumer.op.body)) > _MAX_BODY_OPS
+            or (_skips_elements(value, map) and not all(is_speculatable(inner) for inner in body))
             or not _extents_survive(producer, consumer, position)
         ):
             continue
@@ -73,6 +74,10 @@ def _next_fusion(consumer: Structured, members: Collection[Operation]) -> tuple[
         if map.is_permutation and all(user is not None and consumer.op.is_before(user) for user in later):
             return op, position, True
     return None
+
+
+def _skips_elements(value: Value, map: AffineMap) -> bool:
+    return any(loop is None and size != 1 for loop, size in zip(map.positions, value.shaped.shape, strict=True))
 
 
 def _is_cheap(producer: Structured) -> bool:

@@ -130,6 +130,13 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
     erase_unused(rewriter, search.stale)
     if len(sites) == 1 and producer.block is not None and _may_yield(producer, sites[0], target):
         _yield_from_nest(rewriter, tiler, sites[0], tiles[0])
+    if producer.block is not None and not any(result.uses for result in producer.results):
+        # It was kept because it can fail. If its tiles cover it, they fail where it would.
+        nests = ((_loops_between(producer, tile.op), site.domain) for tile, site in zip(tiles, sites, strict=True))
+        if any(loops and (trip_regions(loops, domain) or [])[:1] == [whole] for loops, domain in nests):
+            sources = [operand.op for operand in producer.operands]
+            rewriter.erase(producer)
+            erase_unused(rewriter, sources)
     return [tile.op for tile in tiles]
 
 

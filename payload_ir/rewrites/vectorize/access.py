@@ -55,13 +55,13 @@ def read_block(rewriter: Rewriter, operand: Value, map: AffineMap, block: Block)
         for axis, (dimension, _) in walked.items()
     )
     if slides or any(stride != 1 for _, stride in walked.values()):
-        operand, offsets = _exact_part(rewriter, operand, offsets, walked, block), [Linear()] * len(offsets)
+        operand, offsets = exact_part(rewriter, operand, offsets, walked, block), [Linear()] * len(offsets)
     dims = [walked[axis][0] if axis in walked else None for axis in block.axes]
     in_bounds = [inside or dimension is None for inside, dimension in zip(block.in_bounds, dims, strict=True)]
     return build_read(rewriter, operand, offsets, block.shape, dims, in_bounds)
 
 
-def _exact_part(
+def exact_part(
     rewriter: Rewriter, operand: Value, offsets: Sequence[Linear], walked: dict[int, tuple[int, int]], block: Block
 ) -> Value:
     sizes: list[Index] = [1] * len(offsets)

@@ -10,13 +10,15 @@ from payload_ir.builders.vectors import broadcast, extract_lane, select
 from payload_ir.core.attributes import IntegerAttr, dense
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, VectorType
 from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.structured import Structured, loop_of
+from payload_ir.rewrites.vectorize.access import exact_part
 from payload_ir.rewrites.vectorize.block import Block
 from payload_ir.symbolic.constants import constant
-from payload_ir.symbolic.indices import as_value
+from payload_ir.symbolic.indices import as_value, linear
 
 
 def _is_vector(value: Value) -> bool:
@@ -89,7 +91,11 @@ def _row_lookup(rewriter: Rewriter, op: Operation, values: dict[Value, Value], b
             dims[loop_of(counter)] = dimension
             offsets.append(as_value(rewriter, block.spans[loop_of(counter)].start))
     in_bounds = [inside or axis not in dims for axis, inside in zip(block.axes, block.in_bounds, strict=True)]
-    return [build_read(rewriter, op.operands[0], offsets, block.shape, [dims.get(a) for a in block.axes], in_bounds)]
+    table, starts = op.operand("tensor"), [linear(offset) for offset in offsets]
+    if not all(in_bounds):  # only the block's end may cut the read short: the table's is an error
+        walked = {axis: (dimension, 1) for axis, dimension in dims.items()}
+        table, starts = exact_part(rewriter, table, starts, walked, block), [Linear()] * len(starts)
+    return [build_read(rewriter, table, starts, block.shape, [dims.get(a) for a in block.axes], in_bounds)]
 
 
 def _each_lane(

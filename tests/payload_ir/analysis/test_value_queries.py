@@ -44,7 +44,7 @@ def test_aliasing():
     ("op", "pure", "speculatable", "dead"),
     [
         ("arith.divsi %a, %c2 : index", True, True, True),
-        ("arith.divsi %a, %b : index", True, False, True),
+        ("arith.divsi %a, %b : index", True, False, False),
         ("memref.load %m[%c0] : M8", False, False, True),
         ('"test.unknown"() : () -> f32', False, False, False),
     ],

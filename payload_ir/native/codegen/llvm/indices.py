@@ -5,25 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from payload_ir.core.attributes import wrap
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.types import INDEX
 from payload_ir.native.codegen.llvm.code import Code
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.symbolic.prover import MAX_SIZE, Facts, Prover
 
 _MAX_TERMS = 12  # a longer sum becomes one register, which keeps long chains linear in time
-_MAX_STEPS = 120  # of one proof
 _FACTS_TRIED = 4  # of the first, and of the last, that are known about a register
 
 
-def _age(atom: Hashable) -> int:
-    return int(str(atom)[2:])
-
-
-class Indices:
+class Indices(Prover):
     """A fact is a sum that is not negative. It is forgotten with the scope that it was learnt in."""
 
     def __init__(self, code: Code) -> None:
+        super().__init__()
         self.code = code
         self.lanes = Lanes(code, INDEX)
         self._facts: dict[tuple[Hashable, bool], list[Linear]] = defaultdict(list)
@@ -33,12 +29,15 @@ class Indices:
     def of(self, register: str) -> Linear:
         return Linear.atom(register) if register[0] == "%" else Linear(int(register))
 
+    def age(self, atom: Hashable) -> int:
+        return int(str(atom)[2:])
+
     def register(self, form: Linear | int) -> str:
         """Terms are added oldest first, so that the part that a loop does not change can leave it."""
         if isinstance(form, int):
             return self.lanes.constant(form)
         total: str | None = None
-        for atom in sorted(form.terms, key=_age):
+        for atom in sorted(form.terms, key=self.age):
             weight = form.terms[atom]
             term = str(atom) if weight == 1 else self.lanes.op("mul", str(atom), weight)
             total = term if total is None else self.lanes.op("add", total, term)
@@ -51,12 +50,23 @@ class Indices:
         return self.of(self.register(form))
 
     def settled(self, form: Linear) -> Linear:
-        """The sum, wrapped as 64 bits are, and short."""
-        if len(form.terms) > _MAX_TERMS or any(abs(weight) >> 62 for weight in form.terms.values()):
-            return self.named(form)
-        return Linear(wrap(form.constant, INDEX), form.terms) if abs(form.constant) >> 62 else form
+        """What 64 bits make of the sum. One that is long or may wrap is named: facts are about true integers."""
+        is_short = len(form.terms) <= _MAX_TERMS
+        return form if form.as_atom is not None or (is_short and self.fits(form)) else self.named(form)
+
+    def wrapping_product(self, a: Linear, b: Linear) -> Linear:
+        """A product that the payload computes, and that may be of any size."""
+        if not a.terms or not b.terms:
+            return self.settled(a * b)
+        product = self.of(self.lanes.op("mul", self.register(a), self.register(b)))
+        if self.proves(a) and self.proves(b) and (x := self.highest(a)) is not None:
+            y = self.highest(b)
+            if y is not None and self.fits(Linear(x * y)):
+                self.assume(product, x * y - product)
+        return product
 
     def product(self, *factors: Linear) -> Linear:
+        """A product of sizes, strides or subscripts of a buffer, which cannot wrap."""
         total = Linear(1)
         for factor in factors:
             if total.terms and factor.terms:
@@ -86,7 +96,9 @@ class Indices:
         return quotient
 
     def ceildiv(self, a: Linear, b: Linear) -> Linear:
-        return self.floordiv(a + b - 1, b)
+        if self.fits(a + b - 1):
+            return self.floordiv(a + b - 1, b)
+        return self.floordiv(a, b) + self.minimum(self.mod(a, b), Linear(1))
 
     def mod(self, a: Linear, b: Linear) -> Linear:
         rest = a - self.product(self.floordiv(a, b), b)
@@ -116,8 +128,8 @@ class Indices:
         return best
 
     def nonlinear(self, term: Nonlinear, left: Linear, right: Linear) -> Linear:
-        operators = {"*": self.product, "floordiv": self.floordiv, "ceildiv": self.ceildiv, "mod": self.mod}
-        return operators[term.kind](left, right)  # type: ignore[operator, no-any-return]
+        operators = {"*": self.wrapping_product, "floordiv": self.floordiv, "ceildiv": self.ceildiv, "mod": self.mod}
+        return operators[term.kind](left, right)
 
     # Facts
 
@@ -128,6 +140,13 @@ class Indices:
                 if fact not in known[-_FACTS_TRIED:]:
                     known.append(fact)
                     self.code.on_leave(known.pop)
+
+    def assume_sizes(self, sizes: Iterable[Linear]) -> None:
+        for size in sizes:
+            self.assume(size, MAX_SIZE - size)
+
+    def facts(self, atom: Hashable) -> Facts:
+        return Facts(self._about(atom, 1), self._about(atom, -1))
 
     def facts_among(self, atoms: Iterable[Hashable]) -> Iterator[Linear]:
         """What is known of these registers alone."""
@@ -141,35 +160,6 @@ class Indices:
     def _about(self, atom: Hashable, sign: int) -> list[Linear]:
         known = self._facts[atom, sign > 0]
         return known if len(known) <= 2 * _FACTS_TRIED else known[:_FACTS_TRIED] + known[-_FACTS_TRIED:]
-
-    def _lower_bounds(self, form: Linear) -> Iterator[int]:
-        """Fourier-Motzkin elimination, youngest register first."""
-        pending: list[tuple[Linear, int, tuple[int, ...]]] = [(form, 1, ())]
-        for _ in range(_MAX_STEPS):
-            if not pending:
-                return
-            rest, scale, used = pending.pop()
-            if not rest.terms:
-                yield -(-rest.constant // scale)
-                continue
-            atom = max(rest.terms, key=_age)
-            weight = rest.terms[atom]
-            steps = [
-                (rest * abs(fact.terms[atom]) - fact * abs(weight), scale * abs(fact.terms[atom]), (*used, id(fact)))
-                for fact in reversed(self._about(atom, weight))
-                if id(fact) not in used
-            ]
-            pending += sorted(steps, key=lambda step: -len(step[0].terms))
-
-    def proves(self, fact: Linear) -> bool:
-        return any(bound >= 0 for bound in self._lower_bounds(fact)) if fact.terms else fact.constant >= 0
-
-    def lowest(self, form: Linear) -> int | None:
-        return max(self._lower_bounds(form), default=None)
-
-    def highest(self, form: Linear) -> int | None:
-        bound = self.lowest(-form)
-        return None if bound is None else -bound
 
     def at_most(self, a: Linear | int, b: Linear | int) -> str:
         """The condition `a <= b`, which is "true" if that is certain."""

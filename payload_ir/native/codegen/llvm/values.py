@@ -158,7 +158,7 @@ def from_registers(indices: Indices, type: Type, registers: Iterator[str]) -> Em
         base, heap = next(registers), next(registers)
         offset, *rest = [indices.of(next(registers)) if n is None else Linear(n) for n in _buffer_parts(type)]
         sizes = rest[: type.rank]
-        indices.assume(*sizes)
+        indices.assume_sizes(sizes)
         return Buffer(type.element, base, offset, sizes, rest[type.rank :] or dense_strides(indices, sizes), None, heap)
     if isinstance(type, VectorType):
         lanes = lanes_for(indices.code, type.element, type.static_shape)

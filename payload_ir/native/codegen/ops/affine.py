@@ -62,5 +62,5 @@ def _delinearize(e: Emitter, op: Operation) -> list[Linear]:
 def _linearize(e: Emitter, op: Operation) -> Linear:
     total, *rest = e.index_list(op.group("multi_index"))
     for index, size in zip(rest, _inner_basis(e, op, len(rest) + 1), strict=True):
-        total = e.indices.settled(e.indices.product(total, size) + index)
+        total = e.indices.settled(e.indices.wrapping_product(total, size) + index)
     return total

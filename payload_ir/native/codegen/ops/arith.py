@@ -87,7 +87,7 @@ def _extreme(e: Emitter, op: Operation) -> list[Vec]:
 _ON_INDICES: dict[str, Callable[[Emitter, Linear, Linear], Linear]] = {
     "arith.addi": lambda e, a, b: a + b,
     "arith.subi": lambda e, a, b: a - b,
-    "arith.muli": lambda e, a, b: e.indices.product(a, b),
+    "arith.muli": lambda e, a, b: e.indices.wrapping_product(a, b),
     "arith.minsi": lambda e, a, b: e.indices.minimum(a, b),
     "arith.maxsi": lambda e, a, b: e.indices.maximum(a, b),
 }
@@ -132,7 +132,7 @@ def _poison(e: Emitter, op: Operation) -> Emitted | list[Emitted]:
     type = op.result.type
     if isinstance(type, MemRefType):
         return e.unpack(op.results, ["null" if kind == "ptr" else "0" for kind in e.types(op.results)])
-    return filled(e.code, element_of(type), fixed_shape(type), 0)
+    return filled(e.code, element_of(type), fixed_shape(type), 1)  # which fails no division
 
 
 # Comparing and choosing
@@ -231,7 +231,7 @@ def _divide_integers(e: Emitter, op: Operation) -> Linear | list[Vec]:
             return {"rem": indices.mod, "cei": indices.ceildiv}.get(name[:3], indices.floordiv)(a, b)
     divisor = e.vector(op.operands[1])
     may_be_zero = not all(divisor.lanes.number(piece) for piece in divisor.pieces)
-    if may_be_zero and op.operands[1] not in e.unit.garbage:
+    if may_be_zero:
         faults = each_piece(lambda lanes, b: lanes.compare("eq", b, 0), [divisor], [I1])
         if e.mask is not None:
             faults = each_piece(BINARY["andi"], [e.mask, *faults], [I1])

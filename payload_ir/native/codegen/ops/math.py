@@ -148,7 +148,6 @@ def _integer_power(e: Emitter, op: Operation) -> list[Vec]:
         whole = wide.of(I1).op("or", wide.compare("sge", n, 0), is_unit)
         return wide.resize(wide.select(whole, result, 0), lanes, True)
 
-    if e.unit.garbage.isdisjoint(op.operands):
-        (faults,) = each_piece(divides_by_zero, [e.vector(operand) for operand in op.operands], [I1])
-        require_none(e, faults, "division by zero: 0 is raised to a negative power")
+    (faults,) = each_piece(divides_by_zero, [e.vector(operand) for operand in op.operands], [I1])
+    require_none(e, faults, "division by zero: 0 is raised to a negative power")
     return apply(e, op, power)

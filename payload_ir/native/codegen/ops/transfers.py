@@ -9,9 +9,9 @@ import numpy as np
 
 from payload_ir.call_convention.arrays import scalar_of
 from payload_ir.core.attributes import IntegerAttr
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import I1, I64, VectorType, byte_size
+from payload_ir.core.types import I1, I64, FloatType, VectorType, byte_size
 from payload_ir.interfaces.transfers import Transfer
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.code import Unsupported
@@ -97,10 +97,15 @@ def _write(e: Emitter, op: Operation, window: Window, vector: Vec) -> None:
     window.write(vector, streaming)
 
 
+def _may_divide(vector: Value) -> bool:
+    """Whether its lanes could reach a divisor, where those past an edge must not happen to be 0."""
+    return not isinstance(vector.shaped.element, FloatType)
+
+
 @emits("vector.transfer_read")
 def _transfer_read(e: Emitter, op: Operation) -> Vec:
     padding, window = op.operand("padding"), _transfer_window(e, op)
-    if padding.defined_by("ub.poison"):
+    if padding.defined_by("ub.poison") and not _may_divide(op.result):
         return window.read()
     if not isinstance(padding.type, VectorType):
         return window.read(e.scalar(padding))

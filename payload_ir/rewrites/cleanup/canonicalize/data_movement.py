@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from payload_ir.analysis.failures import can_fail
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
 from payload_ir.core.attributes import DenseArrayAttr
 from payload_ir.core.ir import Operation
@@ -89,5 +90,6 @@ def drop_a_copy_onto_itself(rewriter: Rewriter, op: Operation) -> Replacement:
 @rule("memref.alloc", "memref.alloca")
 def drop_a_buffer_that_is_never_read(rewriter: Rewriter, op: Operation) -> None:
     if all((use.op.name, use.position) in (("memref.dealloc", 0), ("memref.store", 1)) for use in op.result.uses):
-        for user in op.result.users:
+        users = op.result.users
+        for user in () if any(map(can_fail, users)) else users:
             rewriter.erase(user)

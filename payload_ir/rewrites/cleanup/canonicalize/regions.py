@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from payload_ir.analysis.control_flow import edges_of, sources_along, trace_back
 from payload_ir.analysis.effects import is_pinned, is_pure
+from payload_ir.analysis.failures import can_fail
 from payload_ir.core.definition import Edge
 from payload_ir.core.ir import Block, Operation, Region, Use, Value
 from payload_ir.core.rewriter import Rewriter
@@ -78,7 +79,7 @@ def _all_that_it_feeds(
         for use in value.uses:
             if use in targets:
                 following += targets[use]
-            elif use.op.parent is not op or is_pinned(use.op) or not is_pure(use.op):
+            elif use.op.parent is not op or is_pinned(use.op) or not is_pure(use.op) or can_fail(use.op):
                 return None
             else:
                 ops.add(use.op)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from functools import partial
 
 from payload_ir.analysis.effects import is_dead, is_pure
+from payload_ir.analysis.failures import can_fail
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
@@ -62,7 +63,7 @@ def drop_an_unused_result(rewriter: Rewriter, op: Operation) -> None:
         position = len(view.inputs) + result.position
         needed = {value for other, value in enumerate(view.yielded) if other != result.position}
         for inner in reversed(op.body.without_terminator()):
-            if not needed.isdisjoint(inner.results) or not is_pure(inner):
+            if not needed.isdisjoint(inner.results) or not is_pure(inner) or can_fail(inner):
                 needed.update(operand for nested in inner.walk() for operand in nested.operands)
         if op.body.arguments[position] not in needed and not _gives_an_extent_alone(view, position):
             edit_if_valid(rewriter, op, partial(_drop_operand, op, position))

@@ -30,7 +30,7 @@ def test_a_result_becomes_static_and_is_cast_back(op, tight):
             "empty fill",
         ),
         (
-            "%e = tensor.empty(%n) : T?\n%f = tensor.cast %e : T? to T8\n%r = linalg.fill ins(%x : f32) outs(%f : T8) -> T8",
+            "%e = tensor.empty(%c8) : T?\n%f = tensor.cast %e : T? to T8\n%r = linalg.fill ins(%x : f32) outs(%f : T8) -> T8",
             "empty fill",
         ),
         (

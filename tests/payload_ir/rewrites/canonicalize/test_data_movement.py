@@ -3,7 +3,7 @@ import pytest
 from tests.support.cleaning import canonical, outline
 
 FLAT = "%u = tensor.collapse_shape %t [[0, 1, 2]] : T2x3x4 into T24\n"
-VIEW = "memref.subview %m[%a] [2] [1] : M8 to memref<2xf32, strided<[1], offset: ?>>"
+VIEW = "memref.subview %m[%c3] [2] [1] : M8 to memref<2xf32, strided<[1], offset: ?>>"
 
 
 def transposed(name, source, before, order, after):
@@ -59,7 +59,8 @@ def test_tensors(body, type, expected):
     [
         ("memref.copy %m, %m : M8 to M8", ""),
         (f"%u = {VIEW}\n%v = {VIEW}\nmemref.copy %u, %v : {VIEW.split(' to ')[1]} to {VIEW.split(' to ')[1]}", ""),
-        ("%own = memref.alloc() : M8\nmemref.store %x, %own[%a] : M8\nmemref.dealloc %own : M8", ""),
+        ("%own = memref.alloc() : M8\nmemref.store %x, %own[%c7] : M8\nmemref.dealloc %own : M8", ""),
+        ("%own = memref.alloc() : M8\nmemref.store %x, %own[%a] : M8\nmemref.dealloc %own : M8", "alloc store dealloc"),
         (
             "%own = memref.alloca() : M1\nmemref.store %x, %own[%c0] : M1\n%r = memref.load %own[%c0] : M1\nreturn %r : f32",
             "alloca store load",

@@ -33,7 +33,7 @@ def test_the_size_of_a_tile_that_divides_is_constant(step, expected):
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        ("tensor.empty(%n) : T?", []),
+        ("tensor.empty(%c5) : T?", []),
         ("linalg.exp ins(%t : T?) outs(%t : T?) -> T?", ["%r = tensor.dim %t, 0 : tensor<?xf32>"]),
     ],
 )

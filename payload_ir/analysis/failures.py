@@ -1,0 +1,38 @@
+"""Which of an op's requirements are certain to hold, so that it cannot fail on them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from attrs import evolve
+
+from payload_ir.analysis.bounds import PayloadProver
+from payload_ir.core.ir import Operation
+from payload_ir.core.linear import Linear
+from payload_ir.interfaces.boxes import extent_of, form_of
+from payload_ir.interfaces.requirements import Requirement, element_requirements
+
+
+def traced(requirement: Requirement) -> Requirement:
+    """In terms of values as early as can be found."""
+
+    def earliest(leaf: Hashable) -> Linear:
+        return extent_of(*leaf) if isinstance(leaf, tuple) else form_of(Linear.atom(leaf))
+
+    sums = (requirement.left, requirement.right, *requirement.waived_by)
+    left, right, *waived_by = (form.substitute(earliest) for form in sums)
+    return evolve(requirement, left=left, right=right, waived_by=tuple(waived_by))
+
+
+def holds(requirement: Requirement, prover: PayloadProver) -> bool:
+    gap = requirement.right - requirement.left
+    if prover.proves(gap) and (not requirement.is_equation or prover.proves(-gap)):
+        return True
+    # Where nothing waives it, each of those sizes is at least 1.
+    return any(size == 0 or prover.proves(gap - (size - 1)) for size in requirement.waived_by)
+
+
+def can_fail(op: Operation) -> bool:
+    """Whether a subscript or a divisor, of this op or of one inside it, may end the run. Such an op must still run."""
+    prover = PayloadProver()
+    return not all(holds(traced(each), prover) for inner in op.walk() for each in element_requirements(inner))

@@ -1,0 +1,173 @@
+"""Each op's requirements on sizes, subscripts and divisors, beyond what the verifier sees in its types."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from payload_ir.core.attributes import IntegerAttr
+from payload_ir.core.definition import Trait
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.types import MemRefType, ShapedType, TensorType
+from payload_ir.interfaces.boxes import ONE, ZERO
+from payload_ir.interfaces.packing import Packing, packed_side, padding_of, plain_side
+from payload_ir.interfaces.padding import Pad
+from payload_ir.interfaces.requirements import Requirement, element_requirements, size_requirements
+from payload_ir.interfaces.reshapes import output_sizes, reassociation_of
+from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.interfaces.structured import Structured
+from payload_ir.symbolic.constants import splat_of
+from payload_ir.symbolic.indices import Index, exact, linear
+
+_UNKNOWABLE = Requirement(ONE, ZERO, "depends on its data")
+
+
+def _sizes(value: Value) -> list[Linear]:
+    shape = value.type.shape if isinstance(value.type, ShapedType) else ()
+    return [Linear.atom((value, dimension)) if size is None else Linear(size) for dimension, size in enumerate(shape)]
+
+
+def _equal(left: Linear, right: Linear, problem: str) -> Requirement:
+    return Requirement(left, right, problem, is_equation=True)
+
+
+def _not_negative(sizes: Iterable[Index]) -> Iterator[Requirement]:
+    return (Requirement(ZERO, linear(size), "finds that a size is negative") for size in sizes)
+
+
+def _as_typed(result: Value, sizes: Sequence[Linear]) -> Iterator[Requirement]:
+    """A result whose sizes are computed has those that its type claims."""
+    if isinstance(result.type, ShapedType):
+        for claimed, size in zip(result.type.shape, sizes, strict=False):
+            if claimed is not None:
+                yield _equal(size, Linear(claimed), f"finds that the sizes are not those of {result.type}")
+
+
+def _inside(ends: Sequence[Linear], size: Linear, what: str, waived_by: Sequence[Linear] = ()) -> Iterator[Requirement]:
+    first, last = ends[0], ends[-1]
+    rises = not (last - first).terms and first.constant <= last.constant
+    lowest, highest = ([first], [last]) if rises else (ends, ends)
+    problem = f"finds that {what} is out of bounds"
+    yield from (Requirement(ZERO, end, problem, waived_by=tuple(waived_by)) for end in lowest)
+    yield from (Requirement(end, size - 1, problem, waived_by=tuple(waived_by)) for end in highest)
+
+
+@size_requirements.of(
+    lambda record: Trait.ELEMENTWISE in record.traits,
+    "tensor.cast", "tensor.bitcast", "memref.cast", "memref.copy", "linalg.softmax",
+    "bufferization.materialize_in_destination",
+)  # fmt: skip
+def _same_sizes(op: Operation) -> Iterator[Requirement]:
+    arrays = [_sizes(operand) for operand in op.operands if isinstance(operand.type, TensorType | MemRefType)]
+    for other in arrays[1:]:
+        yield from (_equal(a, b, "has operands that differ in size") for a, b in zip(arrays[0], other, strict=False))
+    for result in op.results if arrays else ():
+        yield from _as_typed(result, arrays[0])
+
+
+@size_requirements.of(lambda record: record.indexing is not None)
+def _structured(op: Operation) -> Iterator[Requirement]:
+    if all(operand.type.is_static for operand in op.operands if isinstance(operand.type, ShapedType)):
+        return
+    view, extents = Structured(op), []
+    for loop in range(view.rank):
+        extent, *others = (_sizes(operand)[dimension] for operand, dimension in view.extent_sources(loop))
+        yield from (_equal(extent, other, f"has operands that disagree on the size of loop {loop}") for other in others)
+        extents.append(extent)
+    for operand, map in zip(op.operands, view.maps, strict=True):
+        corners = zip(map.apply([ZERO] * view.rank), map.apply([extent - 1 for extent in extents]), strict=True)
+        for form, position, ends, size in zip(map.forms, map.positions, corners, _sizes(operand), strict=False):
+            if position is None and form.is_linear:
+                yield from _inside(ends, size, "a subscript", extents)
+
+
+@size_requirements.of("tensor.empty", "tensor.generate", "memref.alloc", "memref.alloca")
+def _allocation(op: Operation) -> Iterator[Requirement]:
+    return _not_negative(op.operands[: op.result.shaped.shape.count(None)])
+
+
+@size_requirements.of("tensor.pad")
+def _pad(op: Operation) -> Iterator[Requirement]:
+    pad = Pad(op)
+    yield from _not_negative([*pad.low, *pad.high])
+    parts = zip(pad.low, _sizes(pad.source), pad.high, strict=True)
+    yield from _as_typed(op.result, [linear(low) + size + linear(high) for low, size, high in parts])
+
+
+@size_requirements.of("tensor.concat")
+def _concat(op: Operation) -> Iterator[Requirement]:
+    joined, sizes = op.attribute("dim", IntegerAttr).value, []
+    for dimension, (first, *others) in enumerate(zip(*map(_sizes, op.group("inputs")), strict=True)):
+        sizes.append(sum(others, first) if dimension == joined else first)
+        if dimension != joined:
+            yield from (_equal(first, other, "joins tensors whose other sizes differ") for other in others)
+    yield from _as_typed(op.result, sizes)
+
+
+@size_requirements.of("tensor.expand_shape", "memref.expand_shape")
+def _expansion(op: Operation) -> Iterator[Requirement]:
+    sizes = output_sizes(op)
+    yield from _not_negative(sizes)
+    for group, size in zip(reassociation_of(op), _sizes(op.operand("src")), strict=True):
+        product = math.prod((linear(sizes[dimension]) for dimension in group), start=ONE)
+        yield _equal(product, size, "finds that the new sizes do not multiply to the old ones")
+
+
+@size_requirements.of("linalg.pack", "linalg.unpack")
+def _packing(op: Operation) -> Iterator[Requirement]:
+    packing, packed, problem = Packing.of(op), _sizes(packed_side(op)), "has tiles that do not cover its plain side"
+    for tile, size in zip(packing.tiles, packed[len(packing.order) :], strict=True):
+        yield _equal(linear(tile), size, "has tiles that differ in size from its packed side's")
+    may_overhang = op.name == "linalg.unpack" or padding_of(op) is not None
+    for dimension, count in zip(packing.order, packed, strict=False):
+        room = count * linear(packing.tile_of(dimension))
+        yield Requirement(_sizes(plain_side(op))[dimension], room, problem, is_equation=not may_overhang)
+
+
+def _slice_of(op: Operation, whole: Value) -> Iterator[Requirement]:
+    part = Slice.of(op)
+    yield from _not_negative(part.sizes)
+    sizes = [linear(size) for size in part.sizes]
+    for offset, size, stride, limit in zip(part.offsets, sizes, part.strides, _sizes(whole), strict=True):
+        yield from _inside([linear(offset), linear(offset) + (size - 1) * linear(stride)], limit, "the slice", sizes)
+
+
+@size_requirements.of("tensor.extract_slice", "memref.subview")
+def _extraction(op: Operation) -> Iterator[Requirement]:
+    return _slice_of(op, op.operand("source"))
+
+
+@size_requirements.of("tensor.insert_slice")
+def _insertion(op: Operation) -> Iterator[Requirement]:
+    yield from _slice_of(op, op.operand("dest"))
+    dropped = dropped_dims(op)
+    kept = (linear(size) for dimension, size in enumerate(Slice.of(op).sizes) if dimension not in dropped)
+    for wanted, size in zip(kept, _sizes(op.operand("source")), strict=True):
+        yield _equal(wanted, size, "finds that its source and its slice differ in size")
+
+
+@element_requirements.of("tensor.extract", "tensor.insert", "memref.load", "memref.store")
+def _subscripts(op: Operation) -> Iterator[Requirement]:
+    indices = op.group("indices")
+    for index, size in zip(indices, _sizes(op.operands[-1 - len(indices)]), strict=True):
+        yield from _inside([linear(index)], size, "an index")
+
+
+@element_requirements.of(
+    "arith.divsi", "arith.divui", "arith.remsi", "arith.remui", "arith.floordivsi", "arith.ceildivsi", "arith.ceildivui"
+)
+def _divisor(op: Operation) -> Iterator[Requirement]:
+    splat = splat_of(op.operand("rhs"))
+    if op.definition.may_trap(op) and not (splat and splat.value):
+        yield Requirement(ONE, exact(op.operand("rhs")), "divides by zero")
+
+
+@element_requirements.of("math.ipowi")
+def _exponent(op: Operation) -> Iterator[Requirement]:
+    yield Requirement(ZERO, exact(op.operand("rhs")), "raises 0 to a negative power")
+
+
+@element_requirements.of("tensor.gather", "tensor.scatter", "vector.gather", "vector.scatter")
+def _positions_in_data(op: Operation) -> Iterator[Requirement]:
+    yield _UNKNOWABLE

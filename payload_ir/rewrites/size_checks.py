@@ -1,0 +1,179 @@
+"""Keeping the errors that sizes cause.
+
+Steps take for granted that sizes agree: a tile takes its extents from one operand, and a cast is looked through. So
+what the payload's ops require of their sizes, and nothing proves, is first written down as `cf.assert`s.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import NamedTuple
+
+from attrs import evolve
+
+from payload_ir.analysis.bounds import PayloadProver
+from payload_ir.analysis.effects import is_dead
+from payload_ir.analysis.failures import holds, traced
+from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.builders.loops import compare
+from payload_ir.core import symbols
+from payload_ir.core.attributes import StringAttr, SymbolRefAttr
+from payload_ir.core.definition import Trait
+from payload_ir.core.ir import Block, Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.rewriter import Listener, Rewriter, is_erased
+from payload_ir.core.types import I1, INDEX
+from payload_ir.interfaces.boxes import form_of, values_in
+from payload_ir.interfaces.loops import predicate_of
+from payload_ir.interfaces.requirements import Requirement, size_requirements
+from payload_ir.rewrites.driver import has_fixed_body
+
+
+class _Check(NamedTuple):
+    op: Operation
+    requirement: Requirement
+
+
+class _Known:
+    """The requirements that have been met on the way to a place."""
+
+    def __init__(self, outer: _Known | None = None) -> None:
+        self._equal_to: ChainMap[Hashable, Linear] = outer._equal_to.new_child() if outer else ChainMap()
+        self._met: ChainMap[Hashable, None] = outer._met.new_child() if outer else ChainMap()
+        self._prover: PayloadProver = outer._prover if outer else PayloadProver()
+
+    def _reduced(self, form: Linear) -> Linear:
+        while any(leaf in self._equal_to for leaf in form.leaves()):
+            form = form.substitute(lambda leaf: self._equal_to.get(leaf, Linear.atom(leaf)))
+        return form
+
+    def learn(self, requirement: Requirement) -> bool:
+        """Returns whether it is news."""
+        gap = self._reduced(requirement.right - requirement.left)
+        waived_by = tuple(size for size in map(self._reduced, requirement.waived_by) if size.terms or size == 0)
+        key = gap, requirement.is_equation, waived_by
+        simplest = evolve(requirement, left=Linear(), right=gap, waived_by=waived_by)
+        if key in self._met or holds(simplest, self._prover) or holds(requirement, self._prover):
+            return False
+        self._met[key] = None
+        leaves = list(gap.leaves())
+        solvable = [atom for atom, weight in gap.terms.items() if abs(weight) == 1 and leaves.count(atom) == 1]
+        if requirement.is_equation and solvable:
+            atom = max(solvable, key=self._prover.age)
+            self._equal_to[atom] = Linear.atom(atom) - gap * gap.terms[atom]
+        return True
+
+
+def _asserted(op: Operation) -> Iterator[Requirement]:
+    """The payload's own word that two sizes are equal, which PyTorch's exports are full of."""
+    test = op.operand("arg").defined_by("arith.cmpi") if op.name == "cf.assert" else None
+    if test is not None and predicate_of(test) == "eq" and test.operand("lhs").type == INDEX:
+        yield Requirement(form_of(test.operand("lhs")), form_of(test.operand("rhs")), "", is_equation=True)
+
+
+def _news(op: Operation, known: _Known) -> list[Requirement]:
+    for requirement in _asserted(op):
+        known.learn(requirement)
+    return [requirement for requirement in map(traced, size_requirements(op)) if known.learn(requirement)]
+
+
+def _unproved(module: Operation) -> list[_Check]:
+    checks: list[_Check] = []
+    pending = [(iter(module.body), _Known())]
+    while pending:
+        ops, known = pending[-1]
+        if (op := next(ops, None)) is None:
+            pending.pop()
+            continue
+        checks += (_Check(op, requirement) for requirement in _news(op, known))
+        if op.regions and not has_fixed_body(op):
+            pending += ((iter(block), _Known(known)) for region in op.regions for block in region.blocks)
+    return checks
+
+
+def _write(sums: BoxBuilder, check: _Check) -> None:
+    requirement, rewriter = check.requirement, sums.rewriter
+    rewriter.location = check.op.location
+    predicate = "eq" if requirement.is_equation else "sle"
+    met = compare(rewriter, predicate, sums.index(requirement.left), sums.index(requirement.right))
+    empty = (
+        compare(rewriter, "eq", sums.index(size), 0) for size in dict.fromkeys(requirement.waived_by) if size.terms
+    )
+    fine = reduce(lambda a, b: rewriter.value("arith.ori", [a, b], I1), empty, met)
+    rewriter.create("cf.assert", [fine], (), {"msg": StringAttr(f"`{check.op.name}` {requirement.problem}")})
+
+
+def assert_sizes(rewriter: Rewriter, module: Operation) -> None:
+    """Write each check just before its op."""
+    for check in _unproved(module):
+        with rewriter.before(check.op):
+            _write(BoxBuilder(rewriter), check)
+
+
+class _Recorder(Listener):
+    def __init__(self) -> None:
+        self.ops: list[Operation] = []
+
+    def inserted(self, op: Operation) -> None:
+        self.ops.append(op)
+
+
+@contextmanager
+def sizes_checked(module: Operation) -> Iterator[None]:
+    """Whatever is done to the module inside, it fails on the sizes that it failed on, with no check that it can spare.
+
+    A check of an entry's arguments is written afterwards, so that a schedule does not see it.
+    """
+    rewriter, entries = Rewriter(), _entries(module)
+    postponed: dict[Operation, list[_Check]] = {}
+    written: list[tuple[Operation, Sequence[Value], list[Operation]]] = []
+    for check in _unproved(module):
+        function = check.op.parent
+        if function in entries and _is_about_arguments(check):
+            postponed.setdefault(function, []).append(check)
+            continue
+        with rewriter.before(check.op), rewriter.listening(recorder := _Recorder()):
+            _write(BoxBuilder(rewriter), check)
+        written.append((check.op, check.op.operands, recorder.ops))
+    yield
+    for op, operands, helpers in reversed(written):
+        if not is_erased(op, module) and op.operands == operands:  # it still checks itself
+            _erase_check(rewriter, helpers, module)
+    for function, checks in postponed.items():
+        if not is_erased(function, module):
+            _write_on_entry(rewriter, function.body, checks)
+
+
+def _entries(module: Operation) -> set[Operation]:
+    """The functions of one block that nothing in the module names, so that no step copies their ops elsewhere."""
+    ops = list(module.walk())
+    named = {item.name for op in ops for item in op.attributes.values() if isinstance(item, SymbolRefAttr)}
+    functions = (op for op in ops if op.has(Trait.SYMBOL) and op.regions and len(op.regions[0].blocks) == 1)
+    return {function for function in functions if symbols.name_of(function) not in named}
+
+
+def _is_about_arguments(check: _Check) -> bool:
+    requirement = check.requirement
+    values = values_in([requirement.left, requirement.right, *requirement.waived_by])
+    return all(value.owner is check.op.block for value in values)
+
+
+def _erase_check(rewriter: Rewriter, helpers: Sequence[Operation], module: Operation) -> None:
+    for op in reversed(helpers):
+        if not is_erased(op, module) and (op is helpers[-1] or is_dead(op)):
+            rewriter.erase(op)
+
+
+def _write_on_entry(rewriter: Rewriter, body: Block, checks: Sequence[_Check]) -> None:
+    """Those that the function's ops no longer make."""
+    known = _Known()
+    for op in body:
+        _news(op, known)
+    with rewriter.at_start(body):
+        sums = BoxBuilder(rewriter)
+        for check in checks:
+            if known.learn(check.requirement):
+                _write(sums, check)
