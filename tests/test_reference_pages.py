@@ -1,12 +1,15 @@
 """The pages that list what the code holds are current."""
 
 import re
+from fnmatch import fnmatchcase
 from importlib import import_module
 
 import pytest
 
 import payload_ir
 import transform_script
+from payload_ir.core.definition import DEFINITIONS
+from payload_ir.syntax.unsupported import INSTEAD
 from tests.support import upstream_tables
 from tests.support.commands import ROOT
 from transform_script import plugin
@@ -46,8 +49,8 @@ def test_the_tables_of_upstream_ops_are_current():
 
 
 def test_what_is_listed_as_unsupported_is():
-    listed = re.findall(r"`(transform\.[\w.]+)`", page("coming-from-mlir.md").partition("## Not supported")[2])
-    assert listed and TABLE.keys().isdisjoint(listed)
+    specific = [glob for glob in INSTEAD if glob not in ("*", "transform.*")]
+    assert [name for name in [*TABLE, *DEFINITIONS] if any(fnmatchcase(name, glob) for glob in specific)] == []
 
 
 def test_each_statement_means_the_same_in_both_spellings(tmp_path):

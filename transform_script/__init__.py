@@ -24,11 +24,14 @@ def parse(text: str, name: str = "<schedule>") -> Schedule:
     return read_schedule(source_of(text, name))
 
 
-def load(path: str | os.PathLike[str]) -> Schedule:
-    """A schedule in the spelling that its file's ending says: `.yaml` or `.yml`, `.mlir`, or else text."""
+def load(path: str | os.PathLike[str], *, libraries: Sequence[str | os.PathLike[str]] = ()) -> Schedule:
+    """A schedule in the spelling that its file's ending says: `.yaml` or `.yml`, `.mlir`, or else text.
+
+    The files of `libraries` are included first: they hold the named sequences that an upstream script only declares.
+    """
     from transform_script.language.files import load_schedule
 
-    return load_schedule(path)
+    return load_schedule(path, libraries)
 
 
 def apply(

@@ -16,6 +16,7 @@ from payload_ir.support.errors import Error, Location, Source
 from payload_ir.syntax.read_builtin import BuiltinReader
 from payload_ir.syntax.scanner import SPACE, token
 from payload_ir.syntax.templates import LINE, MOST_TEMPLATES, VALUE_NAME, Template
+from payload_ir.syntax.unsupported import missing_ops, not_supported, unknown_custom_ops
 
 _VALUE = token(r"%([\w$.\-]+)(?:#(\d{1,9}))?")
 _RESULT = token(r"%([\w$.\-]+)(?:\s*:\s*(\d{1,9}))?")
@@ -284,10 +285,8 @@ class Parser(BuiltinReader):
             names = (f"{dialect}.{word}" for dialect in (self._dialect, "builtin", "func"))
             definition = next((DEFINITIONS[name] for name in names if name in DEFINITIONS), None)
         if definition is None or definition.syntax is None:
-            remedy = "check its spelling, or export the payload with `--mlir-print-op-generic`"
-            if word.startswith("transform."):
-                remedy = "check its spelling; docs/coming-from-mlir.md lists the transform ops that are supported"
-            raise self.error(f"the custom form of `{word}` is unknown", start, remedy)
+            places = [(word, Location(self.source, start)), *unknown_custom_ops(self.source, self.position)]
+            raise not_supported(missing_ops(places))
         form, state = cast("CustomForm", definition.syntax), State(definition, start)
         form.read(self, state)
         form.infer_types(state)

@@ -4,8 +4,9 @@ import re
 from itertools import groupby
 
 from payload_ir.core.definition import DEFINITIONS
+from payload_ir.syntax.unsupported import INSTEAD
 from tests.support.commands import ROOT
-from transform_script.language.upstream.rewrites import PASSES, PATTERNS
+from transform_script.language.upstream import passes, patterns
 from transform_script.language.upstream.translator import TABLE
 
 PAGE = ROOT / "docs" / "coming-from-mlir.md"
@@ -32,8 +33,12 @@ def tables():
     ]
     return {
         "transform ops": table(["Op", "Becomes", "Consumes", "Differences"], ops),
-        "patterns": "".join(f"- `{name}`\n" for name in PATTERNS),
-        "passes": table(["Pass", "Step"], [[f"`{name}`", f"`{step}`"] for name, step in PASSES.items()]),
+        "patterns": table(["Set", "Step"], [[f"`{name}`", "`canonicalize`"] for name in patterns.CANONICALIZING]),
+        "lowering": ", ".join(f"`{name}`" for name in [*patterns.LOWERING, *passes.LOWERING]) + ".\n",
+        "unsupported": table(
+            ["Ops", "Instead"], [[f"`{glob}`", text] for glob, text in INSTEAD.items() if glob != "transform.*"]
+        ),
+        "passes": table(["Pass", "Step"], [[f"`{name}`", f"`{step}`"] for name, step in passes.PASSES.items()]),
         "payload ops": table(["Dialect", "Ops"], dialects),
     }
 

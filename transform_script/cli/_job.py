@@ -16,7 +16,7 @@ from payload_ir.support.errors import Error, Location
 from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule, may_hold_a_script
 from transform_script.interpreter.statements import Applied, Interpreter
 from transform_script.language import tree as t
-from transform_script.language.files import included_files, spelling_of
+from transform_script.language.files import Libraries, included_files, spelling_of
 
 AUTO = "auto"
 
@@ -35,18 +35,25 @@ def output_spelling(path: str) -> str:
 
 
 class Job:
-    def __init__(self, payload: str, schedule: str | None, settings: Mapping[str, str], cpu: str | None) -> None:
+    def __init__(
+        self,
+        payload: str,
+        schedule: str | None,
+        settings: Mapping[str, str],
+        cpu: str | None,
+        libraries: Libraries = (),
+    ) -> None:
         if payload == schedule == "-":
             raise click.UsageError("only one of the payload and the schedule can come from standard input")
         if cpu is not None:
             named(cpu)  # a misspelt name is refused even if no step asks about the processor
         self.module, self.cpu = load_payload(payload), cpu
         if schedule is None:
-            self.schedule = embedded_schedule(self.module)
+            self.schedule = embedded_schedule(self.module, libraries)
         elif schedule == AUTO:
             self.schedule = transform_script.suggest(self.module, cpu=cpu)
         else:
-            self.schedule = transform_script.load(schedule)
+            self.schedule = transform_script.load(schedule, libraries=libraries)
         self.schedule_files = [*([] if schedule in (None, AUTO) else [schedule]), *included_files(self.schedule)]
         self.files = [payload, *self.schedule_files]
         self.params = {name: _value_of(name, text, cpu) for name, text in settings.items()}

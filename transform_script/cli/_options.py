@@ -47,6 +47,10 @@ def _shapes(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Sh
 
 cpu = click.option("--cpu", metavar="NAME", help="An LLVM processor name, such as haswell.  [default: this machine]")
 
+libraries = click.option(
+    "--library", "libraries", metavar="FILE", multiple=True, help="Include this file first, for its named sequences."
+)
+
 scheduling = _together(
     click.argument("payload"),
     click.option(
@@ -56,8 +60,9 @@ scheduling = _together(
         "--set", "settings", metavar="NAME=VALUE", multiple=True, callback=_settings, help="Give a param a value."
     ),
     cpu,
+    libraries,
 )
-"""Passes `payload`, `schedule`, `settings` and `cpu`: the arguments of `Job`."""
+"""Passes `payload`, `schedule`, `settings`, `cpu` and `libraries`: the arguments of `Job`."""
 
 entry = click.option("--entry", metavar="NAME", help="The function.  [default: main, or the only public one]")
 

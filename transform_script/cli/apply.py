@@ -25,6 +25,7 @@ def command(
     payload: str,
     schedule: str | None,
     settings: dict[str, str],
+    libraries: tuple[str, ...],
     cpu: str | None,
     output: str,
     emit: str,
@@ -42,7 +43,7 @@ def command(
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_outputs, write_output
 
-    job = Job(payload, schedule, settings, cpu)
+    job = Job(payload, schedule, settings, cpu, libraries)
     is_update = emit == "mlir" and not payload.lower().endswith(".onnx")
     check_outputs(output, inputs=[*(job.schedule_files if is_update else job.files), inputs["input"]])
     if stop_after is not None:

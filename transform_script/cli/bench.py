@@ -26,6 +26,7 @@ def command(
     payload: str,
     schedule: str | None,
     settings: dict[str, str],
+    libraries: tuple[str, ...],
     cpu: str | None,
     as_json: bool,
     seconds: int,
@@ -46,7 +47,7 @@ def command(
     from transform_script.cli._measuring import count_flops, time_calls
     from transform_script.cli._output import write_output
 
-    job = Job(payload, schedule, settings, cpu)
+    job = Job(payload, schedule, settings, cpu, libraries)
     module, unscheduled = job.apply(), job.unscheduled()
     signature = call_convention.Signature(call_convention.find_entry(unscheduled, entry))
     arguments = arguments_for(signature, **inputs)

@@ -17,6 +17,7 @@ def command(
     payload: str,
     schedule: str | None,
     settings: dict[str, str],
+    libraries: tuple[str, ...],
     cpu: str | None,
     output: str,
     entry: str | None,
@@ -33,7 +34,7 @@ def command(
     path = Path(output)
     if output == "-" or path.name in ("", "..") or path.suffix.lower() == ".h":
         raise click.BadParameter("give the name of an object file, such as kernel.o", param_hint="-o")
-    job = Job(payload, schedule, settings, cpu)
+    job = Job(payload, schedule, settings, cpu, libraries)
     header = str(path.with_suffix(".h"))
     check_outputs(output, header, inputs=job.files)
     check_is_ours(header, _HEADER_START)

@@ -11,7 +11,8 @@ from transform_script.cli import _options as options
 @click.argument("schedule")
 @options.output("A .tfs or .yaml file.  [default: standard output]", "OUT", default="-")
 @click.option("--to", type=click.Choice(["text", "yaml"]), help="The spelling.  [default: by the ending of OUT]")
-def command(schedule: str, output: str, to: str | None) -> None:
+@options.libraries
+def command(schedule: str, libraries: tuple[str, ...], output: str, to: str | None) -> None:
     """Write a schedule in another spelling.
 
     It turns YAML into text and back, and an upstream script into either.
@@ -23,7 +24,7 @@ def command(schedule: str, output: str, to: str | None) -> None:
     from transform_script.language.tree import Schedule
 
     spelling = to or output_spelling(output)
-    loaded = transform_script.load(schedule)
+    loaded = transform_script.load(schedule, libraries=libraries)
     check_outputs(output, inputs=[*included_files(loaded), None if spelling == loaded.spelling else schedule])
     body = loaded.body
     if output != "-":

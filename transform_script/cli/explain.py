@@ -10,7 +10,13 @@ from transform_script.cli import _options as options
 @click.option("--html", metavar="FILE", help="Write one page with each step's IR diff, loop nest and handles.")
 @options.entry
 def command(
-    payload: str, schedule: str | None, settings: dict[str, str], cpu: str | None, html: str | None, entry: str | None
+    payload: str,
+    schedule: str | None,
+    settings: dict[str, str],
+    libraries: tuple[str, ...],
+    cpu: str | None,
+    html: str | None,
+    entry: str | None,
 ) -> None:
     """Show the loop nest after each step, and what is still slow.
 
@@ -21,7 +27,7 @@ def command(
     from transform_script.report.findings import findings_of
     from transform_script.report.trace import trace_of
 
-    job = Job(payload, schedule, settings, cpu)
+    job = Job(payload, schedule, settings, cpu, libraries)
     check_outputs(html, inputs=job.files)
     trace = trace_of(job.unscheduled(), job.schedule, job.params, cpu)
     if trace.refusal is None or trace.records:

@@ -18,6 +18,7 @@ def command(
     payload: str,
     schedule: str | None,
     settings: dict[str, str],
+    libraries: tuple[str, ...],
     cpu: str | None,
     output: str | None,
     engine: str,
@@ -38,7 +39,7 @@ def command(
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_outputs, write_output
 
-    job = Job(payload, schedule, settings, cpu)
+    job = Job(payload, schedule, settings, cpu, libraries)
     check_outputs(output, inputs=[*job.files, inputs["input"]])
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.

@@ -38,6 +38,7 @@ def command(
     payload: str,
     schedule: str | None,
     settings: dict[str, str],
+    libraries: tuple[str, ...],
     output: str,
     report: str | None,
     as_json: bool,
@@ -65,7 +66,7 @@ def command(
     spelling, study = output_spelling(output), search_options["study"]
     if study == STANDARD:
         raise click.BadParameter("a study is a file, and cannot go to standard output", param_hint="--study")
-    job = Job(payload, schedule, settings, search_options["cpu"])
+    job = Job(payload, schedule, settings, search_options["cpu"], libraries)
     updated = schedule if schedule != AUTO and spelling == job.schedule.spelling else None
     inputs = [payload, *included_files(job.schedule)] if updated else job.files
     check_outputs(output, report, study, inputs=[*inputs, input], updated=updated)

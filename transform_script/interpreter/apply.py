@@ -13,6 +13,7 @@ from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import Error
 from transform_script.interpreter.statements import Applied, Interpreter, located
 from transform_script.language import tree as t
+from transform_script.language.files import Libraries, after_libraries
 from transform_script.steps.navigation import near
 
 
@@ -40,13 +41,14 @@ def may_hold_a_script(module: Operation) -> bool:
     return any(op.name == "builtin.module" or op.name.startswith("transform.") for op in module.body)
 
 
-def embedded_schedule(module: Operation) -> t.Schedule:
+def embedded_schedule(module: Operation, libraries: Libraries = ()) -> t.Schedule:
     """The upstream script in a payload; an empty schedule if there is none."""
-    if not may_hold_a_script(module):
+    if not libraries and not may_hold_a_script(module):
         return t.Schedule(())
     from transform_script.language.upstream import translate
 
-    return t.Schedule(translate(module) or (), "mlir")
+    body = after_libraries(module.location.source, libraries, lambda included: translate(module, included) or ())
+    return t.Schedule(body, "mlir")
 
 
 @collector_slowed()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve
@@ -17,6 +18,7 @@ from transform_script.language.text import read_text
 
 LIBRARY = Path(__file__).parents[1] / "library"
 MAX_INCLUDES = 200
+Libraries = Sequence[str | os.PathLike[str]]
 _SPELLINGS = {".yaml": "yaml", ".yml": "yaml", ".mlir": "mlir"}
 
 
@@ -24,21 +26,18 @@ def spelling_of(path: str | os.PathLike[str]) -> str:
     return _SPELLINGS.get(Path(path).suffix.lower(), "text")
 
 
-def _reader(spelling: str) -> Callable[[Source], t.Block]:
+def _statements(source: Source, spelling: str, included: Collection[str], may_be_library: bool = False) -> t.Block:
+    # A lone CR ends a line too, or else the first comment would swallow the whole schedule.
+    source = Source(source.name, io.StringIO(source.text, newline=None).read())
     if spelling == "yaml":
         from transform_script.language.yaml_reader import read_yaml
 
-        return read_yaml
+        return read_yaml(source)
     if spelling == "mlir":
         from transform_script.language.upstream import read_upstream
 
-        return read_upstream
-    return read_text
-
-
-def _statements(source: Source, spelling: str) -> t.Block:
-    """A lone CR ends a line too, or else the first comment would swallow the whole schedule."""
-    return _reader(spelling)(Source(source.name, io.StringIO(source.text, newline=None).read()))
+        return read_upstream(source, included, may_be_library)
+    return read_text(source)
 
 
 def write_schedule(schedule: t.Schedule, spelling: str) -> str:
@@ -50,20 +49,27 @@ def write_schedule(schedule: t.Schedule, spelling: str) -> str:
     return text_writer.write_text(schedule) or "# no steps\n"
 
 
-def load_schedule(path: str | os.PathLike[str]) -> t.Schedule:
+def load_schedule(path: str | os.PathLike[str], libraries: Libraries = ()) -> t.Schedule:
     source = read_source(path, t.MAX_SCHEDULE_BYTES)
     if not source.text.strip():  # more likely lost than meant
         raise Error("this schedule is empty", Location(source), help="write a step in it, or a comment")
-    return read_schedule(source, spelling_of(path))
+    return read_schedule(source, spelling_of(path), libraries)
 
 
-def read_schedule(source: Source, spelling: str = "text") -> t.Schedule:
+def read_schedule(source: Source, spelling: str = "text", libraries: Libraries = ()) -> t.Schedule:
     if len(source.text) > t.MAX_SCHEDULE_BYTES:
         raise Error(f"this schedule is larger than the limit of {t.MAX_SCHEDULE_BYTES:,} bytes", Location(source))
-    body = _Includes().resolve(_statements(source, spelling), [Path(source.name)], 1)
+    return t.Schedule(after_libraries(source, libraries, partial(_statements, source, spelling)), spelling)
+
+
+def after_libraries(source: Source, libraries: Libraries, read: Callable[[Collection[str]], t.Block]) -> t.Block:
+    """An `include` of each library, then what `read` gives when it is told the names that they define."""
+    includes, chain = _Includes(), [Path(source.name)]
+    first = tuple(t.Include(os.path.abspath(path), location=Location(source)) for path in libraries)
+    body = includes.resolve(first, chain, 1) + includes.resolve(read(includes.defined), chain, 1)
     t.check_nesting(body)
     t.check_names(body)
-    return t.Schedule(body, spelling)
+    return body
 
 
 def included_files(schedule: t.Schedule) -> set[str]:
@@ -86,6 +92,7 @@ def moved(block: t.Block, origin: Path, folder: Path) -> t.Block:
 class _Includes:
     def __init__(self) -> None:
         self.count = 0
+        self.defined: set[str] = set()
 
     def resolve(self, block: t.Block, chain: list[Path], depth: int) -> t.Block:
         if block and depth > t.MAX_NESTING:
@@ -113,7 +120,9 @@ class _Includes:
         if self.count > MAX_INCLUDES:
             raise Error(f"this passes the limit of {MAX_INCLUDES} includes", include.location)
         try:
-            body = _statements(read_source(path, t.MAX_SCHEDULE_BYTES), spelling_of(path))
+            source = read_source(path, t.MAX_SCHEDULE_BYTES)
+            body = _statements(source, spelling_of(path), self.defined, may_be_library=True)
+            self.defined.update(statement.name for statement in body if isinstance(statement, t.Def))
             return evolve(include, body=self.resolve(body, [*chain, path], depth + 1), file=str(path))
         except Error as error:
             error.notes.append(Note(include.location, "included from here"))

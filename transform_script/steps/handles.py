@@ -33,9 +33,12 @@ def module(within: Scope) -> list[Operation]:
 
 
 @step(example="everything = walk(matmul)")
-def walk(target: Scope) -> list[Operation]:
-    """The ops and all inside them, each after those that it holds. That is the order of upstream's matches."""
-    return [op for root in target for op in root.walk_post_order()]
+def walk(target: Scope, inside: Flag = False) -> list[Operation]:
+    """The ops and all inside them, each after those that it holds. That is the order of upstream's matches.
+
+    With `inside`, the given ops themselves are left out.
+    """
+    return [op for root in target for op in root.walk_post_order() if not (inside and op is root)]
 
 
 @step(example='products = select(walk(), "linalg.matmul", result_type="tensor<8x8xf32>")')

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from payload_ir.core.attributes import (
     DYNAMIC,
+    UNIT,
     ArrayAttr,
     Attribute,
     DenseArrayAttr,
@@ -12,11 +13,11 @@ from payload_ir.core.attributes import (
     StringAttr,
 )
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import I1
-from payload_ir.dialects.declare import INDICES
+from payload_ir.core.types import I1, FunctionType
+from payload_ir.dialects.declare import INDICES, Kind
 from payload_ir.support.errors import Source
 from payload_ir.symbolic.indices import merge_mixed
-from payload_ir.syntax.format import Directive
+from payload_ir.syntax.format import Directive, values_of
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
 
@@ -162,3 +163,83 @@ def _write_regions(printer: Printer, op: Operation, _: str) -> None:
 
 
 REGIONS = Directive(_read_regions, _write_regions)
+
+
+def keywords(**kinds: Kind) -> Directive:
+    """Optional clauses in any order: `NAME = VALUE` for these, and a bare word for any other that the format names."""
+
+    def read(parser: Parser, state: State, *names: str) -> None:
+        while (name := parser.peek_word()) in names and name not in state.attributes:
+            parser.word()
+            parser.expect(*"=" * (name in kinds))
+            state.attributes[name] = kinds[name].spelling.read(parser) if name in kinds else UNIT
+
+    def write(printer: Printer, op: Operation, *names: str) -> None:
+        for name in filter(op.attributes.__contains__, names):
+            value = kinds[name].spelling.text(op.attributes[name]) if name in kinds else ""
+            quote = '"' * ("-" in value[1:])  # a case such as `linalg-copy` is no word
+            printer.write(f" {name} = {quote}{value}{quote}" if value else f" {name}")
+
+    return Directive(read, write)
+
+
+def _read_positions(parser: Parser, state: State, positions: str, inverted: str, every: str) -> None:
+    numbers: list[int] = []
+    if parser.accept("all"):
+        state.attributes[every] = UNIT
+    elif parser.accept("except"):
+        state.attributes[inverted], numbers = UNIT, parser.listed("(", parser.integer, ")")
+    else:
+        numbers = parser.separated(parser.integer)
+    state.attributes[positions] = DenseArrayAttr(tuple(numbers))
+
+
+def _write_positions(printer: Printer, op: Operation, positions: str, inverted: str, every: str) -> None:
+    numbers = ", ".join(map(str, op.integers(positions)))
+    printer.write("all" if every in op.attributes else f"except({numbers})" if inverted in op.attributes else numbers)
+
+
+POSITIONS = Directive(_read_positions, _write_positions)
+
+
+def _read_semi_function(parser: Parser, state: State, operand: str, results: str) -> None:
+    type = parser.function_type() if parser.at("(") else FunctionType((parser.type(),), ())
+    state.types.update({operand: list(type.inputs), results: list(type.results)})
+
+
+def _write_semi_function(printer: Printer, op: Operation, operand: str, _: str) -> None:
+    type, results = op.operand(operand).type, tuple(result.type for result in op.results)
+    printer.token(str(FunctionType((type,), results) if results else type))
+
+
+SEMI_FUNCTION = Directive(_read_semi_function, _write_semi_function)
+"""A function type, or just the operand's type if there is no result."""
+
+
+def _read_shared_types(parser: Parser, state: State, *groups: str) -> None:
+    state.types.update(dict.fromkeys(groups, parser.types()))
+
+
+def _write_shared_types(printer: Printer, op: Operation, group: str, *_: str) -> None:
+    printer.token(", ".join(str(value.type) for value in values_of(op, group)))
+
+
+SHARED_TYPES = Directive(_read_shared_types, _write_shared_types)
+"""One list of types for several groups."""
+
+
+def _read_symbol_pairs(parser: Parser, state: State, left: str, right: str) -> None:
+    def pair() -> tuple[Attribute, Attribute]:
+        first = parser.attribute()
+        parser.expect("->")
+        return first, parser.attribute()
+
+    state.attributes[left], state.attributes[right] = map(ArrayAttr, zip(*parser.separated(pair), strict=True))
+
+
+def _write_symbol_pairs(printer: Printer, op: Operation, *sides: str) -> None:
+    pairs = zip(*(op.attribute(side, ArrayAttr).items for side in sides), strict=False)
+    printer.token(", ".join(f"{first} -> {second}" for first, second in pairs))
+
+
+SYMBOL_PAIRS = Directive(_read_symbol_pairs, _write_symbol_pairs)

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -181,8 +182,10 @@ def test_print_and_remark(capsys):
 
 
 def test_each_supported_op_is_tried_and_can_be_read():
-    tried = " ".join([SHOWING, COUNT, *(case[0] for case in (*REWRITES.values(), *HANDLES.values()))])
-    assert TABLE.keys() <= set(re.findall(r"transform[.\w]+", tried)) & DEFINITIONS.keys()
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_upstream*.py"))
+    spelt_out = tests.replace("{S}", S).replace("{MS}", "transform.match.structured")
+    tried = " ".join([spelt_out, *(case[0] for case in REWRITES.values())])
+    assert TABLE.keys() - (set(re.findall(r"transform[.\w]+", tried)) & DEFINITIONS.keys()) == set()
 
 
 USE = 'transform.annotate %m "a" : !op'
@@ -279,14 +282,14 @@ FIRST = "transform.include @s0 failures(propagate) () : () -> ()"
 @pytest.mark.parametrize(
     ("body", "library", "message"),
     [
-        ('"transform.loop.outline"(%root) : (!op) -> ()', "", "`transform.loop.outline` is not supported"),
-        ("transform.loop.coalesce %root : (!op) -> !op", "", "`transform.loop.coalesce`"),
+        ('"transform.gpu.map_forall_to_blocks"(%root) : (!op) -> ()', "", "to_blocks` is not supported"),
+        ("transform.structured.replace %root {} : (!op) -> !op", "", "`transform.structured.replace` is not supported"),
         (
-            'transform.apply_patterns to %root {\n"transform.apply_patterns.vector.lower_masks"() : () -> ()\n} : !op',
+            'transform.apply_patterns to %root {\n"transform.apply_patterns.gpu.eliminate_barriers"() : () -> ()\n} : !op',
             "",
-            "lower_masks` is not supported",
+            "eliminate_barriers` is not supported",
         ),
-        (run_pass("inline"), "", "the pass `inline` is not supported"),
+        (run_pass("sparsifier"), "", "the pass `sparsifier` is not supported"),
         (TILE.replace("[5]", "[[5]]"), "", "a scalable size is not supported"),
         (TILE.replace("[5]", "[5, 5]"), "", "makes 2 loops, but has results for 1"),
         (f"{FOUR}%x = transform.merge_handles deduplicate %four, %four : !n", "", "`deduplicate` on params"),

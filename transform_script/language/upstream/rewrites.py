@@ -16,16 +16,8 @@ from transform_script.language.upstream.translator import (
     sizes,
     string,
     translates,
-    unsupported,
 )
 
-PATTERNS = ("transform.apply_patterns.canonicalization", "transform.apply_patterns.linalg.tiling_canonicalization")
-PASSES = {
-    "cse": "cse",
-    "canonicalize": "canonicalize",
-    "scf-for-loop-range-folding": "fold_loop_ranges",
-    "buffer-deallocation-pipeline": "deallocate",
-}
 _LAYOUTS = (None, "identity", "dynamic")
 
 
@@ -34,9 +26,9 @@ def _plain_step(name: str, step: str, consumes: str = "", **named: Plain) -> Non
 
     @translates(name, becomes=f"`{step}`", consumes=consumes)
     def translation(out: Translator, op: Operation) -> None:
-        out.run(step, op.operands[0], **named)
+        out.run(step, op.operand("target"), **named)
         for result in op.results:
-            out.follow(result, op.operands[0])
+            out.follow(result, op.operand("target"))
 
 
 _plain_step("apply_cse", "cse")
@@ -52,27 +44,7 @@ _plain_step("loop.promote_if_one_iteration", "promote_if_one_iteration", "target
 @translates("apply_licm", becomes="`licm`")
 def _licm(out: Translator, op: Operation) -> None:
     """It also hoists out of the loops nested in the target, which need not be a loop."""
-    out.run("licm", op.operands[0])
-
-
-@translates("apply_patterns", becomes="`canonicalize`")
-def _patterns(out: Translator, op: Operation) -> None:
-    """Either set of patterns applies all of our rules."""
-    for pattern in op.body if op.regions[0].blocks else ():
-        if pattern.name not in PATTERNS:
-            raise unsupported(f"`{pattern.name}`", pattern.location)
-    for step in ("canonicalize", "cse", "canonicalize") if flag(op, "apply_cse") else ("canonicalize",):
-        out.run(step, op.operands[0])
-
-
-@translates("apply_registered_pass", becomes=", ".join(f"`{step}`" for step in PASSES.values()), consumes="target")
-def _pass(out: Translator, op: Operation) -> None:
-    """A pass's options are ignored."""
-    name = string(op, "pass_name")
-    if name not in PASSES:
-        raise Error(f"the pass `{name}` is not supported", op.location, help=f"those that are: {', '.join(PASSES)}")
-    out.run(PASSES[name], op.operands[0])
-    out.follow(op.result, op.operands[0])
+    out.run("licm", op.operand("target"))
 
 
 def _bind_loops(out: Translator, loops: Sequence[Value], call: t.Call) -> None:
@@ -92,8 +64,8 @@ def _tile(out: Translator, op: Operation) -> None:
     given = sizes(op, "static_sizes", "dynamic_sizes")
     _check_loop_count(op, given, op.results[1:])
     order = op.integers("interchange") or None
-    _bind_loops(out, op.results[1:], out.call("tile", op.operands[0], sizes=given, order=order))
-    out.follow(op.results[0], op.operands[0])
+    _bind_loops(out, op.results[1:], out.call("tile", op.operand("target"), sizes=given, order=order))
+    out.follow(op.results[0], op.operand("target"))
 
 
 def _mapping(op: Operation) -> str | None:
@@ -106,9 +78,11 @@ def _tile_in_parallel(out: Translator, op: Operation) -> None:
     counts = bool(op.group("packed_num_threads") or op.integers("static_num_threads"))
     name = "num_threads" if counts else "tile_sizes"
     given: Plain = next(iter(op.group(f"packed_{name}")), None) or sizes(op, f"static_{name}", name)
-    call = out.call("tile", op.operands[0], sizes=given, parallel=True, counts=counts or None, mapping=_mapping(op))
+    call = out.call(
+        "tile", op.operand("target"), sizes=given, parallel=True, counts=counts or None, mapping=_mapping(op)
+    )
     out.bind(op.results[1:], call, ["forall"])
-    out.follow(op.results[0], op.operands[0])
+    out.follow(op.results[0], op.operand("target"))
 
 
 @translates(
@@ -122,7 +96,7 @@ def _tile_reduction(out: Translator, op: Operation) -> None:
     parallel, given = op.name.endswith("forall"), op.integers("num_threads") or op.integers("tile_sizes")
     call = out.call(
         "tile_reduction",
-        op.operands[0],
+        op.operand("target"),
         sizes=given,
         parallel=parallel or None,
         reductions=op.integers("reduction_dims") or None,
@@ -136,7 +110,7 @@ def _tile_reduction(out: Translator, op: Operation) -> None:
     out.add(t.Run(call, (fills.name, merges.name, loops.name)))
     if any(start.uses for start in starts):
         out.bind(starts, out.call("deal", fills, len(starts)) if len(starts) > 1 else fills, ["fill"] * len(starts))
-    out.follow(partial, op.operands[0])
+    out.follow(partial, op.operand("target"))
     out.bind([merge], merges, ["merge"])
     depth = 1 if parallel else sum(map(bool, given))
     out.bind([loop], out.operator("[]", out.call("deal", loops, depth), 0) if depth > 1 else loops, ["loop"])
@@ -150,9 +124,9 @@ def _fuse(out: Translator, op: Operation) -> None:
         _check_loop_count(op, given, op.results[1:])
     order = [_scalar(out, loop) for loop in sizes(op, "static_tile_interchange", "tile_interchange")] or None
     options = {"parallel": parallel or None, "innermost": True, "direct": not flag(op, "apply_cleanup") or None}
-    call = out.call("tile_and_fuse", op.operands[0], sizes=given, order=order, **options)
+    call = out.call("tile_and_fuse", op.operand("target"), sizes=given, order=order, **options)
     _bind_loops(out, op.results[1:], call)
-    out.follow(op.results[0], op.operands[0])
+    out.follow(op.results[0], op.operand("target"))
 
 
 def _scalar(out: Translator, size: Value | int) -> Plain:
@@ -164,7 +138,7 @@ def _fuse_into(out: Translator, op: Operation) -> None:
     """It goes through any number of loops. Fusing through a loop's initial value is refused unless the tiles
     provably cover it once each.
     """
-    out.run("fuse_producer", op.operands[0], into=op.operands[1], innermost=True)
+    out.run("fuse_producer", op.operand("target"), into=op.operand("containing_op"), innermost=True)
     for result, operand in zip(op.results, op.operands, strict=True):
         out.follow(result, operand)
 
@@ -173,15 +147,15 @@ def _fuse_into(out: Translator, op: Operation) -> None:
 def _interchange(out: Translator, op: Operation) -> None:
     """An order of loops that could change the results is refused."""
     if order := op.integers("iterator_interchange"):
-        out.run("interchange", op.operands[0], order=order)
-    out.follow(op.result, op.operands[0])
+        out.run("interchange", op.operand("target"), order=order)
+    out.follow(op.result, op.operand("target"))
 
 
 @translates("structured.split", becomes="`split`", consumes="target")
 def _split(out: Translator, op: Operation) -> None:
-    size: Plain = op.operands[1] if len(op.operands) > 1 else number(op, "static_chunk_sizes") or 0
+    size: Plain = op.operand("dynamic_chunk_sizes") if len(op.operands) > 1 else number(op, "static_chunk_sizes") or 0
     given = size if flag(op, "multiway") and len(op.operands) > 1 else [size]
-    out.bind(op.results, out.call("split", op.operands[0], loop=number(op, "dimension"), sizes=given), ["parts"])
+    out.bind(op.results, out.call("split", op.operand("target"), loop=number(op, "dimension"), sizes=given), ["parts"])
 
 
 @translates("structured.pad", becomes="`pad`", consumes="target")
@@ -195,7 +169,7 @@ def _pad(out: Translator, op: Operation) -> None:
     values = [_padding(item) for item in listed.items] if listed else []
     call = out.call(
         "pad",
-        op.operands[0],
+        op.operand("target"),
         multiples=[_scalar(out, of_loop.get(loop, 0)) for loop in range(max(loops, default=-1) + 1)],
         values=values or None,
         nofold=[position for position, is_set in enumerate(op.integers("nofold_flags")) if is_set] or None,
@@ -203,7 +177,7 @@ def _pad(out: Translator, op: Operation) -> None:
         to_bounds=False if flag(op, "use_prescribed_tensor_shapes") else None,
     )
     out.bind(op.results[1:], call, ["pads", "copies"])
-    out.follow(op.results[0], op.operands[0])
+    out.follow(op.results[0], op.operand("target"))
 
 
 def _padding(item: object) -> Plain:
@@ -215,17 +189,19 @@ def _padding(item: object) -> Plain:
 @translates("structured.pack", becomes="`pack`", consumes="target")
 def _pack(out: Translator, op: Operation) -> None:
     """Its padding is neutral for the op's combiner, where upstream's is always zero."""
-    out.run("pack", op.operands[0], sizes=sizes(op, "static_packed_sizes", "packed_sizes"))
-    out.follow(op.result, op.operands[0])
+    out.run("pack", op.operand("target"), sizes=sizes(op, "static_packed_sizes", "packed_sizes"))
+    out.follow(op.result, op.operand("target"))
 
 
 @translates("structured.pack_transpose", becomes="`pack_transpose`", consumes="target compute")
 def _pack_transpose(out: Translator, op: Operation) -> None:
     orders = {name: op.integers(f"{name}_perm") or None for name in ("outer", "inner")}
     out.bind(
-        op.results[1:], out.call("pack_transpose", op.operands[0], compute=op.operands[1], **orders), ["pack", "unpack"]
+        op.results[1:],
+        out.call("pack_transpose", op.operand("target"), compute=op.operand("compute"), **orders),
+        ["pack", "unpack"],
     )
-    out.follow(op.results[0], op.operands[1])
+    out.follow(op.results[0], op.operand("compute"))
 
 
 @translates(
@@ -233,7 +209,7 @@ def _pack_transpose(out: Translator, op: Operation) -> None:
 )
 def _lower_packing(out: Translator, op: Operation) -> None:
     as_slice = flag(op, "lowerPadLikeWithInsertSlice", True) and flag(op, "lowerUnpadLikeWithExtractSlice", True)
-    call = out.call(op.name.rpartition(".")[2], op.operands[0], single_tile_as_slice=None if as_slice else False)
+    call = out.call(op.name.rpartition(".")[2], op.operand("target"), single_tile_as_slice=None if as_slice else False)
     out.bind(op.results, call, [group.name for group in op.definition.results])
 
 
@@ -241,57 +217,57 @@ def _lower_packing(out: Translator, op: Operation) -> None:
 def _vectorize(out: Translator, op: Operation) -> None:
     """An op larger than `vector_sizes`, or of dynamic size, gets loops. Lanes past an edge never reach the results."""
     given = [_scalar(out, size) for size in sizes(op, "static_vector_sizes", "vector_sizes")]
-    out.run("vectorize", op.operands[0], sizes=given or None, whole=not given or None)
+    out.run("vectorize", op.operand("target"), sizes=given or None, whole=not given or None)
 
 
 @translates("structured.vectorize_children_and_apply_patterns", becomes="`vectorize(whole=true)`", consumes="target")
 def _vectorize_children(out: Translator, op: Operation) -> None:
     """An op of dynamic size is vectorized too, in loops."""
     if flag(op, "vectorize_padding"):
-        out.run("decompose", out.call("select", out.call("walk", op.operands[0]), "tensor.pad"))
-    out.run("vectorize", op.operands[0], whole=True)
-    out.follow(op.result, op.operands[0])
+        out.run("decompose", out.call("select", out.call("walk", op.operand("target")), "tensor.pad"))
+    out.run("vectorize", op.operand("target"), whole=True)
+    out.follow(op.result, op.operand("target"))
 
 
 @translates("structured.convert_conv2d_to_img2col", becomes="`img2col`", consumes="target")
 def _img2col(out: Translator, op: Operation) -> None:
-    out.bind(op.results, out.call("img2col", op.operands[0]), ["columns", "result"])
+    out.bind(op.results, out.call("img2col", op.operand("target")), ["columns", "result"])
 
 
 @translates("structured.decompose_interface", becomes="`decompose`", consumes="target")
 def _decompose(out: Translator, op: Operation) -> None:
-    out.run("decompose", op.operands[0])
-    out.follow(op.result, op.operands[0])
+    out.run("decompose", op.operand("target"))
+    out.follow(op.result, op.operand("target"))
 
 
 @translates("structured.convert_to_loops", becomes="`to_loops`", consumes="target")
 def _to_loops(out: Translator, op: Operation) -> None:
     """It works on tensors too."""
-    out.bind(op.results, out.call("to_loops", op.operands[0]), ["loops"])
+    out.bind(op.results, out.call("to_loops", op.operand("target")), ["loops"])
 
 
 @translates("loop.peel", becomes="`peel`", consumes="target")
 def _peel(out: Translator, op: Operation) -> None:
     """With nothing to peel, the remainder is empty; that fails only with `fail_if_already_divisible`."""
-    call = out.call("peel", op.operands[0], front=flag(op, "peel_front") or None)
+    call = out.call("peel", op.operand("target"), front=flag(op, "peel_front") or None)
     if flag(op, "fail_if_already_divisible"):
         out.add(t.Run(call, (out.name(op.results[1], "remainder"),)))
-        is_met = out.operator("==", out.call("len", op.results[1]), out.call("len", op.operands[0]))
+        is_met = out.operator("==", out.call("len", op.results[1]), out.call("len", op.operand("target")))
         out.add(t.Require(is_met, reason="there is nothing to peel: the loop's step divides its range"))
     else:
         out.bind(op.results[1:], call, ["remainder"])
-    out.follow(op.results[0], op.operands[0])
+    out.follow(op.results[0], op.operand("target"))
 
 
 @translates("loop.unroll", becomes="`unroll`", consumes="target")
 def _unroll(out: Translator, op: Operation) -> None:
-    out.run("unroll", op.operands[0], factor=number(op, "factor"))
+    out.run("unroll", op.operand("target"), factor=number(op, "factor"))
 
 
 @translates("loop.forall_to_for", becomes="`forall_to_for`", consumes="target")
 def _forall_to_for(out: Translator, op: Operation) -> None:
     """It works on tensors too."""
-    _bind_loops(out, op.results, out.call("forall_to_for", op.operands[0]))
+    _bind_loops(out, op.results, out.call("forall_to_for", op.operand("target")))
 
 
 @translates("bufferization.one_shot_bufferize", becomes="`bufferize(deallocate=false)`", consumes="target")
@@ -300,11 +276,11 @@ def _bufferize(out: Translator, op: Operation) -> None:
     if not flag(op, "test_analysis_only"):
         out.run(
             "bufferize",
-            op.operands[0],
+            op.operand("target"),
             deallocate=False,
             layout=_LAYOUTS[number(op, "function_boundary_type_conversion") or 0],
             function_boundaries=None if flag(op, "bufferize_function_boundaries") else False,
             allow_unknown_ops=flag(op, "allow_unknown_ops") or None,
             copy_op=string(op, "memcpy_op"),
         )
-    out.follow(op.result, op.operands[0])
+    out.follow(op.result, op.operand("target"))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from attrs import evolve
 
 from payload_ir.core.attributes import IntegerAttr, StringAttr
 from payload_ir.core.ir import Block, Operation, Value
+from payload_ir.core.types import DialectType
 from payload_ir.support.errors import UNKNOWN, Error, Location
 from payload_ir.symbolic.indices import merge_mixed
+from payload_ir.syntax.unsupported import Missing, missing_op, not_supported
 from transform_script.language import tree as t
 from transform_script.steps.values import ELEMENT_TYPES
 
@@ -43,8 +45,27 @@ def translates(*names: str, becomes: str, consumes: str = "") -> Callable[[Trans
     return declare
 
 
-def unsupported(what: str, location: Location) -> Error:
-    return Error(f"{what} is not supported", location, help="docs/coming-from-mlir.md lists what is, and what to use")
+class Unsupported(Exception):
+    """The translation of one op ends, and that of the script goes on, so as to list all that is missing at once."""
+
+    def __init__(self, what: str, location: Location, instead: str) -> None:
+        self.missing = Missing(what, location, instead)
+
+
+def is_list(value: Value) -> bool:
+    """Whether a script's value holds params or values of the payload, which are lists here, and not ops."""
+    return isinstance(value.type, DialectType) and value.type.name not in ("transform.any_op", "transform.op")
+
+
+def holds_values(value: Value) -> bool:
+    return isinstance(value.type, DialectType) and value.type.name == "transform.any_value"
+
+
+def required_name(value: Value) -> str | None:
+    """The name in a type such as `!transform.op<"scf.for">`."""
+    if isinstance(value.type, DialectType) and value.type.name == "transform.op":
+        return (value.type.body or "").strip('" ')
+    return None
 
 
 def flag(op: Operation, name: str, default: bool = False) -> bool:
@@ -64,29 +85,30 @@ def string(op: Operation, name: str) -> str | None:
 
 def sizes(op: Operation, static: str, dynamic: str) -> list[Value | int]:
     if any(op.integers("scalable_sizes")):
-        raise unsupported("a scalable size", op.location)
+        raise Unsupported("a scalable size", op.location, "give a fixed size")
     return merge_mixed(op.integers(static), op.group(dynamic))
 
 
 class Translator:
-    def __init__(self) -> None:
+    def __init__(self, included: Collection[str] = ()) -> None:
+        """`included` names the `def`s of the libraries that come before the script."""
+        self.included = included
         self.statements: list[t.Statement] = []
         self.definitions: list[t.Def] = []
         self.defined: dict[tuple[Operation, bool], str] = {}
+        self.left_to_back_end: dict[str, None] = {}
+        self.missing: list[Missing] = []
         self.location = UNKNOWN
         self.depth = 0
         self._names: dict[Value, str] = {}
-        self._taken = dict.fromkeys(ELEMENT_TYPES, 1)
+        self._taken = dict.fromkeys([*ELEMENT_TYPES, *included], 1)
 
-    def script(self, entry: Operation) -> t.Block:
-        if entry.name == "transform.named_sequence":
-            if not entry.regions[0].blocks or len(entry.body.arguments) != 1:
-                raise Error("the script's entry needs a body, and one argument: the payload", entry.location)
-            self.location = entry.location
-            self.bind(entry.body.arguments, self.call("module"), hints=["root"])
-            self.inline(entry.body)
-        else:
-            self._operation(entry, suppress=False)
+    def finish(self) -> t.Block:
+        if self.missing:
+            raise not_supported(self.missing)
+        if self.left_to_back_end:
+            listed = ", ".join(self.left_to_back_end)
+            self.run("remark", message=f"left to the back end, which lowers by itself: {listed}")
         return (*self.definitions, *self.statements)
 
     # Names and expressions
@@ -140,6 +162,32 @@ class Translator:
         elif isinstance(expression, t.Call):
             self.add(t.Run(expression))
 
+    def bind_ops(self, result: Value, plain: Plain, hint: str) -> None:
+        """Bind a result. As upstream does, test its type even if nothing uses it."""
+        name = required_name(result)
+        if name is None:
+            self.bind([result], plain, [hint])
+            return
+        self.add(t.Run(self.expression(plain), (self.name(result, hint),)))
+        is_met = self.operator("==", self.call("len", self.call("select", result, name)), self.call("len", result))
+        reason = f"this handle's type says `{name}`, but it holds another op"
+        self.add(t.Require(is_met, reason=reason, is_definite=True))
+
+    def bind_each(self, op: Operation, values: Sequence[Value], given: Sequence[Plain]) -> None:
+        if len(values) != len(given):
+            raise Error(f"`{op.name}` passes {len(given)} handles where {len(values)} are expected", op.location)
+        for value, plain in zip(values, given, strict=True):
+            self.bind([value], plain)
+
+    def temporary(self, hint: str, plain: Plain) -> t.Variable:
+        """A new name for what an expression gives."""
+        name = self.fresh(hint)
+        self.add(t.Run(self.expression(plain), (name,)))
+        return t.Variable(name, location=self.location)
+
+    def require(self, condition: t.Expression, reason: str) -> None:
+        self.add(t.Require(condition, reason=reason))
+
     def follow(self, result: Value, operand: Value) -> None:
         """A result that holds what has become of an operand's ops."""
         self.bind([result], operand, [self.name(operand)])
@@ -150,34 +198,46 @@ class Translator:
         self.statements, self.depth = [], self.depth + 1
         if self.depth > MAX_DEPTH:
             raise Error(f"the script nests, or includes, more than {MAX_DEPTH} levels deep", location)
-        build()
+        try:
+            build()
+        except Unsupported as unsupported:
+            self.missing.append(unsupported.missing)
         block, self.statements, self.location, self.depth = tuple(self.statements), outer, location, self.depth - 1
         return block
 
     def inline(self, block: Block, suppress: bool = False) -> Sequence[Value]:
         """Add a block's statements, and return what it yields. With `suppress`, an op that is refused is skipped."""
         for op in block.without_terminator():
-            self._operation(op, suppress)
+            self.operation(op, suppress)
         end = block.terminator
-        if end.name != "transform.yield":
-            raise unsupported(f"`{end.name}`", end.location)
+        if end.name not in ("transform.yield", "transform.match.structured.yield"):
+            self.missing.append(missing_op(end.name, end.location))
         self.location = end.location
         return end.operands
+
+    def inline_region(self, op: Operation, block: Block, given: Sequence[Plain], suppress: bool = False) -> None:
+        """Give a block its arguments, add its statements, and give the op's results what it yields."""
+        self.bind_each(op, block.arguments, given)
+        yielded = self.inline(block, suppress)
+        self.add_all(self.nested(lambda: self.bind_each(op, op.results, yielded)), self.uses(block.terminator))
+
+    def attempt(self, statements: t.Block, results: Sequence[Value] = ()) -> t.FirstOf:
+        """If the statements are refused, they are undone and the results are empty."""
+        nothing = (t.Run(self.expression([]), (self.name(r),), location=self.location) for r in results if r.uses)
+        return t.FirstOf((statements, tuple(nothing)), location=self.location)
 
     def uses(self, op: Operation, consumed: Sequence[Value] = ()) -> t.Uses:
         return t.Uses(op.name, tuple(map(self.name, op.operands)), tuple(map(self.name, consumed)))
 
-    def _operation(self, op: Operation, suppress: bool) -> None:
+    def operation(self, op: Operation, suppress: bool = False) -> None:
         entry = TABLE.get(op.name)
         if entry is None:
-            raise unsupported(f"`{op.name}`", op.location)
+            self.missing.append(missing_op(op.name, op.location))
+            return
         self.location = op.location
         statements = self.nested(lambda: entry.translation(self, op))
         if suppress and statements:
-            nothing = tuple(
-                t.Run(self.expression([]), (self.name(r),), location=op.location) for r in op.results if r.uses
-            )
-            statements = (t.FirstOf((statements, nothing), location=op.location),)
+            statements = (self.attempt(statements, op.results),)
         self.add_all(statements, self.uses(op, [value for group in entry.consumes for value in op.group(group)]))
 
     def add_all(self, statements: t.Block, uses: t.Uses) -> None:
