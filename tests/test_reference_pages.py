@@ -21,7 +21,7 @@ LIMITS = """
     payload_ir.syntax.limits:MAX_PAYLOAD_BYTES payload_ir.syntax.limits:MAX_NESTING payload_ir.syntax.limits:MAX_AFFINE_TERMS
     payload_ir.syntax.limits:MAX_ALIAS_GROWTH payload_ir.syntax.limits:MAX_ALIAS_SLACK
     transform_script.language.tree:MAX_SCHEDULE_BYTES transform_script.language.tree:MAX_NESTING
-    transform_script.interpreter.statements:MAX_RUNNING_DEPTH transform_script.interpreter.interpreter:MAX_CALL_DEPTH
+    transform_script.interpreter.statements:MAX_RUNNING_DEPTH transform_script.interpreter.statements:MAX_CALL_DEPTH
     transform_script.language.files:MAX_INCLUDES transform_script.interpreter.statements:MAX_STATEMENTS
     transform_script.steps.values:MAX_LIST_LENGTH transform_script.language.upstream.translator:MAX_DEPTH
     transform_script.language.lint:MAX_PROBLEMS transform_script.tuning.space:MAX_ORDERED
