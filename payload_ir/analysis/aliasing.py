@@ -6,10 +6,11 @@ import enum
 from collections.abc import Hashable, Iterable
 
 from payload_ir.analysis.control_flow import inputs_to_operands
-from payload_ir.core.definition import Effect, EffectKind, Trait
+from payload_ir.core.definition import Effect, EffectKind
 from payload_ir.core.ir import Value
 from payload_ir.core.types import is_memref
 from payload_ir.interfaces.arguments import NO_ALIAS, marked
+from payload_ir.interfaces.views import viewed
 
 _STEPS = 256  # values that one query looks through
 
@@ -37,8 +38,8 @@ def _origins(buffer: Value | None) -> set[Hashable]:
             found.add(value if value.position in marked(owner, NO_ALIAS) else _Memory.ARGUMENTS)
         elif op is not None and op.name == "memref.get_global":
             found.add(op.attributes["name"])
-        elif op is not None and op.has(Trait.VIEW):
-            sources = [op.operands[0]]
+        elif (source := viewed(value)) is not None:
+            sources = [source]
         elif op is not None and op.name == "arith.select":
             sources = list(op.operands[1:])
         elif op is not None and op.name in ("memref.alloc", "memref.alloca"):

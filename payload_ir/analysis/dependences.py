@@ -9,11 +9,12 @@ from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.combiners import combiner_of
 from payload_ir.analysis.effects import effects_of
 from payload_ir.core.affine import AffineMap, Dim
-from payload_ir.core.definition import EffectKind, Trait
+from payload_ir.core.definition import EffectKind
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import MemRefType
 from payload_ir.interfaces.boxes import Box, box_of
 from payload_ir.interfaces.structured import Structured
+from payload_ir.interfaces.views import base_of
 
 
 def _pinned_loops(map: AffineMap) -> set[int]:
@@ -74,7 +75,7 @@ def overlapping_buffer(op: Structured) -> Value | None:
         if not isinstance(buffer.type, MemRefType):
             continue
         for position, (other, other_map) in enumerate(accesses):
-            if position == written or _base(other) is not _base(buffer):
+            if position == written or base_of(other) is not base_of(buffer):
                 continue
             in_step = (
                 other_map == map and _same_view(buffer, other) and not revisiting_loops(op, written - len(op.inputs))
@@ -82,12 +83,6 @@ def overlapping_buffer(op: Structured) -> Value | None:
             if not in_step and not _apart(buffer, other):
                 return buffer
     return None
-
-
-def _base(buffer: Value) -> Value:
-    while buffer.op is not None and buffer.op.has(Trait.VIEW):
-        buffer = buffer.op.operands[0]
-    return buffer
 
 
 def _sibling_boxes(a: Value, b: Value) -> tuple[Box, Box] | None:

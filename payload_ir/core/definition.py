@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from payload_ir.core.affine import AffineMap
     from payload_ir.core.attributes import Attribute
     from payload_ir.core.ir import Operation, Region, Use, Value
+    from payload_ir.core.memory import Access, Allocation, Subset, View
     from payload_ir.core.types import Type
 
 
@@ -26,7 +27,10 @@ class Trait(enum.Enum):
     RECURSIVE_EFFECTS = enum.auto()  # it also has the effects, and the traps, of the ops in its regions
     SINGLE_BLOCK = enum.auto()
     NO_TERMINATOR = enum.auto()
-    VIEW = enum.auto()  # its memref result aliases its first operand
+    WRAPPER = enum.auto()  # the ops in its region say what it does, and do not run by themselves
+    FUNCTION = enum.auto()  # calls pass the arguments of its body
+    CALL = enum.auto()  # it passes its operands to the function that its `callee` names
+    RETURN = enum.auto()  # its operands are the results of the function around it
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and traits are looked up for every op
 
@@ -38,9 +42,19 @@ class EffectKind(enum.Enum):
     FREE = enum.auto()
 
 
+class Resource(enum.Enum):
+    """What an effect is on."""
+
+    MEMORY = enum.auto()
+    RUN = enum.auto()  # it may end the run with an error
+    OUTPUT = enum.auto()
+    CACHE = enum.auto()
+
+
 class Effect(NamedTuple):
     kind: EffectKind
     buffer: Value | None = None  # None is any memory
+    on: Resource = Resource.MEMORY
 
 
 class Edge(NamedTuple):
@@ -140,6 +154,13 @@ class OpDefinition:
     """The operand group whose tensors the results update, in order."""
     indexing: Callable[[Operation], Indexing] | None = None
     """Set on structured ops: see `interfaces.structured`."""
+    view: View | None = None
+    """See `interfaces.views`."""
+    subset: Subset | None = None
+    """See `interfaces.slices`."""
+    allocation: Allocation | None = None
+    access: Callable[[Operation], Access | None] | None = None
+    """See `interfaces.accesses`."""
     defaults: Mapping[str, Attribute] = field(init=False)
     """Of the properties that have one."""
 

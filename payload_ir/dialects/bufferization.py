@@ -5,6 +5,7 @@ from __future__ import annotations
 from payload_ir.core.attributes import UnitAttr
 from payload_ir.core.definition import Constraint, Effect, EffectKind, always
 from payload_ir.core.ir import Operation
+from payload_ir.core.memory import Allocation, Lifetime
 from payload_ir.core.types import I1, ShapedType, element_of, is_memref, is_tensor
 from payload_ir.dialects.declare import ATTRIBUTE, BOOL, FLAG, INDEX_TYPE, MEMREF, RANKED_TENSOR, TENSOR, op, require
 from payload_ir.dialects.memref import on_operands
@@ -35,7 +36,7 @@ def _verify_conversion(op: Operation) -> None:
 
 def _verify_materialize(op: Operation) -> None:
     _verify_same_contents(op)
-    type = op.operands[1].type
+    type = op.operand("dest").type
     results = [type] if is_tensor(type) else []
     require(op, [result.type for result in op.results] == results, "gives its destination just if that is a tensor")
     require(op, is_memref(type) or not op.find("restrict", UnitAttr), "can say `restrict` only of a buffer")
@@ -58,6 +59,7 @@ op(
     results={"result": RANKED_TENSOR},
     properties={"memory_space?": ATTRIBUTE},
     types={"copy": "result"},
+    allocation=Allocation(Lifetime.VALUE),
     effects=lambda op: [Effect(EffectKind.ALLOCATE, op.result)],  # two of them are never merged
     verify=_verify_alloc_tensor,
 )
@@ -65,7 +67,7 @@ op(
     "bufferization.dealloc_tensor",
     "$tensor attr-dict `:` type($tensor)",
     operands={"tensor": TENSOR},
-    effects=lambda op: [Effect(EffectKind.FREE, op.operands[0])],
+    effects=lambda op: [Effect(EffectKind.FREE, op.operand("tensor"))],
 )
 op(
     "bufferization.materialize_in_destination",
@@ -102,6 +104,7 @@ op(
     "$input attr-dict `:` type($input) `to` type($output)",
     operands={"input": MEMREF},
     results={"output": MEMREF},
+    allocation=Allocation(Lifetime.HEAP),
     effects=on_operands(EffectKind.READ, allocates=True),
     verify=_verify_same_contents,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.core.attributes import DenseArrayAttr, DenseElementsAttr, dense, scalar
-from payload_ir.core.definition import ANY, Effect, EffectKind, Trait, always
+from payload_ir.core.definition import ANY, Effect, EffectKind, Resource, Trait, always
 from payload_ir.core.ir import Operation, Use
 from payload_ir.core.types import I32, IntegerType, VectorType
 from payload_ir.dialects.declare import BOOL, STRING, Kind, dense_array, instance, op, require
@@ -112,7 +112,7 @@ op(
     "$arg `,` $msg attr-dict",
     operands={"arg": BOOL},
     properties={"msg": STRING},
-    effects=lambda op: [Effect(EffectKind.WRITE)],
+    effects=lambda op: [Effect(EffectKind.WRITE, on=Resource.RUN)],
     may_trap=always,
 )
 op(

@@ -122,7 +122,7 @@ op(
     (read_function, write_function),
     properties={**FUNCTION_PROPERTIES, "no_inline?": FLAG},
     regions=["body"],
-    traits={Trait.ISOLATED, Trait.SYMBOL},
+    traits={Trait.FUNCTION, Trait.ISOLATED, Trait.SYMBOL},
     effects=lambda op: None,
     verify=verify_function,
 )
@@ -130,7 +130,7 @@ op(
     "func.return",
     "attr-dict ($operands^ `:` type($operands))?",
     operands={"operands*": ANY},
-    traits={Trait.TERMINATOR},
+    traits={Trait.RETURN, Trait.TERMINATOR},
     verify=_verify_return,
 )
 op(
@@ -139,6 +139,7 @@ op(
     operands={"operands*": ANY},
     results={"results*": ANY},
     properties={"callee": SYMBOL, "no_inline?": FLAG, **_SIGNATURE_ATTRIBUTES},
+    traits={Trait.CALL},
     effects=lambda op: None,
     may_trap=always,
     verify=lambda op: _verify_reference(op, "callee", FunctionType(_types(op.operands), _types(op.results))),

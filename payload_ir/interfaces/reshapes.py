@@ -32,7 +32,7 @@ def consecutive_groups(lengths: Iterable[int]) -> list[tuple[int, ...]]:
 
 
 def output_sizes(expand: Operation) -> list[Index]:
-    return merge_mixed(expand.integers("static_output_shape"), expand.operands[1:])
+    return merge_mixed(expand.integers("static_output_shape"), expand.group("output_shape"))
 
 
 def collapsed_shape(expanded: Shape, groups: Groups) -> Shape:

@@ -33,7 +33,7 @@ class Slice:
 
     @staticmethod
     def of(op: Operation) -> Slice:
-        """Of `tensor.extract_slice`, `insert_slice`, `parallel_insert_slice` or `memref.subview`."""
+        """Of an op whose record has a `subset`."""
         return Slice(*(merge_mixed(op.integers(f"static_{part}"), op.group(part)) for part in _PARTS))
 
     def same_as(self, other: Slice) -> bool:
@@ -47,17 +47,28 @@ class Slice:
         return {part: values for part, (_, values) in named}, {f"static_{part}": static for part, (static, _) in named}
 
 
+def whole_of(op: Operation) -> Value:
+    """The array that a slice op takes its part out of, or puts it into."""
+    assert op.definition.subset is not None, f"{op.name} is no slice op"
+    return op.operand(op.definition.subset.whole)
+
+
+def part_of(op: Operation) -> Value:
+    """The small side of a slice op."""
+    assert op.definition.subset is not None, f"{op.name} is no slice op"
+    return op.operand(op.definition.subset.part) if op.definition.subset.part else op.result
+
+
 def dropped_dims(op: Operation) -> list[int]:
     """The dimensions of size 1 that a rank-reducing slice op leaves out of its small side."""
-    is_insert = op.name.endswith("insert_slice")
-    small = (op.operands[0] if is_insert else op.result).shaped
+    small = part_of(op).shaped
     sizes = static_shape(Slice.of(op).sizes)
     if len(sizes) == small.rank:
         return []
     wanted: list[tuple[int | None, int | None]] = [(size, None) for size in small.shape]
     offered: list[tuple[int | None, int | None]] = [(size, None) for size in sizes]
     if isinstance(small, MemRefType):  # strides tell apart dimensions of size 1
-        full, kept = strided_layout(slice_type(op.operands[0].shaped, Slice.of(op))), strided_layout(small)
+        full, kept = strided_layout(slice_type(whole_of(op).shaped, Slice.of(op))), strided_layout(small)
         if full and kept:
             dropped = _skipped([*zip(sizes, full.strides, strict=True)], [*zip(small.shape, kept.strides, strict=True)])
             if len(dropped) == len(sizes) - small.rank:

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from payload_ir.core.attributes import FALSE, Attribute, IntegerAttr
-from payload_ir.core.definition import ANY, Constraint, Edge, Effect, EffectKind, Trait, always
+from payload_ir.core.attributes import FALSE, AffineMapAttr, Attribute, IntegerAttr
+from payload_ir.core.definition import ANY, Constraint, Edge, Effect, EffectKind, Resource, Trait, always
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.layouts import strided_layout
+from payload_ir.core.linear import Linear
+from payload_ir.core.memory import Allocation, Lifetime, Shows, Subset, View
 from payload_ir.core.types import I8, I32, INDEX, FloatType, IntegerType, MemRefType, ShapedType, element_of, is_memref
 from payload_ir.dialects import declare as d
 from payload_ir.dialects.declare import INDEX_TYPE, MEMREF, RANKED_MEMREF, op
 from payload_ir.dialects.memref import syntax, verifiers, views
 from payload_ir.dialects.shape_checks import slice_may_overrun
+from payload_ir.interfaces.accesses import element_access
 from payload_ir.interfaces.buffer_types import only_loosens
 from payload_ir.interfaces.shapes import trace_size
 from payload_ir.interfaces.slices import Slice
@@ -48,19 +51,20 @@ def on_operands(*kinds: EffectKind, allocates: bool = False) -> Callable[[Operat
     return effects
 
 
-def _on_positions(**kinds: EffectKind) -> Callable[[Operation], list[Effect]]:
+def _on_groups(**kinds: EffectKind) -> Callable[[Operation], list[Effect]]:
     return lambda op: [Effect(kind, op.operand(name)) for name, kind in kinds.items()]
 
 
 # Allocation
 
-for _name in ("alloc", "alloca"):
+for _name, _lifetime in (("alloc", Lifetime.HEAP), ("alloca", Lifetime.STACK)):
     op(
         f"memref.{_name}",
         "`(` $dynamicSizes `)` (`[` $symbolOperands^ `]`)? attr-dict `:` type($memref)",
         operands={"dynamicSizes*": INDEX_TYPE, "symbolOperands*": INDEX_TYPE},
         results={"memref": RANKED_MEMREF},
         properties=_ALIGNMENT,
+        allocation=Allocation(_lifetime, "dynamicSizes", is_blank=True),
         effects=on_operands(allocates=True),
         may_trap=lambda op: bool(op.operands),
         verify=verifiers.verify_alloc,
@@ -71,6 +75,7 @@ op(
     operands={"source": _ROW, "dynamicResultSize?": INDEX_TYPE},
     results={"result": _ROW},
     properties=_ALIGNMENT,
+    allocation=Allocation(Lifetime.HEAP, "dynamicResultSize"),
     effects=on_operands(READ, FREE, allocates=True),
     verify=verifiers.verify_realloc,
 )
@@ -123,6 +128,7 @@ op(
     "$name `:` type($result) attr-dict",
     results={"result": RANKED_MEMREF},
     properties={"name": d.SYMBOL},
+    allocation=Allocation(Lifetime.GLOBAL),
     verify=verifiers.verify_get_global,
 )
 
@@ -137,7 +143,8 @@ op(
     results={"result": ANY},
     properties=_HINTS,
     types={"result": ("memref", element_of)},
-    effects=lambda op: [Effect(READ, op.operands[0])],
+    access=element_access("memref"),
+    effects=_on_groups(memref=READ),
     may_trap=always,
     verify=verifiers.verify_indices,
 )
@@ -147,7 +154,8 @@ op(
     operands={"value": ANY, **_ELEMENT},
     properties=_HINTS,
     types={"value": ("memref", element_of)},
-    effects=lambda op: [Effect(WRITE, op.operands[1])],
+    access=element_access("memref", stored="value"),
+    effects=_on_groups(memref=WRITE),
     may_trap=always,
     verify=verifiers.verify_indices,
 )
@@ -155,7 +163,7 @@ op(
     "memref.copy",
     "$source `,` $target attr-dict `:` type($source) `to` type($target)",
     operands={"source": MEMREF, "target": MEMREF},
-    effects=_on_positions(source=READ, target=WRITE),
+    effects=_on_groups(source=READ, target=WRITE),
     may_trap=always,
     verify=verifiers.verify_copy,
 )
@@ -196,7 +204,7 @@ op(
     operands=_ELEMENT,
     properties={"isWrite": d.BOOLEAN, "localityHint": d.integer(I32), "isDataCache": d.BOOLEAN},
     custom={"Hints": syntax.PREFETCH_HINTS},
-    effects=on_operands(WRITE),  # as upstream has it, so that it is not erased as dead
+    effects=lambda op: [Effect(WRITE, op.operand("memref"), Resource.CACHE)],
     verify=verifiers.verify_prefetch,
 )
 op(
@@ -221,18 +229,18 @@ op(
 
 def _dimension(op: Operation) -> int | None:
     """The dimension that a `memref.dim` asks for, if constants show that there is one."""
-    type, dimension = op.operands[0].type, integer_of(op.operands[1])
+    type, dimension = op.operand("source").type, integer_of(op.operand("index"))
     return dimension if isinstance(type, ShapedType) and dimension in range(type.rank) else None
 
 
 def _fold_dim(op: Operation) -> _Folded:
     dimension = _dimension(op)
-    size = None if dimension is None else trace_size(op.operands[0], dimension)
+    size = None if dimension is None else trace_size(op.operand("source"), dimension)
     return [IntegerAttr(size, INDEX)] if isinstance(size, int) else [size] if isinstance(size, Value) else None
 
 
 def _fold_rank(op: Operation) -> _Folded:
-    type = op.operands[0].type
+    type = op.operand("memref").type
     return [IntegerAttr(type.rank, INDEX)] if isinstance(type, ShapedType) else None
 
 
@@ -263,13 +271,12 @@ op(
     "$source `:` type($source) `->` type(results) attr-dict",
     operands={"source": _STRIDED},
     results={"base_buffer": RANKED_MEMREF, "offset": INDEX_TYPE, "sizes*": INDEX_TYPE, "strides*": INDEX_TYPE},
-    traits={Trait.VIEW},
+    view=View("source", Shows.ANYTHING),
     verify=views.verify_strided_metadata,
 )
 
 # Views
 
-_view = partial(op, traits={Trait.VIEW})
 _SLICE = {"offsets*": INDEX_TYPE, "sizes*": INDEX_TYPE, "strides*": INDEX_TYPE}
 _STATIC_SLICE = {"static_offsets": d.INTEGERS, "static_sizes": d.INTEGERS, "static_strides": d.INTEGERS}
 _REASSOCIATION = {"reassociation": d.array_of("lists of dimensions", lambda _: True)}
@@ -280,31 +287,37 @@ def _fold_same_type(op: Operation) -> _Folded:
 
 
 def _fold_subview(op: Operation) -> _Folded:
-    type = op.operands[0].shaped
+    type = op.operand("source").shaped
     if type != op.result.type or not type.is_static:
         return None
-    return op.operands[:1] if Slice.of(op).same_as(Slice.dense([0] * type.rank, type.static_shape)) else None
+    return op.group("source") if Slice.of(op).same_as(Slice.dense([0] * type.rank, type.static_shape)) else None
 
 
 def _fold_collapse(op: Operation) -> _Folded:
-    expand = op.operands[0].defined_by("memref.expand_shape")
+    expand = op.operand("src").defined_by("memref.expand_shape")
     if expand and expand.attributes["reassociation"] == op.attributes["reassociation"]:
-        return expand.operands[:1] if expand.operands[0].type == op.result.type else None
+        return expand.group("src") if expand.operand("src").type == op.result.type else None
     return _fold_same_type(op)
 
 
-_view(
+def _before_transposing(op: Operation, subscripts: Sequence[Linear]) -> Sequence[Linear]:
+    return op.attribute("permutation", AffineMapAttr).value.inverse().apply(subscripts)
+
+
+op(
     "memref.subview",
     "$source custom<Indices>($offsets, $static_offsets) ` ` custom<Indices>($sizes, $static_sizes) ` ` "
     "custom<Indices>($strides, $static_strides) attr-dict `:` type($source) `to` type($result)",
     operands={"source": RANKED_MEMREF, **_SLICE},
     results={"result": RANKED_MEMREF},
     properties=_STATIC_SLICE,
-    may_trap=lambda op: slice_may_overrun(op, op.operands[0].shaped),
+    may_trap=lambda op: slice_may_overrun(op, op.operand("source").shaped),
+    view=View("source", Shows.SLICE),
+    subset=Subset("source"),
     fold=_fold_subview,
     verify=views.verify_subview,
 )
-_view(
+op(
     "memref.reinterpret_cast",
     "$source `to` `offset` `:` custom<Indices>($offsets, $static_offsets) `,` "
     "`sizes` `:` custom<Indices>($sizes, $static_sizes) `,` `strides` `:` custom<Indices>($strides, $static_strides) "
@@ -312,26 +325,29 @@ _view(
     operands={"source": MEMREF, **_SLICE},
     results={"result": _STRIDED},
     properties=_STATIC_SLICE,
+    view=View("source", Shows.ANYTHING),
     verify=views.verify_reinterpret_cast,
 )
-_view(
+op(
     "memref.cast",
     _CONVERSION,
     operands={"source": MEMREF},
     results={"dest": MEMREF},
-    may_trap=lambda op: not only_loosens(op.operands[0].type, op.result.type),
+    may_trap=lambda op: not only_loosens(op.operand("source").type, op.result.type),
     fold=_fold_same_type,
+    view=View("source", Shows.SAME),
     verify=views.verify_cast,
 )
-_view(
+op(
     "memref.memory_space_cast",
     _CONVERSION,
     operands={"source": MEMREF},
     results={"dest": MEMREF},
     fold=_fold_same_type,
+    view=View("source", Shows.SAME),
     verify=views.verify_memory_space_cast,
 )
-_view(
+op(
     "memref.expand_shape",
     "$src ` ` $reassociation `output_shape` ` ` custom<Indices>($output_shape, $static_output_shape) attr-dict "
     "`:` type($src) `into` type($result)",
@@ -340,18 +356,20 @@ _view(
     properties={**_REASSOCIATION, "static_output_shape": d.INTEGERS},
     may_trap=lambda op: not op.result.shaped.is_static,
     fold=_fold_same_type,
+    view=View("src", Shows.RESHAPED),
     verify=views.verify_expand_shape,
 )
-_view(
+op(
     "memref.collapse_shape",
     "$src ` ` $reassociation attr-dict `:` type($src) `into` type($result)",
     operands={"src": _STRIDED},
     results={"result": _STRIDED},
     properties=_REASSOCIATION,
     fold=_fold_collapse,
+    view=View("src", Shows.RESHAPED),
     verify=views.verify_collapse_shape,
 )
-_view(
+op(
     "memref.reshape",
     "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)",
     operands={
@@ -359,20 +377,22 @@ _view(
         "shape": _buffer("a row of integers", lambda t: t.rank == 1 and d.is_signless(t.element)),
     },
     results={"result": MEMREF},
-    effects=_on_positions(shape=READ),
+    effects=_on_groups(shape=READ),
     may_trap=always,
+    view=View("source", Shows.RESHAPED),
     verify=views.verify_reshape,
 )
-_view(
+op(
     "memref.transpose",
     "$in custom<Map>($permutation) attr-dict `:` type($in) `to` type($result)",
     operands={"in": _STRIDED},
     results={"result": _STRIDED},
     properties={"permutation": d.AFFINE_MAP},
     custom={"Map": syntax.PERMUTATION},
+    view=View("in", Shows.REARRANGED, _before_transposing),
     verify=views.verify_transpose,
 )
-_view(
+op(
     "memref.view",
     "$source `[` $byte_shift `]` `[` $sizes `]` attr-dict `:` type($source) `to` type($result)",
     operands={
@@ -382,15 +402,17 @@ _view(
     },
     results={"result": RANKED_MEMREF},
     may_trap=always,
+    view=View("source", Shows.ANYTHING),
     verify=views.verify_view,
 )
-_view(
+op(
     "memref.assume_alignment",
     "$memref `,` $alignment attr-dict `:` type($memref)",
     operands={"memref": RANKED_MEMREF},
     results={"result": RANKED_MEMREF},
     properties={"alignment": d.integer(I32)._replace(constraint=_POWER_OF_TWO)},
     types={"result": "memref"},
+    view=View("memref", Shows.SAME),
     may_trap=always,
 )
 op(
@@ -399,5 +421,6 @@ op(
     operands={"operands*": RANKED_MEMREF},
     results={"results*": RANKED_MEMREF},
     may_trap=always,
+    view=View("operands", Shows.SAME),
     verify=views.verify_distinct_objects,
 )

@@ -230,7 +230,7 @@ op(
     "scf.forall.in_parallel",
     "$region attr-dict",
     regions=["region"],
-    traits={Trait.TERMINATOR, Trait.SINGLE_BLOCK, Trait.NO_TERMINATOR},
+    traits={Trait.TERMINATOR, Trait.SINGLE_BLOCK, Trait.NO_TERMINATOR, Trait.WRAPPER},
     finish=_give_block,
     verify=_verify_in_parallel,
 )

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from payload_ir.core.attributes import ArrayAttr
 from payload_ir.core.definition import ANY, Trait, always
+from payload_ir.core.memory import Allocation, Lifetime, Shows, Subset, View
 from payload_ir.core.types import element_of
 from payload_ir.dialects.declare import FLAG, INDEX_TYPE, INTEGER, INTEGERS, RANKED_TENSOR, TENSOR, array_of, op
 from payload_ir.dialects.shape_checks import sizes_may_disagree, verify_expansion
 from payload_ir.dialects.tensor import folds, traps, verifiers
+from payload_ir.interfaces.accesses import element_access
 
 _RESULT = {"result": RANKED_TENSOR}
 _CAST = "$source attr-dict `:` type($source) `to` type($dest)"
@@ -22,7 +24,7 @@ _SLICE_PROPERTIES = {f"static_{part}": INTEGERS for part in _PARTS}
 _INSERTION = f"$source `into` $dest {_SLICE} attr-dict `:` type($source) `into` type($dest)"
 
 # fmt: off
-op("tensor.cast", _CAST, operands={"source": TENSOR}, results={"dest": TENSOR},
+op("tensor.cast", _CAST, operands={"source": TENSOR}, results={"dest": TENSOR}, view=View("source", Shows.SAME),
    verify=verifiers.cast, fold=folds.same_type_source, may_trap=traps.cast)
 op("tensor.bitcast", _CAST, operands={"source": TENSOR}, results={"dest": TENSOR},
    verify=verifiers.bitcast, fold=folds.same_type_source, may_trap=traps.cast)
@@ -33,7 +35,9 @@ op("tensor.rank", "$tensor attr-dict `:` type($tensor)", operands={"tensor": TEN
    fold=folds.rank)
 
 op("tensor.empty", "`(` $dynamicSizes `)` attr-dict `:` type($result)",
-   operands={"dynamicSizes*": INDEX_TYPE}, results=_RESULT, verify=verifiers.empty, may_trap=traps.dynamic_sizes)
+   operands={"dynamicSizes*": INDEX_TYPE}, results=_RESULT,
+   allocation=Allocation(Lifetime.VALUE, "dynamicSizes", is_blank=True),
+   verify=verifiers.empty, may_trap=traps.dynamic_sizes)
 op("tensor.splat", "$input (`[` $dynamicSizes^ `]`)? attr-dict `:` type($aggregate)",
    operands={"input": ANY, "dynamicSizes*": INDEX_TYPE}, results={"aggregate": RANKED_TENSOR},
    types={"input": ("aggregate", element_of)},
@@ -43,7 +47,7 @@ op("tensor.from_elements", "$elements attr-dict `:` type($result)",
    verify=verifiers.from_elements, fold=folds.from_elements)
 op("tensor.generate", "$dynamicExtents $body attr-dict `:` type($result)",
    operands={"dynamicExtents*": INDEX_TYPE}, results=_RESULT, regions=["body"], traits=_BODY,
-   verify=verifiers.generate, may_trap=traps.dynamic_sizes)
+   allocation=Allocation(Lifetime.VALUE, "dynamicExtents"), verify=verifiers.generate, may_trap=traps.dynamic_sizes)
 op("tensor.pad",
    "$source (`nofold` $nofold^)? `low` custom<Indices>($low, $static_low) `high` custom<Indices>($high, $static_high) "
    "$region attr-dict `:` type($source) `to` type($result)",
@@ -58,11 +62,12 @@ op("tensor.concat", f"`dim` `(` $dim `)` $inputs {_SIGNATURE}",
 
 op("tensor.extract", "$tensor `[` $indices `]` attr-dict `:` type($tensor)",
    operands={"tensor": RANKED_TENSOR, "indices*": INDEX_TYPE}, results={"result": ANY},
-   types={"result": ("tensor", element_of)},
+   types={"result": ("tensor", element_of)}, access=element_access("tensor"),
    verify=verifiers.element_access, fold=folds.extract, may_trap=traps.extract)
 op("tensor.insert", "$scalar `into` $dest `[` $indices `]` attr-dict `:` type($dest)",
    operands={"scalar": ANY, "dest": RANKED_TENSOR, "indices*": INDEX_TYPE}, results=_RESULT,
    types={"scalar": ("dest", element_of), "result": "dest"}, destinations="dest",
+   access=element_access("dest", stored="scalar"),
    verify=verifiers.element_access, fold=folds.insert, may_trap=traps.insert)
 op("tensor.gather", f"$source `[` $indices `]` `gather_dims` `(` $gather_dims `)` (`unique` $unique^)? {_SIGNATURE}",
    operands={"source": RANKED_TENSOR, "indices": RANKED_TENSOR}, results=_RESULT,
@@ -74,25 +79,26 @@ op("tensor.scatter",
 
 op("tensor.extract_slice", f"$source {_SLICE} attr-dict `:` type($source) `to` type($result)",
    operands={"source": RANKED_TENSOR, **_SLICE_OPERANDS}, results=_RESULT, properties=_SLICE_PROPERTIES,
+   view=View("source", Shows.SLICE), subset=Subset("source"),
    verify=verifiers.extract_slice, fold=folds.extract_slice, may_trap=traps.extract_slice)
 op("tensor.insert_slice", _INSERTION,
    operands={"source": RANKED_TENSOR, "dest": RANKED_TENSOR, **_SLICE_OPERANDS}, results=_RESULT,
-   properties=_SLICE_PROPERTIES, types={"result": "dest"}, destinations="dest",
+   properties=_SLICE_PROPERTIES, types={"result": "dest"}, destinations="dest", subset=Subset("dest", "source"),
    verify=verifiers.insert_slice, fold=folds.insert_slice, may_trap=traps.insert_slice)
 op("tensor.parallel_insert_slice", _INSERTION,
    operands={"source": RANKED_TENSOR, "dest": RANKED_TENSOR, **_SLICE_OPERANDS}, properties=_SLICE_PROPERTIES,
-   verify=verifiers.parallel_insert_slice, may_trap=traps.insert_slice)
+   subset=Subset("dest", "source"), verify=verifiers.parallel_insert_slice, may_trap=traps.insert_slice)
 
 op("tensor.collapse_shape", "$src ` ` $reassociation attr-dict `:` type($src) `into` type($result)",
    operands={"src": RANKED_TENSOR}, results=_RESULT, properties={"reassociation": _GROUPS},
-   verify=verifiers.collapse_shape, fold=folds.reshaped)
+   view=View("src", Shows.RESHAPED), verify=verifiers.collapse_shape, fold=folds.reshaped)
 op("tensor.expand_shape",
    "$src ` ` $reassociation `output_shape` ` ` custom<Indices>($output_shape, $static_output_shape) "
    "attr-dict `:` type($src) `into` type($result)",
    operands={"src": RANKED_TENSOR, "output_shape*": INDEX_TYPE}, results=_RESULT,
    properties={"reassociation": _GROUPS, "static_output_shape": INTEGERS},
-   verify=verify_expansion, fold=folds.reshaped, may_trap=sizes_may_disagree)
+   view=View("src", Shows.RESHAPED), verify=verify_expansion, fold=folds.reshaped, may_trap=sizes_may_disagree)
 op("tensor.reshape", f"$source `(` $shape `)` {_SIGNATURE}",
    operands={"source": TENSOR, "shape": RANKED_TENSOR}, results={"result": TENSOR},
-   verify=verifiers.reshape, fold=folds.reshape, may_trap=always)
+   view=View("source", Shows.RESHAPED), verify=verifiers.reshape, fold=folds.reshape, may_trap=always)
 # fmt: on

@@ -111,7 +111,7 @@ op(
     regions=["maskRegion"],
     finish=_yield_results,
     verify=_verify_mask,
-    traits=[Trait.RECURSIVE_EFFECTS, Trait.SINGLE_BLOCK],
+    traits=[Trait.RECURSIVE_EFFECTS, Trait.SINGLE_BLOCK, Trait.WRAPPER],
 )
 op(
     "vector.yield",

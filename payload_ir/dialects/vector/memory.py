@@ -10,6 +10,7 @@ from payload_ir.core.attributes import FALSE, AffineMapAttr, ArrayAttr, IntegerA
 from payload_ir.core.definition import ANY, Constraint, Effect, EffectKind, Trait
 from payload_ir.core.ir import Operation
 from payload_ir.core.layouts import strided_layout
+from payload_ir.core.memory import Access, Shows, View
 from payload_ir.core.types import I1, IndexType, IntegerType, MemRefType, ShapedType, Type, VectorType, is_tensor
 from payload_ir.dialects.declare import (
     AFFINE_MAP,
@@ -25,19 +26,38 @@ from payload_ir.dialects.declare import (
     require,
 )
 from payload_ir.dialects.vector.checks import MASK, ROWS, dimensions, require_type, vector_of
+from payload_ir.interfaces.accesses import use_of
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import linear
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import types_text
 
 
-def _access(kind: EffectKind) -> dict[str, Any]:
+def _access(kind: EffectKind, is_adjacent: bool = True) -> dict[str, Any]:
+    """`is_adjacent` says that each lane's element lies next to that of the lane before."""
+
     def effects(op: Operation) -> list[Effect]:
         base = op.operand("base")
         return [] if is_tensor(base.type) else [Effect(kind, base)]
 
-    return {"effects": effects, "may_trap": _may_be_outside}
+    return {"effects": effects, "may_trap": _may_be_outside, "access": _adjacent_lanes if is_adjacent else None}
+
+
+def _adjacent_lanes(op: Operation) -> Access | None:
+    groups = {group.name for group in op.definition.operands}
+    stored = use_of(op, "valueToStore") if "valueToStore" in groups else None
+    base, vector = op.operand("base").shaped, (stored.value if stored else op.result).shaped
+    if base.element != vector.element or (isinstance(vector, VectorType) and vector.scalable):
+        return None
+    dims: tuple[int | None, ...] = tuple(range(base.rank - vector.rank, base.rank))
+    is_clipped = False
+    if op.name in (READ, WRITE):
+        dims, is_clipped = Transfer(op).dims, not all(Transfer(op).in_bounds)
+    is_masked = bool("mask" in groups and op.group("mask")) or (op.parent is not None and op.parent.has(Trait.WRAPPER))
+    subscripts = [linear(index) for index in op.group("indices")]
+    return Access(use_of(op, "base"), subscripts, stored, dims, is_masked, is_clipped)
 
 
 def _may_be_outside(op: Operation) -> bool:
@@ -238,7 +258,7 @@ for _load, _store in (("maskedload", "maskedstore"), ("expandload", "compresssto
         properties=_ALIGNED,
         types={"result": "pass_thru"},
         verify=_verify_masked("offsets" if _indexed else "indices"),
-        **_access(EffectKind.READ),
+        **_access(EffectKind.READ, is_adjacent=not _indexed),
     )
     op(
         f"vector.{_store}",
@@ -248,7 +268,7 @@ for _load, _store in (("maskedload", "maskedstore"), ("expandload", "compresssto
         properties=_ALIGNED,
         verify=_verify_masked("offsets" if _indexed else "indices"),
         destinations="base" if _indexed else None,
-        **_access(EffectKind.WRITE),
+        **_access(EffectKind.WRITE, is_adjacent=not _indexed),
     )
 
 
@@ -275,5 +295,5 @@ op(
     operands={"memref": RANKED_MEMREF},
     results={"result": RANKED_MEMREF},
     verify=_verify_type_cast,
-    traits=[Trait.VIEW],
+    view=View("memref", Shows.REARRANGED),
 )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from payload_ir.core.attributes import DYNAMIC, DialectAttr, IntegerAttr
-from payload_ir.core.definition import ANY, Constraint, Effect, EffectKind, Trait
+from payload_ir.core.definition import ANY, Constraint, Effect, EffectKind, Resource, Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import INDEX, FloatType, Type, VectorType, element_of
 from payload_ir.dialects.declare import (
@@ -291,7 +291,7 @@ op(
         "punctuation": _PUNCTUATION.defaulting(DialectAttr("vector.punctuation", "newline")),
         "stringLiteral?": STRING,
     },
-    effects=lambda op: [Effect(EffectKind.WRITE)],
+    effects=lambda op: [Effect(EffectKind.WRITE, on=Resource.OUTPUT)],
     verify=lambda op: require(
         op,
         "stringLiteral" not in op.attributes or not (op.operands or "punctuation" in op.attributes),

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from attrs import define, field, frozen
 
-from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import is_memref
+from payload_ir.interfaces.views import viewed
 from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, handovers
 
 ALLOCATIONS = ("memref.alloc", "memref.realloc", "bufferization.clone")
@@ -112,10 +112,8 @@ class Families:
         results = [result for result in op.results if is_memref(result.type) and result not in self.base]
         if op in self.calls:
             self._call(op, self.calls[op])
-        elif results and op.has(Trait.VIEW):
-            self.base[results[0]] = self.base[op.operands[0]]
-        elif op.name == "memref.distinct_objects":
-            self.base.update({result: self.base[operand] for result, operand in zip(results, operands, strict=True)})
+        elif op.definition.view is not None:
+            self.base.update({result: self.base[source] for result in results if (source := viewed(result))})
         elif op.name in ALLOCATIONS:
             self._allocated(op.result, always=True)
         elif op.name in ("memref.alloca", "memref.get_global"):

@@ -4,7 +4,7 @@ import pytest
 import payload_ir
 from payload_ir import evaluate
 from payload_ir.core.attributes import ArrayAttr
-from payload_ir.core.definition import EffectKind
+from payload_ir.core.definition import Effect, EffectKind
 from payload_ir.dialects.linalg.named import NAMED_OPS
 from tests.support.linalg import MATMUL, STRIDED_CONVOLUTION, first_op, function, generic, named
 
@@ -140,8 +140,8 @@ def test_effects_on_buffers_follow_the_body():
     copy, dot, _ = payload_ir.parse(text).body.first.body
     a, b, c = dot.operands
     read, write = EffectKind.READ, EffectKind.WRITE
-    assert set(copy.definition.effects(copy)) == {(read, a), (write, b)}
-    assert set(dot.definition.effects(dot)) == {(read, a), (read, b), (read, c), (write, c)}
+    assert set(copy.definition.effects(copy)) == {Effect(read, a), Effect(write, b)}
+    assert set(dot.definition.effects(dot)) == {Effect(read, a), Effect(read, b), Effect(read, c), Effect(write, c)}
 
 
 def with_body(name, inputs, body, element="f32"):

@@ -1,0 +1,29 @@
+"""Ops that load or store one element of a tensor or buffer, or one vector of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from payload_ir.core.ir import Operation, Use
+from payload_ir.core.memory import Access
+from payload_ir.symbolic.indices import linear
+
+
+def access_of(op: Operation) -> Access | None:
+    """None if it is no such op, or if subscripts cannot say what it touches. Its effects still say which buffer."""
+    return op.definition.access(op) if op.definition.access else None
+
+
+def use_of(op: Operation, group: str) -> Use:
+    """The operand of that name."""
+    return Use(op, op.group_range(group).start)
+
+
+def element_access(array: str, stored: str | None = None) -> Callable[[Operation], Access]:
+    """For the record of an op whose operands `indices` are the subscripts of one element."""
+
+    def access(op: Operation) -> Access:
+        subscripts = [linear(index) for index in op.group("indices")]
+        return Access(use_of(op, array), subscripts, use_of(op, stored) if stored else None)
+
+    return access
