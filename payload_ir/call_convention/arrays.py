@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,8 +62,6 @@ def array_shape(type: Type) -> Shape | None:
 
 
 def round_to_bf16(values: Array) -> Array:
-    """float32 values, rounded to the nearest bf16 with ties to even."""
-    bits = np.asarray(values).view(np.uint32)
-    with np.errstate(over="ignore"):  # only a NaN's bits can wrap
-        rounded = np.where(np.isnan(values), bits | 0x400000, bits + 0x7FFF + ((bits >> 16) & 1))
-    return np.asarray(rounded & np.uint32(0xFFFF0000)).view(np.float32)
+    """The nearest bf16 values, with ties to even, as float32."""
+    with np.errstate(all="ignore"):
+        return np.asarray(values).astype(ml_dtypes.bfloat16).astype(np.float32)

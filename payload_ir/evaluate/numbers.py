@@ -78,23 +78,13 @@ def converter(type: Type) -> Callable[[Lanes], Lanes]:
     """Rounds or wraps numbers of any dtype to those of the type."""
     scalar, dtype = scalar_of(type), dtype_for(type)
     if scalar == BF16:
-        return _to_bf16
+        return lambda lanes: round_to_bf16(lanes)[()]
     if dtype.kind == "b":
         return lambda lanes: lanes if lanes.dtype == dtype else (lanes & 1).astype(dtype)
     spare = 8 * dtype.itemsize - width_of(type) if dtype.kind in "iu" else 0
     if spare:
         return lambda lanes: lanes.astype(dtype) << spare >> spare
     return lambda lanes: lanes if lanes.dtype == dtype else lanes.astype(dtype)
-
-
-def _to_bf16(lanes: Lanes) -> Lanes:
-    single = lanes.astype(np.float32, copy=False)
-    if lanes.dtype.itemsize > 4 or lanes.dtype.kind != "f":  # round to odd first, so as not to round twice
-        exact = lanes.astype(np.longdouble)
-        is_even = single.view(np.uint32) & 1 == 0
-        toward = np.where(exact > single, np.float32(np.inf), np.float32(-np.inf))
-        single = np.where(is_even & (exact != single), np.nextafter(single, toward), single)
-    return round_to_bf16(single)[()]
 
 
 def is_native(type: Type) -> bool:
