@@ -93,10 +93,11 @@ def test_dividing_by_a_splat_is_correctly_rounded():
             assert_same_bits(kernel(x, x.copy(), divisor)[1], x / divisor)
 
 
-@pytest.mark.parametrize("divisor", ["41.0", "0.0", "1.0e-40", "3.0e38", "0x7F800000"])
+@pytest.mark.parametrize("divisor", ["3.0", "41.0", "6.0", "1048575.0", "0.0", "1.0e-40", "3.0e38", "0x7F800000"])
 def test_dividing_by_a_constant_is_correctly_rounded(divisor):
     text = over_vectors("arith.divf", "%x, %k", f"%k = arith.constant dense<{divisor}> : vector<16xf32>")
-    x = np.concatenate([SPECIAL, np.arange(1, 257, dtype="f4") * 41])
+    everywhere = np.random.default_rng(0).integers(0, 1 << 32, 1 << 17, np.uint32).view(np.float32)
+    x = np.concatenate([SPECIAL, everywhere, np.arange(1, 257, dtype="f4") * 41, np.arange(256, dtype="u4").view("f4")])
     with np.errstate(all="ignore"):
         assert_same_bits(compiled(text)(x, x.copy(), 0)[1], x / np.float32("inf" if "x" in divisor else divisor))
 

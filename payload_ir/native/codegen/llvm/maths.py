@@ -8,7 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from payload_ir.core.types import F64
+import numpy as np
+
+from payload_ir.core.types import F32, F64
 from payload_ir.native.codegen.llvm.lanes import Lanes, Operand
 from payload_ir.native.targets import Vectors
 
@@ -28,6 +30,7 @@ _LN2_HIGH = 0.693145751953125  # so few bits that its product with an exponent i
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 _ROUNDER_BITS = 0x4B400000
+_MAX_ODD_DIVISOR = 1 << 20
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
@@ -159,3 +162,21 @@ def erf(lanes: Lanes, x: str) -> str:
 
 def tanh(lanes: Lanes, x: str) -> str:
     return _sigmoid(lanes, x, *_TANH)
+
+
+def divide(lanes: Lanes, a: str, b: str) -> str:
+    """Correctly rounded. For a small odd constant, as in a mean or a blur, four fast instructions replace the slow one.
+
+    With q = a * (1 / b), the remainder b * q - a is exact, among denormals too, since b is whole. Correcting q by it
+    leaves an error below 2^-23 ULP, and since b is odd, a / b is at least 1 / 4b ULP from any tie.
+    """
+    number, machine = lanes.number(b), lanes.code.machine
+    is_odd = number is not None and 1 < number < _MAX_ODD_DIVISOR and number % 2 == 1
+    if number is None or not is_odd or lanes.width < 4 or machine.vectors not in (Vectors.AVX2, Vectors.AVX512):
+        return lanes.op("fdiv", a, b)
+    lanes = lanes.of(F32) if lanes.is_half else lanes
+    quotient = lanes.op("fmul", a, 1 / number)
+    excess = lanes.multiply_add(quotient, b, lanes.unary("fneg", a))  # this way round, -0 keeps its sign
+    largest = float(np.finfo(f"f{lanes.bits // 8}").max)
+    excess = _x86_extreme(lanes, "min", excess, largest)  # for an infinite `a`, it was NaN
+    return lanes.multiply_add(excess, -1 / number, quotient)

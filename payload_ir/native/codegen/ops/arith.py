@@ -187,7 +187,7 @@ def _divide_floats(e: Emitter, op: Operation) -> list[Vec]:
     def divide(lanes: Lanes, a: str, b: str) -> str:
         divisor = lanes.shared(b)
         if divisor is None or lanes.width == 1 or not allows(op, "arcp"):
-            return lanes.rounded(lanes.op("fdiv", a, b))
+            return lanes.rounded(maths.divide(lanes, a, b))
         product = "fmul contract" if allows(op, "contract") and not lanes.is_half else "fmul"
         return lanes.rounded(lanes.op(product, a, lanes.splat(lanes.wide(1).op("fdiv", 1, divisor))))
 
