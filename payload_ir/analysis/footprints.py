@@ -227,8 +227,9 @@ def _in_elements(tile: Span, counter: Value) -> tuple[Span, int] | None:
         return None
 
     count = tile.size.as_atom
-    is_rounded_up = isinstance(count, Nonlinear) and count.kind == "ceildiv" and count.right == block
-    elements = Span(times_block(tile.offset, block), count.left if is_rounded_up else times_block(tile.size, block))
+    elements = Span(times_block(tile.offset, block), times_block(tile.size, block))
+    if isinstance(count, Nonlinear) and count.kind == "ceildiv" and count.right == block:
+        elements = Span(elements.offset, count.left)
     return None if elements == Span(tile.offset * block, tile.size * block) else (elements, block)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from payload_ir.builders.sizes import size_of
 from payload_ir.builders.slices import extract_slice, insert_slice, parallel_insert_slice
 from payload_ir.builders.tensors import cast, empty_tensor
 from payload_ir.core.ir import Value
@@ -18,7 +19,6 @@ from payload_ir.interfaces.boxes import (
     whole_box,
 )
 from payload_ir.interfaces.loops import Loop
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.symbolic.indices import Index, emit, linear, maximum, minimum
 

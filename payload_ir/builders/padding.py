@@ -8,7 +8,7 @@ from payload_ir.core.attributes import UNIT, Attribute
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, Shape
-from payload_ir.interfaces.padding import padded_shape
+from payload_ir.interfaces.padding import Pad, padded_shape
 from payload_ir.symbolic.indices import Index, split_mixed
 
 
@@ -33,3 +33,11 @@ def build_pad(
     with rewriter.at_end(rewriter.add_block(op.regions[0], [INDEX] * type.rank)):
         rewriter.create("tensor.yield", [padding])
     return op
+
+
+def uniform_padding(rewriter: Rewriter, pad: Pad) -> Value | None:
+    """`pad.uniform_value`, usable at the insertion point."""
+    value = pad.uniform_value
+    if value is not None and value.op is not None and pad.op.contains(value):
+        return rewriter.clone(value.op).result
+    return value

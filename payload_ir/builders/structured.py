@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from payload_ir.builders.sizes import size_of
 from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, Attribute, DialectAttr
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import SEGMENT_SIZES, Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType, element_of
 from payload_ir.interfaces.structured import Structured, loop_of
+from payload_ir.symbolic.indices import Index
 
 
 def indexing_attributes(indexing: Indexing) -> dict[str, Attribute]:
@@ -50,6 +52,10 @@ def build_generic(
 
 def build_fill(rewriter: Rewriter, element: Value, init: Value) -> Operation:
     return build_structured(rewriter, "linalg.fill", [element], [init], lambda elements: elements[:1])
+
+
+def loop_extents(rewriter: Rewriter, op: Structured) -> list[Index]:
+    return [size_of(rewriter, *op.extent_sources(loop)[0]) for loop in range(op.rank)]
 
 
 def clone_body(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.builders.sizes import size_of
 from payload_ir.builders.vectors import broadcast, create_mask, select
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.attributes import FALSE, TRUE, AffineMapAttr, ArrayAttr, Attribute
@@ -11,7 +12,6 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import VectorType, is_tensor
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.symbolic.indices import Index, as_value, linear
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from payload_ir.core.affine import AffineMap
     from payload_ir.core.attributes import Attribute
     from payload_ir.core.ir import Operation, Region, Use, Value
+    from payload_ir.core.linear import Linear
     from payload_ir.core.memory import Access, Allocation, Subset, View
     from payload_ir.core.types import Type
 
@@ -27,6 +28,7 @@ class Trait(enum.Enum):
     RECURSIVE_EFFECTS = enum.auto()  # it also has the effects, and the traps, of the ops in its regions
     SINGLE_BLOCK = enum.auto()
     NO_TERMINATOR = enum.auto()
+    SIZE_QUERY = enum.auto()  # it gives the size of its `source` along dimension `index`, and reads no element
     WRAPPER = enum.auto()  # the ops in its region say what it does, and do not run by themselves
     FUNCTION = enum.auto()  # calls pass the arguments of its body
     CALL = enum.auto()  # it passes its operands to the function that its `callee` names
@@ -152,6 +154,8 @@ class OpDefinition:
     """The operands that a branch passes to its successor of that number."""
     destinations: str | None = None
     """The operand group whose tensors the results update, in order."""
+    result_size: Callable[[Operation, int], Linear] | None = None
+    """One size of the result, as a sum of operands and their sizes, where `interfaces.shapes` cannot derive it."""
     indexing: Callable[[Operation], Indexing] | None = None
     """Set on structured ops: see `interfaces.structured`."""
     view: View | None = None

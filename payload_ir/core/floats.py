@@ -17,9 +17,10 @@ _FRACTION_BITS = {"tf32": 10, "f80": 63, "f128": 112}
 def _narrow_dtype(type: FloatType) -> Any:
     """The NumPy dtype of bf16, or of a type of 8 bits or fewer."""
     import ml_dtypes  # it loads NumPy, which most payloads are read and rewritten without
+    import numpy as np
 
     name = "bfloat16" if type.name == "bf16" else f"float{type.width}_{type.name[2:].lower()}"
-    return ml_dtypes.finfo(name).dtype
+    return np.dtype(getattr(ml_dtypes, name))
 
 
 def encode(value: float, type: FloatType) -> int:

@@ -5,19 +5,17 @@ The sums count in SSA values, and in `(value, dimension)` pairs for the run-time
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Hashable, Iterable
 
 from attrs import frozen
 
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import Shape, ShapedType, TensorType
-from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.reshapes import reassociation_of
-from payload_ir.interfaces.shapes import trace_size
+from payload_ir.core.memory import Shows
+from payload_ir.core.types import Shape, TensorType
+from payload_ir.interfaces.shapes import size_asked, size_from_operands, trace_size
 from payload_ir.interfaces.slices import Slice, dropped_dims
-from payload_ir.symbolic.constants import integer_of
+from payload_ir.interfaces.views import shown_by, viewed
 from payload_ir.symbolic.indices import Index, linear
 
 ZERO, ONE = Linear(0), Linear(1)
@@ -64,35 +62,26 @@ def form_of(index: Index | Linear, depth: int = _NESTED_SIZES) -> Linear:
     """Like `linear`, but two `dim` ops that ask for the same size give the same sum."""
 
     def resolve(leaf: Hashable) -> Linear:
-        asked = _size_asked(leaf) if isinstance(leaf, Value) else None
+        asked = size_asked(leaf) if isinstance(leaf, Value) else None
         return extent_of(*asked, depth - 1) if asked and depth else Linear.atom(leaf)
 
     return linear(index).substitute(resolve)
 
 
-def _size_asked(value: Value) -> tuple[Value, int] | None:
-    op = value.defined_by("tensor.dim", "memref.dim")
-    if op is None or not isinstance(type := op.operands[0].type, ShapedType):
-        return None
-    dimension = integer_of(op.operands[1])
-    return (op.operands[0], dimension) if dimension is not None and 0 <= dimension < type.rank else None
-
-
 def extent_of(value: Value, dimension: int, depth: int = _NESTED_SIZES) -> Linear:
     """One size of a tensor or buffer, in terms of values as early as can be found."""
+
+    def resolve(leaf: Hashable) -> Linear:
+        assert isinstance(leaf, tuple | Value)
+        return extent_of(leaf[0], leaf[1], depth - 1) if isinstance(leaf, tuple) else form_of(leaf, depth - 1)
+
     found = trace_size(value, dimension)
-    while isinstance(found, Value) and (asked := _size_asked(found)):
+    while isinstance(found, Value) and (asked := size_asked(found)):
         found = trace_size(*asked)
     if not isinstance(found, tuple):
         return form_of(found, depth)
-    value, dimension = found
-    if depth and (pad := value.defined_by("tensor.pad")):
-        low, high = (form_of(amounts[dimension], depth - 1) for amounts in (Pad(pad).low, Pad(pad).high))
-        return low + extent_of(pad.operands[0], dimension, depth - 1) + high
-    if depth and (collapse := value.defined_by("tensor.collapse_shape")):
-        merged = reassociation_of(collapse)[dimension]
-        return math.prod((extent_of(collapse.operands[0], part, depth - 1) for part in merged), start=ONE)
-    return Linear.atom(found)
+    size = size_from_operands(*found) if depth else None
+    return Linear.atom(found) if size is None else size.substitute(resolve)
 
 
 def whole_box(value: Value) -> Box:
@@ -138,7 +127,7 @@ class Subarray:
         slices = []
         while (op := value.op) is not None and shows_subarray(op):
             slices.append(op)
-            value = op.operands[0]
+            value = op.operand("source")
         subarray = Subarray.whole(value)
         for op in reversed(slices):
             subarray = subarray.through(op)
@@ -146,7 +135,7 @@ class Subarray:
 
     def through(self, op: Operation) -> Subarray:
         """The part that a slice or a cast of this subarray shows."""
-        return self if op.name == "tensor.cast" else self.part(box_of(op), dropped_dims(op))
+        return self if shown_by(op) is Shows.SAME else self.part(box_of(op), dropped_dims(op))
 
     def part(self, inner: Box, drop: Collection[int] = ()) -> Subarray:
         kept = [position for position in range(len(self.box)) if position not in self.dropped]
@@ -157,7 +146,6 @@ class Subarray:
 
 
 def shows_subarray(op: Operation) -> bool:
-    """Whether the op's result is a part of its first operand, a ranked tensor, or all of it."""
-    if op.name == "tensor.cast":
-        return isinstance(op.operands[0].type, TensorType) and isinstance(op.result.type, TensorType)
-    return op.name == "tensor.extract_slice"
+    """Whether the op's result is a part of a ranked tensor, or all of it, under the same order of subscripts."""
+    source = viewed(op.results[0], Shows.SAME, Shows.SLICE) if op.results else None
+    return source is not None and isinstance(source.type, TensorType) and isinstance(op.result.type, TensorType)

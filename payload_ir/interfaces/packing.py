@@ -9,9 +9,8 @@ from attrs import frozen
 from payload_ir.core.attributes import Attribute, DenseArrayAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import Shape
-from payload_ir.symbolic.indices import Index, emit, linear, merge_mixed, split_mixed, static_shape
+from payload_ir.symbolic.indices import Index, linear, merge_mixed, split_mixed, static_shape
 
 
 @frozen
@@ -40,10 +39,6 @@ class Packing:
         counts = (-(-size // tile) if size is not None and isinstance(tile, int) else None for size, tile in pairs)
         return (*counts, *static_shape(self.tiles))
 
-    def packed_sizes(self, rewriter: Rewriter, plain: Sequence[Index]) -> list[Index]:
-        counts = (linear(plain[dimension]).ceildiv(linear(self.tile_of(dimension))) for dimension in self.order)
-        return [*(emit(rewriter, count) for count in counts), *self.tiles]
-
     def plain_position(self, packed: Sequence[Linear]) -> list[Linear]:
         """Where an element of the packed tensor comes from."""
         position = [packed[self.order.index(d)] * linear(self.tile_of(d)) for d in range(len(self.order))]
@@ -67,11 +62,11 @@ class Packing:
 
 def plain_side(op: Operation) -> Value:
     """The source of a pack, or the destination of an unpack."""
-    return op.operands[op.name == "linalg.unpack"]
+    return op.operand("source" if op.name == "linalg.pack" else "dest")
 
 
 def packed_side(op: Operation) -> Value:
-    return op.operands[op.name == "linalg.pack"]
+    return op.operand("dest" if op.name == "linalg.pack" else "source")
 
 
 def padding_of(pack: Operation) -> Value | None:

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import Shape
-from payload_ir.interfaces.shapes import sizes_of
 from payload_ir.symbolic.constants import constant_of
-from payload_ir.symbolic.indices import Index, emit, linear, merge_mixed
+from payload_ir.symbolic.indices import Index, merge_mixed
 
 
 @frozen
@@ -20,7 +18,7 @@ class Pad:
 
     @property
     def source(self) -> Value:
-        return self.op.operands[0]
+        return self.op.operand("source")
 
     @property
     def low(self) -> list[Index]:
@@ -32,24 +30,9 @@ class Pad:
 
     @property
     def uniform_value(self) -> Value | None:
-        """The padding, if it is the same everywhere. It may be a constant inside the op: see `value_outside`."""
+        """The padding, if it is the same everywhere. It may be a constant inside the op: see `uniform_padding`."""
         (value,) = self.op.body.terminator.operands
         return value if constant_of(value) is not None or not self.op.contains(value) else None
-
-    def value_outside(self, rewriter: Rewriter) -> Value | None:
-        """`uniform_value`, usable at the insertion point."""
-        value = self.uniform_value
-        if value is not None and value.op is not None and self.op.contains(value):
-            return rewriter.clone(value.op).result
-        return value
-
-    def sizes(self, rewriter: Rewriter) -> list[Index]:
-        """The result's sizes, as static as its type."""
-        columns = zip(self.op.result.shaped.shape, self.low, sizes_of(rewriter, self.source), self.high, strict=True)
-        return [
-            emit(rewriter, linear(low) + linear(size) + linear(high)) if static is None else static
-            for static, low, size, high in columns
-        ]
 
 
 def padded_shape(source: Shape, low: Sequence[Index], high: Sequence[Index]) -> Shape:

@@ -14,6 +14,11 @@ Groups = Sequence[Sequence[int]]
 """For each collapsed dimension, the run of expanded ones that it stands for."""
 
 
+def is_regrouping(op: Operation) -> bool:
+    """Whether it is one of these ops: a view of `src` that splits or merges its dimensions."""
+    return op.definition.view is not None and "reassociation" in op.attributes
+
+
 def reassociation_of(op: Operation) -> list[tuple[int, ...]]:
     return [integers_of(group) for group in op.attribute("reassociation", ArrayAttr).items]
 

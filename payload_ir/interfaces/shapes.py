@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from payload_ir.core.attributes import IntegerAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import INDEX, MemRefType, ShapedType
+from payload_ir.core.linear import Linear
+from payload_ir.core.memory import Shows
+from payload_ir.core.types import ShapedType
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.slices import Slice, dropped_dims
-from payload_ir.symbolic.constants import constant, integer_of
-from payload_ir.symbolic.indices import Index, merge_mixed
-
-_ALLOCATIONS = ("tensor.empty", "tensor.generate", "memref.alloc", "memref.alloca")
+from payload_ir.interfaces.views import viewed
+from payload_ir.symbolic.constants import integer_of
+from payload_ir.symbolic.indices import Index
 
 
 def same_shape_source(value: Value) -> Value | None:
@@ -20,8 +20,8 @@ def same_shape_source(value: Value) -> Value | None:
     if op is None:
         owner = value.block.op
         return _shape_preserving_init(owner, value) if owner is not None and is_loop(owner) else None
-    if op.name in ("tensor.cast", "memref.cast"):
-        return op.operands[0] if isinstance(op.operands[0].type, ShapedType) else None
+    if (source := viewed(value, Shows.SAME)) is not None:
+        return source if isinstance(source.type, ShapedType) else None
     if is_loop(op):
         return _shape_preserving_init(op, Loop(op).carried[value.position])
     destinations = op.destinations
@@ -51,38 +51,56 @@ def _shape_preserving_init(op: Operation, carried: Value) -> Value | None:
     return loop.inits[position]
 
 
+def size_term(value: Value, dimension: int) -> Linear:
+    """A size as its type gives it, or else as the leaf `(value, dimension)`."""
+    size = value.shaped.shape[dimension]
+    return Linear.atom((value, dimension)) if size is None else Linear(size)
+
+
+def index_term(index: Index) -> Linear:
+    """A number, or a value as a leaf. Unlike `linear`, it does not look at how the value is computed."""
+    return Linear(index) if isinstance(index, int) else Linear.atom(index)
+
+
+def size_from_operands(result: Value, dimension: int) -> Linear | None:
+    """A dynamic size as a sum of its op's operands and their sizes; None if the op's record does not tell."""
+    op = result.op
+    if op is None:
+        return None
+    record = op.definition
+    if record.result_size:
+        return record.result_size(op, dimension)
+    if record.allocation and record.allocation.sizes:
+        return index_term(op.group(record.allocation.sizes)[result.shaped.shape[:dimension].count(None)])
+    if record.subset and not record.subset.part:
+        dropped = dropped_dims(op)
+        return index_term([size for at, size in enumerate(Slice.of(op).sizes) if at not in dropped][dimension])
+    if op.has(Trait.ELEMENTWISE) and all(isinstance(operand.type, ShapedType) for operand in op.operands):
+        return size_term(op.operands[0], dimension)  # a scalar condition may choose between different sizes
+    return None
+
+
 def trace_size(value: Value, dimension: int) -> Index | tuple[Value, int]:
     """A size as a number or an existing value or, failing that, as a dimension of the earliest value that has it."""
-    while True:
-        size = value.shaped.shape[dimension]
-        if size is not None:
-            return size
-        op = value.op
-        found: Index | None = None
-        if op is not None and op.name in _ALLOCATIONS:
-            found = op.operands[value.shaped.shape[:dimension].count(None)]
-        elif op is not None and op.name in ("tensor.extract_slice", "memref.subview"):
-            dropped = dropped_dims(op)
-            found = [size for i, size in enumerate(Slice.of(op).sizes) if i not in dropped][dimension]
-        elif op is not None and op.name in ("tensor.expand_shape", "memref.expand_shape"):
-            found = merge_mixed(op.integers("static_output_shape"), op.operands[1:])[dimension]
-        if found is not None:
-            number = integer_of(found)
-            return found if number is None else number
-        source = same_shape_source(value)
-        if source is None:
-            return value, dimension
-        value = source
+    while (static := value.shaped.shape[dimension]) is None:
+        size = size_from_operands(value, dimension)
+        leaf = None if size is None else size.as_atom
+        if size is None and (source := same_shape_source(value)) is not None:
+            value = source
+        elif isinstance(leaf, tuple):
+            value, dimension = leaf
+        elif isinstance(leaf, Value):
+            return leaf if (number := integer_of(leaf)) is None else number
+        else:
+            return (value, dimension) if size is None or size.terms else size.constant
+    return static
 
 
-def size_of(rewriter: Rewriter, value: Value, dimension: int) -> Index:
-    """One size, with a new `dim` op only if no value holds it yet."""
-    found = trace_size(value, dimension)
-    if not isinstance(found, tuple):
-        return found
-    name = "memref.dim" if isinstance(found[0].type, MemRefType) else "tensor.dim"
-    return rewriter.value(name, [found[0], constant(rewriter, IntegerAttr(found[1], INDEX), INDEX)], INDEX)
-
-
-def sizes_of(rewriter: Rewriter, value: Value) -> list[Index]:
-    return [size_of(rewriter, value, dimension) for dimension in range(value.shaped.rank)]
+def size_asked(value: Value) -> tuple[Value, int] | None:
+    """If the value is the answer to a `dim` op, and constants show that the dimension exists: of what, and which."""
+    op = value.op
+    if op is None or not op.has(Trait.SIZE_QUERY):
+        return None
+    source, dimension = op.operand("source"), integer_of(op.operand("index"))
+    rank = source.type.rank if isinstance(source.type, ShapedType) else 0
+    return (source, dimension) if dimension is not None and 0 <= dimension < rank else None

@@ -8,11 +8,8 @@ from __future__ import annotations
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.support.errors import Refusal
-from payload_ir.symbolic.indices import Index
 
 
 def is_structured(op: Operation) -> bool:
@@ -81,9 +78,6 @@ class Structured:
     def static_extents(self) -> list[int | None]:
         sources = (self.extent_sources(loop)[0] for loop in range(self.rank))
         return [operand.shaped.shape[dimension] for operand, dimension in sources]
-
-    def extents(self, rewriter: Rewriter) -> list[Index]:
-        return [size_of(rewriter, *self.extent_sources(loop)[0]) for loop in range(self.rank)]
 
 
 def loop_of(index_op: Operation) -> int:

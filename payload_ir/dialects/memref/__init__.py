@@ -13,14 +13,14 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.memory import Allocation, Lifetime, Shows, Subset, View
 from payload_ir.core.types import I8, I32, INDEX, FloatType, IntegerType, MemRefType, ShapedType, element_of, is_memref
 from payload_ir.dialects import declare as d
+from payload_ir.dialects import result_sizes
 from payload_ir.dialects.declare import INDEX_TYPE, MEMREF, RANKED_MEMREF, op
 from payload_ir.dialects.memref import syntax, verifiers, views
 from payload_ir.dialects.shape_checks import slice_may_overrun
 from payload_ir.interfaces.accesses import element_access
 from payload_ir.interfaces.buffer_types import only_loosens
-from payload_ir.interfaces.shapes import trace_size
+from payload_ir.interfaces.shapes import size_asked, trace_size
 from payload_ir.interfaces.slices import Slice
-from payload_ir.symbolic.constants import integer_of
 
 READ, WRITE, ALLOCATE, FREE = EffectKind.READ, EffectKind.WRITE, EffectKind.ALLOCATE, EffectKind.FREE
 _Folded = Sequence[Value | Attribute] | None
@@ -227,15 +227,9 @@ op(
 # Descriptors
 
 
-def _dimension(op: Operation) -> int | None:
-    """The dimension that a `memref.dim` asks for, if constants show that there is one."""
-    type, dimension = op.operand("source").type, integer_of(op.operand("index"))
-    return dimension if isinstance(type, ShapedType) and dimension in range(type.rank) else None
-
-
 def _fold_dim(op: Operation) -> _Folded:
-    dimension = _dimension(op)
-    size = None if dimension is None else trace_size(op.operand("source"), dimension)
+    asked = size_asked(op.result)
+    size = None if asked is None else trace_size(*asked)
     return [IntegerAttr(size, INDEX)] if isinstance(size, int) else [size] if isinstance(size, Value) else None
 
 
@@ -249,9 +243,10 @@ op(
     "attr-dict $source `,` $index `:` type($source)",
     operands={"source": MEMREF, "index": INDEX_TYPE},
     results={"result": INDEX_TYPE},
-    may_trap=lambda op: _dimension(op) is None,
+    may_trap=lambda op: size_asked(op.result) is None,
     fold=_fold_dim,
     verify=verifiers.verify_dim,
+    traits={Trait.SIZE_QUERY},
 )
 op(
     "memref.rank",
@@ -358,6 +353,7 @@ op(
     fold=_fold_same_type,
     view=View("src", Shows.RESHAPED),
     verify=views.verify_expand_shape,
+    result_size=result_sizes.expanded,
 )
 op(
     "memref.collapse_shape",
@@ -368,6 +364,7 @@ op(
     fold=_fold_collapse,
     view=View("src", Shows.RESHAPED),
     verify=views.verify_collapse_shape,
+    result_size=result_sizes.collapsed,
 )
 op(
     "memref.reshape",

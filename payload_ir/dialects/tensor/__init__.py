@@ -6,6 +6,7 @@ from payload_ir.core.attributes import ArrayAttr
 from payload_ir.core.definition import ANY, Trait, always
 from payload_ir.core.memory import Allocation, Lifetime, Shows, Subset, View
 from payload_ir.core.types import element_of
+from payload_ir.dialects import result_sizes
 from payload_ir.dialects.declare import FLAG, INDEX_TYPE, INTEGER, INTEGERS, RANKED_TENSOR, TENSOR, array_of, op
 from payload_ir.dialects.shape_checks import sizes_may_disagree, verify_expansion
 from payload_ir.dialects.tensor import folds, traps, verifiers
@@ -30,7 +31,7 @@ op("tensor.bitcast", _CAST, operands={"source": TENSOR}, results={"dest": TENSOR
    verify=verifiers.bitcast, fold=folds.same_type_source, may_trap=traps.cast)
 op("tensor.dim", "attr-dict $source `,` $index `:` type($source)",
    operands={"source": TENSOR, "index": INDEX_TYPE}, results={"result": INDEX_TYPE},
-   verify=verifiers.dim, fold=folds.dim, may_trap=traps.dim)
+   traits={Trait.SIZE_QUERY}, verify=verifiers.dim, fold=folds.dim, may_trap=traps.dim)
 op("tensor.rank", "$tensor attr-dict `:` type($tensor)", operands={"tensor": TENSOR}, results={"result": INDEX_TYPE},
    fold=folds.rank)
 
@@ -40,7 +41,7 @@ op("tensor.empty", "`(` $dynamicSizes `)` attr-dict `:` type($result)",
    verify=verifiers.empty, may_trap=traps.dynamic_sizes)
 op("tensor.splat", "$input (`[` $dynamicSizes^ `]`)? attr-dict `:` type($aggregate)",
    operands={"input": ANY, "dynamicSizes*": INDEX_TYPE}, results={"aggregate": RANKED_TENSOR},
-   types={"input": ("aggregate", element_of)},
+   types={"input": ("aggregate", element_of)}, allocation=Allocation(Lifetime.VALUE, "dynamicSizes"),
    verify=verifiers.splat, fold=folds.from_elements, may_trap=traps.dynamic_sizes)
 op("tensor.from_elements", "$elements attr-dict `:` type($result)",
    operands={"elements*": ANY}, results=_RESULT, types={"elements": ("result", element_of)},
@@ -53,11 +54,12 @@ op("tensor.pad",
    "$region attr-dict `:` type($source) `to` type($result)",
    operands={"source": RANKED_TENSOR, "low*": INDEX_TYPE, "high*": INDEX_TYPE}, results=_RESULT,
    properties={"static_low": INTEGERS, "static_high": INTEGERS, "nofold?": FLAG}, regions=["region"], traits=_BODY,
-   verify=verifiers.pad, fold=folds.pad, may_trap=traps.pad)
+   result_size=result_sizes.padded, verify=verifiers.pad, fold=folds.pad, may_trap=traps.pad)
 op("tensor.yield", "$value attr-dict `:` type($value)", operands={"value": ANY}, traits={Trait.TERMINATOR},
    verify=verifiers.yield_)
 op("tensor.concat", f"`dim` `(` $dim `)` $inputs {_SIGNATURE}",
    operands={"inputs*": RANKED_TENSOR}, results=_RESULT, properties={"dim": INTEGER},
+   result_size=result_sizes.concatenated,
    verify=verifiers.concat, fold=folds.same_type_source, may_trap=sizes_may_disagree)
 
 op("tensor.extract", "$tensor `[` $indices `]` attr-dict `:` type($tensor)",
@@ -71,7 +73,8 @@ op("tensor.insert", "$scalar `into` $dest `[` $indices `]` attr-dict `:` type($d
    verify=verifiers.element_access, fold=folds.insert, may_trap=traps.insert)
 op("tensor.gather", f"$source `[` $indices `]` `gather_dims` `(` $gather_dims `)` (`unique` $unique^)? {_SIGNATURE}",
    operands={"source": RANKED_TENSOR, "indices": RANKED_TENSOR}, results=_RESULT,
-   properties={"gather_dims": INTEGERS, "unique?": FLAG}, verify=verifiers.gather, fold=folds.gather, may_trap=always)
+   properties={"gather_dims": INTEGERS, "unique?": FLAG}, result_size=result_sizes.gathered,
+   verify=verifiers.gather, fold=folds.gather, may_trap=always)
 op("tensor.scatter",
    f"$source `into` $dest `[` $indices `]` `scatter_dims` `(` $scatter_dims `)` (`unique` $unique^)? {_SIGNATURE}",
    operands={"source": RANKED_TENSOR, "dest": RANKED_TENSOR, "indices": RANKED_TENSOR}, results=_RESULT,
@@ -91,13 +94,15 @@ op("tensor.parallel_insert_slice", _INSERTION,
 
 op("tensor.collapse_shape", "$src ` ` $reassociation attr-dict `:` type($src) `into` type($result)",
    operands={"src": RANKED_TENSOR}, results=_RESULT, properties={"reassociation": _GROUPS},
-   view=View("src", Shows.RESHAPED), verify=verifiers.collapse_shape, fold=folds.reshaped)
+   view=View("src", Shows.RESHAPED), result_size=result_sizes.collapsed,
+   verify=verifiers.collapse_shape, fold=folds.reshaped)
 op("tensor.expand_shape",
    "$src ` ` $reassociation `output_shape` ` ` custom<Indices>($output_shape, $static_output_shape) "
    "attr-dict `:` type($src) `into` type($result)",
    operands={"src": RANKED_TENSOR, "output_shape*": INDEX_TYPE}, results=_RESULT,
    properties={"reassociation": _GROUPS, "static_output_shape": INTEGERS},
-   view=View("src", Shows.RESHAPED), verify=verify_expansion, fold=folds.reshaped, may_trap=sizes_may_disagree)
+   view=View("src", Shows.RESHAPED), result_size=result_sizes.expanded,
+   verify=verify_expansion, fold=folds.reshaped, may_trap=sizes_may_disagree)
 op("tensor.reshape", f"$source `(` $shape `)` {_SIGNATURE}",
    operands={"source": TENSOR, "shape": RANKED_TENSOR}, results={"result": TENSOR},
    view=View("source", Shows.RESHAPED), verify=verifiers.reshape, fold=folds.reshape, may_trap=always)

@@ -8,8 +8,9 @@ from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, 
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import INDEX, FloatType, IndexType, IntegerType, ShapedType
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.reshapes import output_sizes, reassociation_of
-from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.shapes import size_asked, size_from_operands, size_term
+from payload_ir.interfaces.slices import Slice
 from payload_ir.symbolic.constants import constant_of, integer_of, splat_of
 from payload_ir.symbolic.indices import same_index
 
@@ -28,19 +29,14 @@ def rank(op: Operation) -> Folded:
 
 def dim(op: Operation) -> Folded:
     """Looks no further than the tensor's own op, so that a long chain stays linear in time."""
-    tensor, dimension = op.operands[0], integer_of(op.operands[1])
-    type = tensor.type
-    if dimension is None or not isinstance(type, ShapedType) or not 0 <= dimension < type.rank:
+    if (asked := size_asked(op.result)) is None:
         return None
-    size: int | Value | None = type.shape[dimension]
-    if size is None and (source := tensor.defined_by("tensor.empty", "tensor.generate", "tensor.splat")):
-        size = source.operands[-type.shape[dimension:].count(None)]
-    elif size is None and (source := tensor.defined_by("tensor.extract_slice")):
-        dropped = dropped_dims(source)
-        size = [each for d, each in enumerate(Slice.of(source).sizes) if d not in dropped][dimension]
-    elif size is None and (source := tensor.defined_by("tensor.expand_shape")):
-        size = output_sizes(source)[dimension]
-    return None if size is None else [IntegerAttr(size, INDEX) if isinstance(size, int) else size]
+    size = size_term(*asked)
+    if size.terms:
+        size = size_from_operands(*asked) or size
+    if not size.terms:
+        return [IntegerAttr(size.constant, INDEX)]
+    return [size.as_atom] if isinstance(size.as_atom, Value) else None
 
 
 def flat_position(type: ShapedType, indices: Sequence[Value]) -> int | None:

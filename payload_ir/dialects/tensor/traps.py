@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import ShapedType
 from payload_ir.dialects.shape_checks import slice_may_overrun
 from payload_ir.dialects.tensor.folds import flat_position
 from payload_ir.interfaces.padding import Pad, padded_shape
+from payload_ir.interfaces.shapes import size_asked
 from payload_ir.symbolic.constants import integer_of
 from payload_ir.symbolic.indices import Index
 
@@ -18,14 +20,16 @@ def _may_be_negative(sizes: Iterable[Index]) -> bool:
         number = integer_of(size)
         if number is not None:
             return number >= 0
-        return not isinstance(size, int) and size.defined_by("tensor.dim", "memref.dim") is not None
+        return not isinstance(size, int) and size.op is not None and size.op.has(Trait.SIZE_QUERY)
 
     return not all(map(is_size, sizes))
 
 
 def dynamic_sizes(op: Operation) -> bool:
-    """For ops whose last operands are the dynamic sizes of their result."""
-    return _may_be_negative(op.operands[len(op.operands) - op.result.shaped.shape.count(None) :])
+    """For ops that are given the dynamic sizes of their result."""
+    allocation = op.definition.allocation
+    assert allocation is not None and allocation.sizes is not None
+    return _may_be_negative(op.group(allocation.sizes))
 
 
 def cast(op: Operation) -> bool:
@@ -39,8 +43,7 @@ def cast(op: Operation) -> bool:
 
 
 def dim(op: Operation) -> bool:
-    type, dimension = op.operands[0].type, integer_of(op.operands[1])
-    return dimension is None or not isinstance(type, ShapedType) or not 0 <= dimension < type.rank
+    return size_asked(op.result) is None
 
 
 def extract(op: Operation) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from payload_ir.analysis.combiners import KINDS, neutral
 from payload_ir.builders.loops import build_if, compare
+from payload_ir.builders.sizes import size_of
 from payload_ir.builders.transfers import build_read, build_write
 from payload_ir.core.attributes import DialectAttr
 from payload_ir.core.definition import Trait
@@ -20,7 +21,6 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, FloatType, MemRefType, Type, VectorType, element_of
 from payload_ir.dialects.linalg.scalars import convert
 from payload_ir.dialects.vector.reductions import contraction_loops
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.rewrites.loops.to_loops import build_nest
 from payload_ir.symbolic.constants import constant, splat_of

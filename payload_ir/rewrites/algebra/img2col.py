@@ -8,7 +8,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
-from payload_ir.builders.structured import build_generic
+from payload_ir.builders.sizes import sizes_of
+from payload_ir.builders.structured import build_generic, loop_extents
 from payload_ir.builders.tensors import cast, empty_tensor
 from payload_ir.core.affine import AffineMap, dim
 from payload_ir.core.definition import Indexing
@@ -17,7 +18,6 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.dialects.linalg.named import build_named
 from payload_ir.interfaces.reshapes import consecutive_groups
-from payload_ir.interfaces.shapes import sizes_of
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.generalize import move_into_generic, structured_view
 from payload_ir.rewrites.reordering import allow_reordering
@@ -45,7 +45,7 @@ def img2col(rewriter: Rewriter, op: Operation) -> Unrolled:
     StructuredTiler(op).check_loops(terms, unit=terms, parallel=False)
     allow_reordering(rewriter, op, terms, terms)
     with rewriter.before(op):
-        extents = view.extents(rewriter)
+        extents = loop_extents(rewriter, view)
         is_per_channel = op.name == "linalg.depthwise_conv_2d_nhwc_hwc" and extents[0] == 1
         made = (_per_channel if is_per_channel else _as_product)(rewriter, view, extents, pixels, terms)
     replace_with_cast(rewriter, op, made.result.results, [made.product])

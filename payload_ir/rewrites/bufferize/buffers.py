@@ -7,6 +7,7 @@ from itertools import count
 
 from attrs import evolve
 
+from payload_ir.builders.sizes import size_of
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.structured import build_structured
 from payload_ir.core.attributes import UNIT, Attribute, IntegerAttr, StringAttr, SymbolRefAttr, TypeAttr
@@ -17,7 +18,6 @@ from payload_ir.core.symbols import name_of
 from payload_ir.core.types import MemRefType, ShapedType, Type, UnrankedMemRefType, element_of
 from payload_ir.interfaces.boxes import box_of
 from payload_ir.interfaces.buffer_types import fits, space_of, with_any_strides
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.bufferize.options import Options
 from payload_ir.rewrites.bufferize.places import Frame, Place

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from payload_ir.analysis.effects import is_pure, is_speculatable
 from payload_ir.analysis.footprints import needed_before
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
+from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.tensors import cast, empty_tensor
 from payload_ir.core.ir import Operation, Use, Value
@@ -16,7 +17,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, TensorType, is_tensor
 from payload_ir.interfaces.loops import Loop
 from payload_ir.interfaces.reshapes import reassociation_of
-from payload_ir.interfaces.shapes import same_shape_source, sizes_of
+from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.rewrites.bufferize.timeline import anchor
 from payload_ir.symbolic.constants import integer_of

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import product
 
+from payload_ir.builders.sizes import size_of
 from payload_ir.builders.transfers import build_write
 from payload_ir.core.attributes import Attribute, UnitAttr
 from payload_ir.core.ir import Operation, Use, Value
@@ -18,7 +19,6 @@ from payload_ir.interfaces.buffer_types import (
     space_of,
 )
 from payload_ir.interfaces.reshapes import reassociation_of
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
 from payload_ir.rewrites.bufferize.plan import Plan

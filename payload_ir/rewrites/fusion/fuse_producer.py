@@ -17,11 +17,12 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import box_within, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.reshapes import is_regrouping
 from payload_ir.rewrites.fusion.carried import Outlet, Revisited, trip_regions
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.fusion.placement import Level, Site, merge_sites, site_of
 from payload_ir.rewrites.fusion.reads import Search, starting_value
-from payload_ir.rewrites.tiling import RESHAPES, Tile, Tiler, tiler_of
+from payload_ir.rewrites.tiling import Tile, Tiler, tiler_of
 from payload_ir.support.errors import Note, Refusal
 
 _MOST_TILES = 9  # of one producer that nobody asked for by name: copies would multiply along a chain
@@ -89,8 +90,8 @@ def _reshapes_of(producer: Operation, top: Operation) -> list[Operation]:
     views = [producer]
     for op in views:
         users = (user for result in op.results for user in result.users if not top.contains(user))
-        views.extend(user for user in users if user.name in RESHAPES or shows_subarray(user))
-    return [op for op in reversed(views[1:]) if op.name in RESHAPES]
+        views.extend(user for user in users if is_regrouping(user) or shows_subarray(user))
+    return [op for op in reversed(views[1:]) if is_regrouping(op)]
 
 
 def _clone_into(rewriter: Rewriter, producer: Operation, target: Target) -> Operation:

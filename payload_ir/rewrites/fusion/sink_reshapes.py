@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Sequence
 
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
+from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.structured import build_fill, build_generic, clone_body, copy_labels
 from payload_ir.core.affine import AffineExpr, AffineMap, Dim
 from payload_ir.core.definition import Indexing
@@ -16,7 +17,6 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, TensorType
 from payload_ir.interfaces.reshapes import Groups, collapsed_shape, reassociation_of
-from payload_ir.interfaces.shapes import sizes_of
 from payload_ir.interfaces.structured import Structured, is_structured
 
 

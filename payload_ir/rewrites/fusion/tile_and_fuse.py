@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.boxes import box_of, shows_subarray, whole_box
+from payload_ir.interfaces.reshapes import is_regrouping
 from payload_ir.rewrites.fusion.fuse_producer import Target, fuse, position_of
 from payload_ir.rewrites.fusion.placement import Level
-from payload_ir.rewrites.tiling import RESHAPES, tiler_of
+from payload_ir.rewrites.tiling import tiler_of
 from payload_ir.rewrites.tiling.tile import Tiled, tile
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import Index
@@ -57,7 +58,7 @@ def _is_partly_read(tile: Operation) -> bool:
         for user in value.users:
             if user.name == "tensor.extract_slice" and box_of(user) != whole_box(value):
                 return True
-            values += user.results if shows_subarray(user) or user.name in RESHAPES else ()
+            values += user.results if shows_subarray(user) or is_regrouping(user) else ()
     return False
 
 
@@ -66,7 +67,7 @@ def _producers_of(op: Operation, direct: bool) -> dict[Operation, None]:
     found: dict[Operation, None] = {}
     for operand in op.operands:
         source = operand.op
-        while source is not None and not direct and (shows_subarray(source) or source.name in RESHAPES):
+        while source is not None and not direct and (shows_subarray(source) or is_regrouping(source)):
             source = source.operands[0].op
         if source and (tiler := tiler_of(source)) and tiler.computes:
             found[source] = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from payload_ir.builders.padding import build_pad
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
+from payload_ir.builders.sizes import size_of, sizes_of
 from payload_ir.builders.slices import extract_slice, insert_slice
 from payload_ir.builders.tensors import cast, empty_tensor
 from payload_ir.core.ir import Operation, Value
@@ -15,7 +16,6 @@ from payload_ir.dialects.linalg.named import build_named, build_transpose
 from payload_ir.dialects.shape_checks import is_rank_reduction
 from payload_ir.interfaces.packing import Packing, packed_side, padding_of, plain_side
 from payload_ir.interfaces.reshapes import collapsed_shape, consecutive_groups
-from payload_ir.interfaces.shapes import size_of, sizes_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.support.errors import Refusal

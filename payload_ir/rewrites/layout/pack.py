@@ -8,6 +8,7 @@ from typing import NamedTuple
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.dependences import plain_loops
 from payload_ir.builders.packing import build_pack, build_unpack
+from payload_ir.builders.structured import loop_extents
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation
@@ -44,7 +45,7 @@ def pack(rewriter: Rewriter, op: Operation, sizes: Sequence[Index]) -> Packed:
     allow_reordering(rewriter, op, range(view.rank), whole)
     with rewriter.before(op):
         tiles = {loop: _positive(rewriter, sizes[loop]) for loop in loops}
-        extents = view.extents(rewriter)
+        extents = loop_extents(rewriter, view)
         ragged = [loop for loop in loops if linear(extents[loop]) % linear(tiles[loop]) != 0]
         if ragged:
             allow_padding(rewriter, op)

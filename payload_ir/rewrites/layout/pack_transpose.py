@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from payload_ir.builders.packing import build_pack, build_unpack
+from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.tensors import cast, empty_tensor
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Use
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.packing import Packing, padding_of
-from payload_ir.interfaces.shapes import sizes_of
 from payload_ir.rewrites.algebra.generalize import generalize, set_indexing, structured_view
 from payload_ir.support.errors import Refusal
 

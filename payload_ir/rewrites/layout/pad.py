@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
 from payload_ir.builders.padding import build_pad
+from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.slices import extract_slice
+from payload_ir.builders.structured import loop_extents
 from payload_ir.builders.tensors import cast
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.ir import Operation, Value
@@ -16,7 +18,6 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType, element_of
 from payload_ir.dialects.linalg.named import build_named
 from payload_ir.interfaces.padding import padded_shape
-from payload_ir.interfaces.shapes import sizes_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.generalize import generalize, structured_view
@@ -52,7 +53,7 @@ def pad(
     view = structured_view(op, "pad", on_tensors=True)
     _check_options(view, multiples, values, copy_back)
     with rewriter.before(op):
-        extents = view.extents(rewriter)
+        extents = loop_extents(rewriter, view)
         targets = [
             _rounded(extent, multiples[loop], to_bounds) if loop in multiples else linear(extent)
             for loop, extent in enumerate(extents)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from payload_ir.builders.loops import build_for
-from payload_ir.builders.structured import clone_body
+from payload_ir.builders.structured import clone_body, loop_extents
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -61,7 +61,7 @@ def convert_to_loops(rewriter: Rewriter, op: Operation) -> list[Operation]:
 
     with rewriter.before(op):
         loops, results = build_nest(
-            rewriter, structured.extents(rewriter), structured.inits if op.results else (), body
+            rewriter, loop_extents(rewriter, structured), structured.inits if op.results else (), body
         )
     rewriter.replace(op, results)
     return loops

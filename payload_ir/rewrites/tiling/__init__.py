@@ -6,5 +6,3 @@ from payload_ir.rewrites.tiling.tileable import Tile, Tiler, is_overwritten, til
 __all__ = ["Tile", "Tiler", "is_overwritten", "tiler_of"]
 
 _MODEL_MODULES = (layouts, reshapes, softmax, structured)
-
-RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")

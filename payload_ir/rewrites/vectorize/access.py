@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.builders.sizes import size_of
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.transfers import build_read, build_write
 from payload_ir.core.affine import AffineMap, Dim
@@ -11,7 +12,6 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.vectorize.block import Block
 from payload_ir.symbolic.indices import Index, emit, linear, minimum

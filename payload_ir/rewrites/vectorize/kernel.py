@@ -9,6 +9,7 @@ from attrs import frozen
 from payload_ir.analysis.bounds import lower_bound, upper_bound
 from payload_ir.analysis.combiners import Combiner, combiner_of
 from payload_ir.analysis.dependences import ordered_effect, overlapping_buffer
+from payload_ir.builders.structured import loop_extents
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, IndexType, IntegerType, element_of
@@ -37,7 +38,7 @@ def examine(rewriter: Rewriter, structured: Structured) -> Kernel:
     """Builds the ops that hold the extents."""
     _check_types(structured)
     _check_memory(structured)
-    extents = [linear(extent) for extent in structured.extents(rewriter)]
+    extents = [linear(extent) for extent in loop_extents(rewriter, structured)]
     bounds = [upper_bound(extent) for extent in extents]
     extents = [Linear(b) if b is not None and lower_bound(e) == b else e for e, b in zip(extents, bounds, strict=True)]
     revisiting: list[tuple[int, ...]] = []

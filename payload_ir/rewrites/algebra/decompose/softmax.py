@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from payload_ir.analysis.aliasing import may_alias
+from payload_ir.builders.sizes import size_of
 from payload_ir.builders.structured import build_fill, build_generic
 from payload_ir.builders.tensors import empty_tensor
 from payload_ir.core.affine import AffineMap
@@ -15,7 +16,6 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, MemRefType, TensorType
 from payload_ir.interfaces.flags import hand_down_fast_flags
-from payload_ir.interfaces.shapes import size_of
 from payload_ir.rewrites.algebra.decompose.decomposable import DECOMPOSITIONS
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from payload_ir.builders.loops import build_if, compare
+from payload_ir.builders.padding import uniform_padding
+from payload_ir.builders.sizes import result_size, size_of, sizes_of
 from payload_ir.builders.slices import insert_slice
 from payload_ir.builders.structured import build_fill, build_generic
 from payload_ir.builders.tensors import cast
@@ -16,7 +19,6 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX, TensorType, UnrankedTensorType
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.shapes import size_of, sizes_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.algebra.decompose.decomposable import DECOMPOSITIONS
 from payload_ir.rewrites.loops.to_loops import build_nest
@@ -26,8 +28,9 @@ from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import Index, as_value, emit, linear, static_shape
 
 
-def _empty_like(rewriter: Rewriter, result: Value, size: Callable[[int], Index]) -> Value:
-    """An empty tensor of the result's very type. `size` is asked for the dynamic dimensions."""
+def _empty_like(rewriter: Rewriter, result: Value, like: Value | None = None) -> Value:
+    """An empty tensor of the result's very type, with the sizes of `like` or else those that its op computes."""
+    size = partial(size_of, rewriter, like) if like else partial(result_size, rewriter, result)
     dynamic = [as_value(rewriter, size(d)) for d, static in enumerate(result.shaped.shape) if static is None]
     return rewriter.value("tensor.empty", dynamic, result.type)
 
@@ -56,13 +59,13 @@ def _place(rewriter: Rewriter, part: Value, whole: Value, offsets: Sequence[Inde
 
 @DECOMPOSITIONS.of("tensor.generate")
 def _generate(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    init = rewriter.value("tensor.empty", op.group("dynamicExtents"), op.result.type)
+    init = _empty_like(rewriter, op.result)
     return _tabulate(rewriter, op, init, lambda position: rewriter.inline_block(op.body, position)[0])
 
 
 @DECOMPOSITIONS.of("tensor.splat")
 def _splat(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    init = rewriter.value("tensor.empty", op.group("dynamicSizes"), op.result.type)
+    init = _empty_like(rewriter, op.result)
     fill = build_fill(rewriter, op.operand("input"), init)
     rewriter.replace(op, fill)
     return [fill]
@@ -71,9 +74,9 @@ def _splat(rewriter: Rewriter, op: Operation) -> list[Operation]:
 @DECOMPOSITIONS.of("tensor.pad")
 def _pad(rewriter: Rewriter, op: Operation) -> list[Operation]:
     view = Pad(op)
-    init = _empty_like(rewriter, op.result, view.sizes(rewriter).__getitem__)
+    init = _empty_like(rewriter, op.result)
     only_grows = all(isinstance(amount, Value) or amount >= 0 for amount in (*view.low, *view.high))
-    if only_grows and (padding := view.value_outside(rewriter)) is not None:
+    if only_grows and (padding := uniform_padding(rewriter, view)) is not None:
         fill = build_fill(rewriter, padding, init)
         replace_with_cast(rewriter, op, [_place(rewriter, view.source, fill.result, view.low)])
         return [fill]
@@ -99,14 +102,11 @@ def _pad(rewriter: Rewriter, op: Operation) -> list[Operation]:
 @DECOMPOSITIONS.of("tensor.concat")
 def _concat(rewriter: Rewriter, op: Operation) -> list[Operation]:
     axis = op.attribute("dim", IntegerAttr).value
-    starts: list[Index] = [0]
-    for part in op.operands:
-        starts.append(emit(rewriter, linear(starts[-1]) + linear(size_of(rewriter, part, axis))))
-    whole = _empty_like(
-        rewriter, op.result, lambda d: starts[-1] if d == axis else size_of(rewriter, op.operands[0], d)
-    )
-    for part, start in zip(op.operands, starts, strict=False):
-        whole = _place(rewriter, part, whole, [start if d == axis else 0 for d in range(whole.shaped.rank)])
+    whole, start = _empty_like(rewriter, op.result), Linear(0)
+    for part in op.group("inputs"):
+        offsets = [emit(rewriter, start) if dimension == axis else 0 for dimension in range(whole.shaped.rank)]
+        whole = _place(rewriter, part, whole, offsets)
+        start += linear(size_of(rewriter, part, axis))
     replace_with_cast(rewriter, op, [whole])
     return []
 
@@ -117,7 +117,7 @@ def _elementwise(rewriter: Rewriter, op: Operation) -> list[Operation]:
         raise Refusal(f"`{op.name}` works on a tensor of unknown rank", op.location, help="cast it to a ranked type")
     tensors = [operand for operand in op.operands if isinstance(operand.type, TensorType)]
     rank = tensors[0].shaped.rank
-    inits = [_empty_like(rewriter, result, lambda d: size_of(rewriter, tensors[0], d)) for result in op.results]
+    inits = [_empty_like(rewriter, result, tensors[0]) for result in op.results]
 
     def body(elements: Sequence[Value]) -> Sequence[Value]:
         scalars = dict(zip(tensors, elements, strict=False))
@@ -150,12 +150,9 @@ def _indirect(
 
 @DECOMPOSITIONS.of("tensor.gather")
 def _gather(rewriter: Rewriter, op: Operation) -> list[Operation]:
-    source, indices = op.operand("source"), op.operand("indices")
+    source = op.operand("source")
     dims, rank = op.integers("gather_dims"), source.shaped.rank
-    sizes = sizes_of(rewriter, indices)[:-1]
-    keeps_units = op.result.shaped.rank == len(sizes) + rank
-    sizes += [1 if d in dims else size_of(rewriter, source, d) for d in range(rank) if keeps_units or d not in dims]
-    init = _empty_like(rewriter, op.result, sizes.__getitem__)
+    init = _empty_like(rewriter, op.result)
     return _tabulate(rewriter, op, init, lambda at: _extract(rewriter, source, _indirect(rewriter, op, dims, rank, at)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from payload_ir.analysis.effects import is_pure
 from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.builders.padding import uniform_padding
 from payload_ir.builders.slices import extract_slice, insert_slice
 from payload_ir.builders.structured import build_fill
 from payload_ir.core.ir import Operation, Use, Value
@@ -97,7 +98,7 @@ def _absorb_pad(rewriter: Rewriter, pad: Pad, copy: Operation) -> Operation:
     )
     uses = set(copy.result.uses)
     with rewriter.before(copy):
-        padding = pad.value_outside(rewriter)
+        padding = uniform_padding(rewriter, pad)
         assert padding is not None
         fill = build_fill(rewriter, padding, destination)
         part = BoxBuilder(rewriter).slice(box)
