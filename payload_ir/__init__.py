@@ -35,7 +35,7 @@ def compile(
     module: Operation, threads: int | None = None, *, entry: str | None = None, cpu: str | None = None
 ) -> Kernel:
     """Native code for a function, called with NumPy arrays. By default: `@main`, on all cores of this processor."""
-    from payload_ir.native.runtime.kernel import compile_module
+    from payload_ir.native.runtime.compiling import compile_module
 
     api_checks.check_module(module)
     return compile_module(module, entry, threads, cpu)

@@ -1,10 +1,35 @@
-"""What a schedule may know about the processor that it is for."""
+"""A processor, as a schedule and the code generator see it."""
 
 from __future__ import annotations
 
-from attrs import frozen
+import enum
+
+from attrs import field, frozen
 
 from payload_ir.core.types import Type, byte_size
+
+
+class Meaning(enum.Enum):
+    """What an intrinsic computes from its operands `a` and `b`, lane by lane."""
+
+    LESSER = "a if a < b, and otherwise b"
+    GREATER = "a if a > b, and otherwise b"
+    SCALE = "a times 2 to the power of floor(b)"
+    STORE_FENCE = "nothing: it waits for the stores that bypass the cache"
+    PAUSE = "nothing: it tells the core that it is in a spin loop"
+
+
+@frozen
+class Intrinsic:
+    """An instruction that LLVM selects reliably only if it is asked for by name."""
+
+    meaning: Meaning
+    feature: str
+    name: str
+    operands: tuple[Type, ...] = ()
+    result: Type | None = None
+    immediates: tuple[tuple[str, str], ...] = ()
+    """The LLVM type and value of each constant argument that follows the operands."""
 
 
 @frozen
@@ -16,6 +41,17 @@ class Target:
     vector_registers: int
     l1_bytes: int
     l2_bytes: int
+    architecture: str
+    features: frozenset[str] = field(repr=False)
+    """By LLVM's names. Code uses these and no others, so it runs on any processor that has them."""
+    intrinsics: tuple[Intrinsic, ...] = field(repr=False, eq=False)
+    """Those that the features allow."""
+    streams_slowly: bool = field(repr=False)
+    """Whether a core writes memory faster through the caches than past them."""
 
     def lanes(self, element: Type) -> int:
         return max(1, self.vector_bytes // byte_size(element))
+
+    def intrinsic(self, meaning: Meaning, *operands: Type) -> Intrinsic | None:
+        """The first with that meaning on operands of those types."""
+        return next((each for each in self.intrinsics if each.meaning is meaning and each.operands == operands), None)

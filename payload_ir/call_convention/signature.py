@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from attrs import frozen
@@ -44,11 +44,23 @@ class Parameter:
     def is_scalar(self) -> bool:
         return element_of(self.type) is self.type
 
+    @property
+    def is_dynamic(self) -> bool:
+        return self.shape is None or None in self.shape
+
     def fits(self, shape: Sequence[int]) -> bool:
         return self.shape is None or (
             len(shape) == len(self.shape)
             and all(size in (None, given) for size, given in zip(self.shape, shape, strict=True))
         )
+
+
+class Runnable(Protocol):
+    """A payload's entry, on either engine."""
+
+    def __call__(self, *arguments: object) -> Any: ...
+
+    def reset(self) -> None: ...
 
 
 class Signature:
@@ -202,12 +214,13 @@ class Signature:
         outputs = results if self.results else buffers
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def observe(self, kernel: Callable[..., Any], arguments: Sequence[Any]) -> list[Array]:
-        """All that a call does: its results, then its buffer arguments. `arguments` stay as they are.
+    def observe(self, kernel: Runnable, arguments: Sequence[Any]) -> list[Array]:
+        """All that a first call does: its results, then its buffer arguments. `arguments` stay as they are.
 
         `kernel` may be of a scheduled copy of the function, in which tensors have become buffers.
         """
         passed = [np.array(given) if i in self.buffers else given for i, given in enumerate(arguments)]
+        kernel.reset()
         returned = kernel(*passed)
         results = [] if not self.results else list(returned) if isinstance(returned, tuple) else [returned]
         return [*results, *(passed[position] for position in self.buffers)]

@@ -8,13 +8,13 @@ from __future__ import annotations
 from payload_ir.call_convention import Signature, find_entry
 from payload_ir.core.ir import Operation
 from payload_ir.evaluate import affine, buffers, control, elementwise, linalg, structured, tensors, transfers, vectors
-from payload_ir.evaluate.kernel import Kernel
+from payload_ir.evaluate.function import ReferenceFunction
 
-__all__ = ["Kernel", "prepare"]
+__all__ = ["ReferenceFunction", "prepare"]
 
 _HANDLER_MODULES = (affine, buffers, control, elementwise, linalg, structured, tensors, transfers, vectors)
 
 
-def prepare(module: Operation, entry: str | None = None, check_leaks: bool = False) -> Kernel:
+def prepare(module: Operation, entry: str | None = None, check_leaks: bool = False) -> ReferenceFunction:
     """A callable like a compiled kernel. With `check_leaks`, a buffer neither freed nor returned is an error."""
-    return Kernel(Signature(find_entry(module, entry)), check_leaks)
+    return ReferenceFunction(Signature(find_entry(module, entry)), check_leaks)

@@ -71,6 +71,11 @@ def _round_half_away(x: Lanes) -> Lanes:
     return np.copysign(whole + np.copysign(abs(x - whole) >= 0.5, x), x)
 
 
+def _real_power(base: Lanes, exponent: Lanes) -> Lanes:
+    """C's `pow`. NumPy takes a square root for the exponent 0.5, which differs at -0 and at -infinity."""
+    return np.power(np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), abs(base), base), exponent)
+
+
 def _float_power(base: Lanes, exponent: Lanes) -> Lanes:
     return np.power(base.astype(np.float64), as_signed(exponent).astype(np.float64))
 
@@ -105,7 +110,7 @@ _IN_DOUBLES = _named(
     acos=np.arccos, acosh=np.arccosh, asin=np.arcsin, asinh=np.arcsinh, atan=np.arctan, atanh=np.arctanh,
     atan2=np.arctan2, cbrt=np.cbrt, cos=np.cos, cosh=np.cosh, sin=np.sin, sinh=np.sinh, tan=np.tan, tanh=np.tanh,
     erf=_each(math.erf), erfc=_each(math.erfc), exp=np.exp, exp2=np.exp2, expm1=np.expm1, log=np.log, log10=np.log10,
-    log1p=np.log1p, log2=np.log2, powf=np.power, rsqrt=lambda x: 1 / np.sqrt(x),
+    log1p=np.log1p, log2=np.log2, powf=_real_power, rsqrt=lambda x: 1 / np.sqrt(x),
 )  # fmt: skip
 _PLAIN_OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.and_, operator.or_)
 

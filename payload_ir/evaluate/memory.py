@@ -172,6 +172,11 @@ class Heap:
             self.peak_bytes = max(self.peak_bytes, self.buffer_bytes)
         return Buffer(allocation, type, offset, tuple(sizes), strides, before * (size // max(count, 1)))
 
+    def adopt(self, allocation: Allocation) -> None:
+        """Give an allocation of an earlier call a number that is free in this one."""
+        self._serial += 1
+        allocation.serial = self._serial
+
     def storage(self, count: int, type: Type) -> Array:
         return np.full(count, garbage(type))
 

@@ -5,8 +5,8 @@ import functools
 import payload_ir
 from payload_ir import evaluate
 from payload_ir.call_convention import compare, random_arguments, tolerance_of
-from payload_ir.native.runtime.kernel import compile_module
-from payload_ir.native.targets import machine
+from payload_ir.native.runtime.compiling import compile_module
+from payload_ir.native.targets import host, named, runs_here
 
 OTHER_CPUS = ("x86-64", "haswell", "znver5", "neoverse-n1")
 
@@ -18,7 +18,7 @@ def compiled(text, **options):
 @functools.cache
 def runnable_cpus():
     """This processor, and one with narrower vectors if it can run that."""
-    narrower = [cpu for cpu in OTHER_CPUS if machine(cpu).runs_here and machine(cpu).vectors != machine(None).vectors]
+    narrower = [cpu for cpu in OTHER_CPUS if runs_here(named(cpu)) and named(cpu).vector_bytes < host().vector_bytes]
     return [None, *narrower[-1:]]
 
 
@@ -31,7 +31,7 @@ def assert_matches_reference(text, *arguments, sizes=(), tolerance=None, cpus=(N
     expected = signature.observe(reference, arguments)
     for cpu in cpus:
         kernel = compile_module(module, cpu=cpu, threads=threads)
-        if machine(cpu).runs_here:
+        if runs_here(named(cpu)):
             limit = tolerance_of(module) if tolerance is None else tolerance
             difference = compare(signature.observe(kernel, arguments), expected, limit)
             assert difference is None, f"on {cpu or 'this processor'}, {difference}"

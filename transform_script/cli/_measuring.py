@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import statistics
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.signature import Runnable
 from payload_ir.core.ir import Operation
 from payload_ir.native.lowering.pipeline import isolate
 from transform_script.report.work import flops_by_op
@@ -22,11 +23,12 @@ class Timing(NamedTuple):
     calls: int
 
 
-def time_calls(kernel: Callable[..., object], arguments: Sequence[Array], seconds: float) -> Timing:
+def time_calls(kernel: Runnable, arguments: Sequence[Array], seconds: float) -> Timing:
     """Call for about that long, and at least once."""
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while not times or (time.perf_counter() < deadline and len(times) < _MOST_CALLS):
+        kernel.reset()
         started = time.perf_counter_ns()
         kernel(*arguments)
         times.append((time.perf_counter_ns() - started) / 1e6)

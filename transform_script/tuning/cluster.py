@@ -26,7 +26,7 @@ _ATTEMPTS = 3  # a trial that is there whenever a worker dies may be the cause
 
 def _identify(ours: str, cpu: str | None) -> Processor | None:
     """None on a worker that has another version of the package, or that cannot run code for `cpu`."""
-    return Processor.here() if version("transform-script") == ours and targets.machine(cpu).runs_here else None
+    return Processor.here() if version("transform-script") == ours and targets.runs_here(targets.named(cpu)) else None
 
 
 @define(eq=False)

@@ -19,8 +19,8 @@ from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.types import FloatType, IndexType, IntegerType, MemRefType, TensorType, byte_size
 from payload_ir.evaluate.control import counter_maker, ranges_of
 from payload_ir.evaluate.evaluator import Evaluator, Step, located
+from payload_ir.evaluate.function import run_entry
 from payload_ir.evaluate.handlers import Fault
-from payload_ir.evaluate.kernel import run_entry
 from payload_ir.evaluate.memory import Buffer
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.loops import Loop, is_loop

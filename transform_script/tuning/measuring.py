@@ -79,6 +79,7 @@ class Bench:
         shortest, deadline = math.inf, time.perf_counter() + _TURN_SECONDS
         while shortest == math.inf or time.perf_counter() < deadline:
             passed = [np.copy(a) if i in kernel.signature.buffers else a for i, a in enumerate(self.arguments)]
+            kernel.reset()
             started = time.perf_counter()
             kernel(*passed)
             shortest = min(shortest, time.perf_counter() - started)

@@ -109,7 +109,7 @@ def search(module: Operation, schedule: t.Schedule, settings: Settings, watcher:
 
 
 def _hosts(settings: Settings, study: Study) -> Hosts:
-    is_runnable = targets.machine(settings.cpu).runs_here
+    is_runnable = targets.runs_here(targets.named(settings.cpu))
     if settings.cluster is not None:
         from transform_script.tuning.cluster import Cluster
 

@@ -15,7 +15,8 @@ from payload_ir.native.codegen.llvm.indices import Indices
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, Vec, from_registers, register_types, to_registers
 from payload_ir.native.codegen.storage import Arena
-from payload_ir.native.codegen.unit import Failure, Unit
+from payload_ir.native.codegen.unit import Unit
+from payload_ir.native.executable import Failure
 from payload_ir.support.errors import UNKNOWN, Error, Location
 from payload_ir.support.trampoline import Task
 
@@ -47,7 +48,6 @@ class Emitter:
         self.is_task = False
         self.streams = False
         self.stack_bytes = 0
-        self.stack_floor: str | None = None
         self.mask: Vec | None = None
         """Of the `vector.mask` around the op."""
         self.conditions: dict[str, tuple[list[Linear], list[Linear]]] = {}

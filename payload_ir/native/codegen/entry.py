@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
@@ -11,7 +11,6 @@ from attrs import evolve, frozen
 import payload_ir.native.codegen.ops  # noqa: F401
 from payload_ir.call_convention import Signature
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
-from payload_ir.call_convention.signature import Parameter
 from payload_ir.call_convention.sizes import Axis
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -20,13 +19,14 @@ from payload_ir.native.codegen.emitter import Emitter, unsupported
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, dense_strides, fixed_shape, layout_of
 from payload_ir.native.codegen.llvm.windows import Window
-from payload_ir.native.codegen.ops.allocation import copy, initialise_variables, on_heap, require_same_sizes
+from payload_ir.native.codegen.ops.allocation import copy, is_variable, on_heap, require_same_sizes
 from payload_ir.native.codegen.ops.control import write_region
 from payload_ir.native.codegen.ops.functions import outlined, write_callee
 from payload_ir.native.codegen.ops.loops import runs_on_pool
 from payload_ir.native.codegen.ops.memref import rebased
 from payload_ir.native.codegen.storage import TOO_LARGE, Arena
 from payload_ir.native.codegen.unit import Unit
+from payload_ir.native.executable import ALIGNMENT, Needs
 from payload_ir.support import trampoline
 from payload_ir.support.errors import Error
 
@@ -58,9 +58,21 @@ class Program:
     ports: list[Port]
     arena_bytes: int
 
-
-def is_dynamic(parameter: Parameter) -> bool:
-    return parameter.shape is None or None in parameter.shape
+    @property
+    def needs(self) -> Needs:
+        unit, target = self.unit, self.unit.target
+        stacks = unit.stack_bytes * (unit.threads if unit.is_parallel else 1)
+        return Needs(
+            cpu=target.cpu,
+            architecture=target.architecture,
+            features=sorted(target.features),
+            data=unit.data,
+            failures=unit.failures,
+            arena_bytes=self.arena_bytes,
+            workspace_bytes=ALIGNMENT + self.arena_bytes + stacks,
+            uses_heap=unit.uses_heap,
+            uses_pool=unit.is_parallel,
+        )
 
 
 def write_program(unit: Unit, function: Operation, signature: Signature, standalone: bool) -> Program:
@@ -76,7 +88,7 @@ def write_program(unit: Unit, function: Operation, signature: Signature, standal
         raise unsupported(function, error) from None
     while unit.unwritten:
         trampoline.run(write_callee(unit, unit.unwritten.pop()))
-    results = [result.type for result in signature.results if not is_dynamic(result)]
+    results = [result.type for result in signature.results if not result.is_dynamic]
     given = sum(type.count * byte_size(type.element) for type in results if isinstance(type, ShapedType))
     if writer.arena.peak + given > MAX_RUN_BYTES:
         raise Error(f"the buffers of `@{signature.name}` take {TOO_LARGE}", function.location, help="use smaller sizes")
@@ -149,7 +161,7 @@ class _EntryWriter:
         e.location = self.function.location
         e.define(body.arguments, [self._argument(i, arrays[i], value.type) for i, value in enumerate(body.arguments)])
         assert self.function.parent is not None
-        initialise_variables(e, self.function.parent)
+        e.unit.has_variables = any(map(is_variable, self.function.parent.body))
         if len(self.function.regions[0].blocks) == 1:
             self._place_results(body.terminator.operands)
         yield write_region(e, self.function.regions[0], self._leave, self._top_level)
@@ -169,9 +181,16 @@ class _EntryWriter:
             allocation = value.defined_by("memref.alloc")
             if allocation is None or allocation in self.e.placed or getattr(value.type, "layout", None) is not None:
                 continue
-            if self.standalone or not is_dynamic(result):
+            if "alignment" in allocation.attributes and self._reads_addresses:
+                continue  # the caller's array may have any alignment
+            if self.standalone or not result.is_dynamic:
                 self.e.placed[allocation] = partial(self._placed, position, array)
                 self._in_place.add(position)
+
+    @cached_property
+    def _reads_addresses(self) -> bool:
+        assert self.function.parent is not None
+        return any(op.name == "memref.extract_aligned_pointer_as_index" for op in self.function.parent.walk())
 
     def _placed(self, position: int, array: Buffer, sizes: Sequence[Linear]) -> Buffer:
         indices = self.e.indices
@@ -187,7 +206,7 @@ class _EntryWriter:
             found = e.values[value]
             if not isinstance(found, Buffer):
                 self._window(array).write(e.vector(value))
-            elif is_dynamic(self.signature.results[position]) and not self.standalone:
+            elif self.signature.results[position].is_dynamic and not self.standalone:
                 self._describe(found, array.base)
             else:
                 require_same_sizes(e, found.sizes, array.sizes, f"result{position} has other sizes than those given")

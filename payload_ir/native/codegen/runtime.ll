@@ -1,7 +1,7 @@
 ; What every kernel may call.
 ;
 ; A call's heap blocks are on a list, so that a failure can free them all. `%call` points at four words: a spin lock,
-; the list's first block, the bytes in use, and the arena. A block's 64-byte header holds the next block, the address
+; the list's first block, the bytes in use, and the stacks. A block's 64-byte header holds the next block, the address
 ; that points at this one, and its size.
 
 @ts.zeros = internal constant [16 x i8] zeroinitializer, align 16

@@ -8,8 +8,8 @@ from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import is_memref
+from payload_ir.native.executable import ALIGNMENT
 
-ALIGNMENT = 64
 TOO_LARGE = f"more than the limit of {MAX_RUN_BYTES >> 30} GiB"
 
 

@@ -2,59 +2,64 @@
 
 from __future__ import annotations
 
-import string
+import heapq
 from collections.abc import Sequence
-from importlib import resources
-from typing import NamedTuple
 
 from payload_ir.core.ir import Operation
 from payload_ir.native.codegen.llvm.code import Code, typed
-from payload_ir.native.targets import Machine
-from payload_ir.support.errors import Location
+from payload_ir.native.codegen.support import source
+from payload_ir.native.executable import ALIGNMENT, Data, Failure
+from payload_ir.native.targets import ARCHITECTURES
+from payload_ir.target import Target
 
 # LLVM's optimiser takes more than linear time on functions that are longer or deeper, so they go without it.
 _MAX_OPTIMISED_LINES = 20_000
 _MAX_OPTIMISED_DEPTH = 32
 
-
-class Failure(NamedTuple):
-    """What status `n` means is item `n - 1` of the unit's list."""
-
-    message: str
-    location: Location
-
-
-def _source(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def pool_source(machine: Machine, linkage: str) -> str:
-    """The thread pool. Whoever uses it supplies `pthread_atfork`."""
-    pause = "@llvm.x86.sse2.pause()" if machine.is_x86 else "@llvm.aarch64.hint(i32 1)"
-    return string.Template(_source("pool.ll")).substitute(pause=pause, linkage=linkage)
+RECURSION_BYTES = 8 << 20
+_SMALL_FRAMES = 128 << 10  # by a bound that is many times their real size
+_LIBRARY_BYTES = 256 << 10  # for the C library and signal handlers
+_LONGEST_CHAIN = 4  # of frames with no test of the stack between them: a function, its nest, a task and its body
 
 
 class Unit:
-    def __init__(self, machine: Machine, threads: int) -> None:
-        self.machine, self.threads = machine, threads
+    def __init__(self, target: Target, threads: int) -> None:
+        self.target, self.threads = target, threads
         self.declarations: dict[str, str] = {}
         self.failures: list[Failure] = []
-        self.data: dict[str, bytes] = {}
-        self.globals: dict[Operation, str] = {}
-        """The name in `data` of each `memref.global`."""
-        self.variables: dict[Operation, int] = {}
-        """Where in the arena those are that may be written."""
+        self.globals: dict[Operation, Data] = {}
+        """Those that the code has named so far."""
+        self.has_variables = False
+        """Whether the payload has a global that may be written."""
         self.callees: dict[Operation, str] = {}
         self.unwritten: list[Operation] = []
         """Those of `callees` that have no code yet."""
-        self.is_parallel = False
+        self.is_parallel = self.uses_heap = False
+        self._frames: list[int] = []
         self._functions: dict[str, str] = {}
 
+    @property
+    def data(self) -> list[Data]:
+        return list(self.globals.values())
+
+    @property
+    def _frame_bytes(self) -> int:
+        return sum(heapq.nlargest(_LONGEST_CHAIN, self._frames))
+
+    @property
+    def stack_bytes(self) -> int:
+        """Of the stack that each thread moves to, or 0 if it needs none."""
+        if not self.callees and self._frame_bytes <= _SMALL_FRAMES:
+            return 0
+        needed = self._frame_bytes + _LIBRARY_BYTES + RECURSION_BYTES * bool(self.callees)
+        return -(-needed // ALIGNMENT) * ALIGNMENT
+
     def code(self) -> Code:
-        return Code(self.machine, self.declarations)
+        return Code(self.target, self.declarations)
 
     def define(self, parameters: Sequence[tuple[str, str]], code: Code, name: str | None = None) -> str:
         """Add a function that returns a status. Without a name, it is shared with any that has the same text."""
+        self._frames.append(code.frame_bytes)
         plain = len(code) > _MAX_OPTIMISED_LINES or code.deepest > _MAX_OPTIMISED_DEPTH
         text = f"({typed(parameters)}) {'#1' if plain else '#0'} {{\n{code}\n}}"
         if name is None:
@@ -63,14 +68,17 @@ class Unit:
         return name
 
     def __str__(self) -> str:
-        """All but the data, the thread pool and the exported function."""
-        bits = 8 * self.machine.vectors.bytes
+        """All but the data, the thread pool and the exported functions."""
+        bits, architecture = 8 * self.target.vector_bytes, ARCHITECTURES[self.target.architecture]
         common = f'noinline nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "no-builtins"'
+        common += f' "tune-cpu"="{self.target.cpu}"'
         return "\n\n".join(
             [
                 *(f"define internal i32 {name}{text}" for text, name in self._functions.items()),
-                _source("runtime.ll"),
+                source("runtime.ll"),
+                source("stacks.ll", stack_bytes=self.stack_bytes, reserve=self._frame_bytes + _LIBRARY_BYTES),
                 "\n".join(self.declarations.values()),
                 f"attributes #0 = {{ {common} }}\nattributes #1 = {{ optnone {common} }}",
+                f'attributes #2 = {{ nounwind "target-features"="+{next(iter(architecture.features))}" }}',
             ]
         )

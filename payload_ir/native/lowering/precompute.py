@@ -17,7 +17,7 @@ _GROWTH = 2  # packing pads a little; an op that grows its data by more is cheap
 _VIEWS = ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape", "tensor.extract_slice")
 
 
-def precompute(entry: Operation, run: Callable[[Operation], Sequence[bytes]]) -> None:
+def precompute(entry: Operation, run: Callable[[Operation], Sequence[memoryview]]) -> None:
     """`run` gives the bytes of each result of a function without arguments."""
     ops, wanted = _constant_work(entry.body)
     if not wanted:

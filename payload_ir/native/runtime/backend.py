@@ -1,78 +1,62 @@
-"""LLVM itself: optimising text, and turning it into assembly, an object file or code in this process."""
+"""LLVM's compiler: optimising text, and turning it into assembly or an object file."""
 
 from __future__ import annotations
 
-import ctypes
-import os
-import threading
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import binding
+from llvmlite.binding.newpassmanagers import NewPassManager
 
-from payload_ir.native import targets
-from payload_ir.native.codegen.unit import pool_source
-from payload_ir.native.targets import Machine
-
-_POOL_LOCK = threading.Lock()
+from payload_ir.native.targets import ARCHITECTURES
+from payload_ir.target import Target
 
 
 @cache
-def _initialise() -> None:
+def initialise() -> None:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
 
 
-class Compiled:
-    """An optimised module."""
+class LlvmModule(NamedTuple):
+    """Each method compiles anew, so nothing of LLVM's is kept in memory."""
 
-    def __init__(self, text: str, machine: Machine) -> None:
-        _initialise()
-        system = binding.get_process_triple().partition("-")[2]
-        triple = f"{machine.vectors.architecture}-{system}"
-        self._machine = binding.Target.from_triple(triple).create_target_machine(
-            machine.target.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
-        )
-        self._module = binding.parse_assembly(text)
-        self._module.triple, self._module.data_layout = triple, str(self._machine.target_data)
-        self._module.verify()
-        options = binding.create_pipeline_tuning_options(speed_level=2)
-        options.loop_unrolling = options.slp_vectorization = False  # the schedule has chosen, and they take long
-        builder = binding.create_pass_builder(self._machine, options)
-        builder.getModulePassManager().run(self._module, builder)
+    text: str
+    target: Target
 
     def llvm(self) -> str:
-        return str(self._module)
+        with self._optimised() as (module, _):
+            return str(module)
 
     def assembly(self) -> str:
-        return str(self._machine.emit_assembly(self._module))
+        with self._optimised() as (module, machine):
+            return str(machine.emit_assembly(module))
 
     def object(self) -> bytes:
-        return bytes(self._machine.emit_object(self._module))
+        with self._optimised() as (module, machine):
+            return bytes(machine.emit_object(module))
 
-    def load(self, addresses: Mapping[str, int]) -> Any:
-        """An engine that holds the code for as long as it lives. `addresses` are those of external globals."""
-        engine = binding.create_mcjit_compiler(self._module, self._machine)
-        for value in (*self._module.global_variables, *self._module.functions):
-            if value.name in addresses:
-                engine.add_global_mapping(value, addresses[value.name])
-        engine.finalize_object()
-        return engine
-
-
-def pool_address() -> int:
-    """Of `ts.parallel`. All kernels of a process share the one pool, which is never freed."""
-    with _POOL_LOCK:
-        return _start_pool()
-
-
-@cache
-def _start_pool() -> int:
-    machine = targets.machine(None)
-    no_atfork = "define internal i32 @pthread_atfork(ptr, ptr, ptr) { ret i32 0 }"  # the JIT cannot find libc's
-    engine = Compiled(pool_source(machine, "") + no_atfork, machine).load({})
-    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(engine.get_function_address("ts.after_fork")))
-    address = int(engine.get_function_address("ts.parallel"))
-    engine.detach()
-    return address
+    @contextmanager
+    def _optimised(self) -> Iterator[tuple[Any, Any]]:
+        """LLVM is given features and no processor, whose name would imply others."""
+        initialise()
+        target = self.target
+        triple = f"{target.architecture}-{binding.get_process_triple().partition('-')[2]}"
+        features = ",".join(f"+{feature}" for feature in sorted(target.features))
+        machine = binding.Target.from_triple(triple).create_target_machine(
+            ARCHITECTURES[target.architecture].baseline, features, opt=2, reloc="pic", codemodel="small"
+        )
+        # The global context would keep every module's types and constants for good.
+        with machine, binding.create_context() as context, binding.parse_assembly(self.text, context) as module:
+            module.triple, module.data_layout = triple, str(machine.target_data)
+            module.verify()
+            options = binding.create_pipeline_tuning_options(speed_level=2)
+            options.loop_unrolling = options.slp_vectorization = False  # the schedule has chosen, and they take long
+            with binding.create_pass_builder(machine, options) as builder:
+                passes = builder.getModulePassManager()
+                passes.run(module, builder)
+                NewPassManager._dispose(passes)  # llvmlite's `close` finds an empty `_dispose` first, and leaks 80 KB
+                passes.detach()
+            yield module, machine

@@ -12,11 +12,9 @@ from payload_ir.call_convention.signature import Parameter
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import BF16, F16, byte_size
 from payload_ir.native.codegen.entry import Port, Program
-from payload_ir.native.codegen.llvm.code import typed
-from payload_ir.native.codegen.storage import ALIGNMENT
-from payload_ir.native.codegen.unit import pool_source
-from payload_ir.native.runtime.backend import Compiled
-from payload_ir.native.runtime.kernel import translate
+from payload_ir.native.codegen.launch import OUT_OF_MEMORY, WRONG_PROCESSOR, c_module
+from payload_ir.native.runtime.backend import LlvmModule
+from payload_ir.native.runtime.compiling import translate
 
 _RESERVED = """
     alignas alignof and and_eq asm assert atexit auto bitand bitor bool break case catch char class co_await co_return
@@ -42,8 +40,11 @@ def build_object(
     """Position-independent code with one exported function, whose name is made from `name`."""
     signature, program = translate(find_entry(module, entry), threads, cpu, standalone=True)
     symbol = c_name(name)
-    text = _module_text(signature, program, symbol)
-    return Built(Compiled(text, program.unit.machine).object(), _header(signature, program, symbol))
+    by_value = {
+        port: _llvm_type(_parameter(signature, port)) for port in program.ports if _is_by_value(signature, port)
+    }
+    code = LlvmModule(c_module(program, symbol, by_value), program.unit.target).object()
+    return Built(code, _header(signature, program, symbol))
 
 
 def c_name(name: str) -> str:
@@ -68,6 +69,10 @@ def _c_type(parameter: Parameter) -> str:
     if scalar_of(parameter.type) in (F16, BF16):
         return "uint16_t"
     return {"f": "float" if bits == 32 else "double", "i": f"int{bits}_t"}.get(kind, f"uint{bits}_t")
+
+
+def _llvm_type(parameter: Parameter) -> str:
+    return f"i{8 * byte_size(parameter.type)}" if "int" in _c_type(parameter) else _c_type(parameter)
 
 
 def _comment(text: str) -> str:
@@ -95,12 +100,13 @@ def _header(signature: Signature, program: Program, symbol: str) -> str:
         f"  {i}: {location}: {message}" for i, (message, location) in enumerate(unit.failures[:_MOST_LISTED], 1)
     ]
     lines = [
-        f"@{signature.name}, for {unit.machine.target.cpu}, on {unit.threads if unit.is_parallel else 1} thread(s).",
+        f"@{signature.name}, for {unit.target.cpu}, on {unit.threads if unit.is_parallel else 1} thread(s).",
         "Arrays are contiguous, row-major and the caller's. No result may overlap another array,",
         "and nor may an argument that the payload marks llvm.noalias.",
         *described,
         "Returns 0 on success, or else:",
-        "  -1: out of memory",
+        f"  {OUT_OF_MEMORY}: out of memory",
+        f"  {WRONG_PROCESSOR}: this processor lacks an instruction that the code may use",
         *failures,
         *([f"  {_MOST_LISTED + 1} and up: another check failed"] if len(unit.failures) > _MOST_LISTED else []),
     ]
@@ -127,52 +133,3 @@ int {symbol}({", ".join(declarations) or "void"});
 
 #endif
 """
-
-
-def _definition(name: str, data: bytes) -> str:
-    escaped = "\\" + data.hex("\\") if data else ""
-    return f'{name} = internal constant [{len(data)} x i8] c"{escaped}", align {ALIGNMENT}'
-
-
-def _module_text(signature: Signature, program: Program, symbol: str) -> str:
-    """One arena is kept between calls. A call that finds it taken gets its own."""
-    parameters, passed, spills = [], [("ptr", "%scratch"), ("ptr", "%call")], []
-    for port in program.ports:
-        name, parameter = f"%{port.name}", _parameter(signature, port)
-        passed.append((port.type, name))
-        if not _is_by_value(signature, port):
-            parameters.append((port.type, name))
-            continue
-        type = _c_type(parameter) if "int" not in _c_type(parameter) else f"i{8 * byte_size(parameter.type)}"
-        parameters.append((type, f"{name}.value"))
-        spills.append(f"{name} = alloca {type}\n  store {type} {name}.value, ptr {name}")
-    unit, newline = program.unit, "\n  "
-    exported = f"""
-@ts.spare = internal global ptr null
-declare i32 @pthread_atfork(ptr, ptr, ptr)
-
-define i32 @{symbol}({typed(parameters)}) nounwind {{
-entry:
-  {newline.join(spills)}
-  %call = alloca [4 x i64]
-  store [4 x i64] zeroinitializer, ptr %call
-  %spare = atomicrmw xchg ptr @ts.spare, ptr null acquire
-  %missing = icmp eq ptr %spare, null
-  br i1 %missing, label %get, label %run
-get:
-  %new = call ptr @aligned_alloc(i64 {ALIGNMENT}, i64 {ALIGNMENT + program.arena_bytes})
-  %none = icmp eq ptr %new, null
-  br i1 %none, label %fail, label %run
-run:
-  %scratch = phi ptr [%spare, %entry], [%new, %get]
-  %status = call i32 @ts.main({typed(passed)})
-  call void @ts.free_all(ptr %call)
-  %extra = atomicrmw xchg ptr @ts.spare, ptr %scratch acq_rel
-  call void @free(ptr %extra)
-  ret i32 %status
-fail:
-  ret i32 -1
-}}
-"""
-    data = (_definition(name, item) for name, item in unit.data.items())
-    return "\n".join([str(unit), pool_source(unit.machine, "internal") if unit.is_parallel else "", exported, *data])

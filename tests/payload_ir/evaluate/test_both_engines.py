@@ -80,3 +80,17 @@ def test_a_block_that_never_runs_may_use_its_own_results(engine):
       return %more : i32
     }"""
     assert engine(payload_ir.parse(text))(4) == 4
+
+
+@pytest.mark.parametrize("engine", [payload_ir.compile, evaluate.prepare])
+def test_a_power_of_a_half_is_not_a_square_root(engine):
+    text = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %half = arith.constant 0.5 : f32
+      %r = linalg.map ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) (%a: f32, %old: f32) {
+        %p = math.powf %a, %half : f32
+        linalg.yield %p : f32
+      }
+      return %r : tensor<4xf32>
+    }"""
+    result = engine(payload_ir.parse(text))(np.float32([-np.inf, -0.0, np.inf, 9]))
+    assert result.tobytes() == np.float32([np.inf, 0, np.inf, 3]).tobytes()

@@ -185,18 +185,7 @@ def test_constants_are_not_expanded_at_compile_time():
     %e = tensor.empty() : tensor<500x4x6xf32>
     %t = linalg.broadcast ins(%w : tensor<4x6xf32>) outs(%e : tensor<500x4x6xf32>) dimensions = [0]""")
     assert_matches_reference(text)
-    assert [array.nbytes for array in compiled(text)._data.values()] == [96]
-
-
-def test_a_mutable_global_starts_afresh_in_each_call():
-    body = """
-    %g = memref.get_global @total : memref<i32>
-    %old = memref.atomic_rmw addi %x, %g[] : (i32, memref<i32>) -> i32
-    %new = memref.load %g[] : memref<i32>"""
-    kernel = compiled(
-        'memref.global "private" @total : memref<i32> = dense<5>\n' + function("%x: i32", body, {"%new": "i32"})
-    )
-    assert [kernel(2), kernel(3)] == [7, 8]
+    assert [data.size for data in compiled(text)._needs.data] == [96]
 
 
 def test_a_small_temporary_written_backwards_and_read_whole():

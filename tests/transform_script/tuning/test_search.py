@@ -126,7 +126,7 @@ def test_timing_stops_when_a_candidate_is_clearly_slower(monkeypatch, best, call
         ({"timeout": math.nan}, "`timeout` must be more than 0"),
         ({"seed": -1}, "`seed` must be 0 or more"),
         ({"params": {"n": 1}}, "no param `n`"),
-        ({"cpu": "haswell" if targets.machine("apple-m1").runs_here else "apple-m1"}, "cannot run code"),
+        ({"cpu": "haswell" if targets.runs_here(targets.named("apple-m1")) else "apple-m1"}, "cannot run code"),
     ],
 )
 def test_bad_options(matmul, options, message):

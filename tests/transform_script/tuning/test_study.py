@@ -103,7 +103,7 @@ def test_one_process_at_a_time(tune):
         assert "another process is using this study" in tune(COMMAND).stderr
 
 
-@pytest.mark.skipif(not targets.machine("x86-64").runs_here, reason="the study was made for x86-64")
+@pytest.mark.skipif(not targets.runs_here(targets.named("x86-64")), reason="the study was made for x86-64")
 def test_format_version_1_stays_readable(folder, monkeypatch):
     """Never make this file again: users have files like it."""
     shutil.copy(Path(__file__).with_name("study_v1.db"), "s.db")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from attrs import Factory, define
 
-from payload_ir.native.targets import Machine
+from payload_ir.target import Target
 
 _REGISTER = re.compile(r"%v\d+")
 _MAX_HELD_LOADS = 256  # each store is compared with every one of them
@@ -59,8 +59,8 @@ class Join:
 
 
 class Code:
-    def __init__(self, machine: Machine, declarations: dict[str, str]) -> None:
-        self.machine = machine
+    def __init__(self, target: Target, declarations: dict[str, str]) -> None:
+        self.target = target
         self.splats: dict[str, str] = {}
         """The scalar in every lane of a register."""
         self.depth = self.deepest = 0
@@ -68,7 +68,7 @@ class Code:
         self._slots: list[str] = []
         self._lines: list[str | Join] = []
         self._label = "entry"
-        self._count = 0
+        self._count = self._slot_bytes = 0
         self._held: dict[str, str] = {}
         self._held_loads: dict[str, Place] = {}
         self._abreast: dict[str, Sequence[str]] = {}
@@ -81,6 +81,11 @@ class Code:
 
     def __str__(self) -> str:
         return "\n".join(["entry:", *self._slots, *map(str, self._lines)])
+
+    @property
+    def frame_bytes(self) -> int:
+        """A bound on the function's stack frame: its slots, and every value spilled, each up to four registers wide."""
+        return self._slot_bytes + self._count * 4 * self.target.vector_bytes
 
     def name(self) -> str:
         """A new register. Later ones have higher numbers."""
@@ -133,6 +138,7 @@ class Code:
 
     def slot(self, size: int, alignment: int = 8) -> str:
         """Bytes on the stack."""
+        self._slot_bytes += size + alignment
         name = self.name()
         self._slots.append(f"  {name} = alloca [{size} x i8], align {alignment}")
         # This marker keeps LLVM 22's SROA from merging stores into one vector, which it gets wrong, fatally,

@@ -13,7 +13,6 @@ from functools import cache
 from payload_ir.core import floats
 from payload_ir.core.types import BF16, F16, F32, F64, I1, I16, I32, FloatType, IndexType, IntegerType, Type, byte_size
 from payload_ir.native.codegen.llvm.code import Code, Unsupported
-from payload_ir.native.targets import Vectors
 
 Operand = str | float
 """A register, a literal, or a number to make a literal of."""
@@ -166,7 +165,7 @@ class Lanes:
 
     def multiply_add(self, a: Operand, b: Operand, c: Operand) -> str:
         """Rounded once if the processor can. `llvm.fmuladd` would leave that open, and fold constants its own way."""
-        if self.code.machine.vectors is Vectors.SSE:
+        if self.code.target.features.isdisjoint(("f16c", "neon")):
             return self.op("fadd", self.op("fmul", a, b), c)
         return self.intrinsic("fma", a, b, c)
 
@@ -221,6 +220,6 @@ class Lanes:
         return self.resize(a, self.in_memory, signed=not unsigned)
 
     def _halves(self) -> str:
-        if self.code.machine.vectors is Vectors.SSE:
+        if self.code.target.features.isdisjoint(("f16c", "neon")):
             raise Unsupported("f16 on a processor without AVX2")
         return self.vector_of("half")

@@ -12,7 +12,6 @@ import numpy as np
 
 from payload_ir.core.types import F32, F64
 from payload_ir.native.codegen.llvm.lanes import Lanes, Operand
-from payload_ir.native.targets import Vectors
 
 _EXP = (1.0, 0.9999997, 0.49999148, 0.16667637, 0.04189803, 0.0082902955)  # on |r| <= ln(2) / 2
 _LOG = (-0.4999999, 0.3333395, -0.25001755, 0.19962072, -0.16570508, 0.14917974, -0.14307521, 0.08734841)
@@ -44,7 +43,7 @@ def _polynomial(lanes: Lanes, x: str, coefficients: Sequence[float]) -> str:
 def _x86_extreme(lanes: Lanes, name: str, a: Operand, b: Operand) -> str:
     """One `min` or `max` instruction, which gives `b` if they are equal or either is NaN."""
     size = lanes.width * lanes.bits
-    if size < 128 or size > 8 * lanes.code.machine.vectors.bytes:
+    if size < 128 or size > 8 * lanes.code.target.vector_bytes:
         return lanes.select(lanes.compare("olt" if name == "min" else "ogt", a, b), a, b)
     # By name, because LLVM rewrites neighbouring selects into compares and blends.
     kind = "pd" if lanes.element == F64 else "ps"
@@ -59,7 +58,7 @@ def _x86_extreme(lanes: Lanes, name: str, a: Operand, b: Operand) -> str:
 
 def _limited(lanes: Lanes, name: str, x: str, limit: Operand) -> str:
     """The "min" or "max" of `x` and a number that is neither zero nor NaN. NaN stays."""
-    if lanes.code.machine.is_x86:
+    if "sse2" in lanes.code.target.features:
         return _x86_extreme(lanes, name, limit, x)
     return lanes.intrinsic(f"{name}imum", x, limit)
 
@@ -88,16 +87,16 @@ def _extreme(lanes: Lanes, name: str, a: str, b: str) -> str:
     limit = lanes.number(b)
     if limit is not None and limit != 0 and not math.isnan(limit):
         return _limited(lanes, name, a, b)
-    if limit == 0 and (math.copysign(1, limit) > 0) == (name == "max") and lanes.code.machine.is_x86:
+    if limit == 0 and (math.copysign(1, limit) > 0) == (name == "max") and "sse2" in lanes.code.target.features:
         return lanes.select(lanes.compare("ugt" if name == "max" else "ult", a, b), a, b)
-    if lanes.width == 1 or not lanes.code.machine.is_x86:
+    if lanes.width == 1 or "sse2" not in lanes.code.target.features:
         return lanes.intrinsic(f"{name}imum", a, b)
     words = lanes.integers
     one, other = (lanes.to_bits(_x86_extreme(lanes, name, *pair)) for pair in ((a, b), (b, a)))
     either, both = words.op("or", one, other), words.op("and", one, other)
     if name == "min":  # the two differ only for zeros and NaN, where `or` gives the right one
         return lanes.from_bits(either)
-    if lanes.code.machine.vectors is Vectors.AVX512:  # one ternary logic instruction
+    if "avx512vl" in lanes.code.target.features:  # one ternary logic instruction
         return lanes.from_bits(words.op("or", both, words.op("and", either, (1 << lanes.bits - 1) - 1)))
     unordered = lanes.code.pure(f"sext {lanes.vector_of('i1')} {lanes.compare('uno', a, b)} to {words.type}")
     return lanes.from_bits(words.op("or", both, unordered))
@@ -106,7 +105,7 @@ def _extreme(lanes: Lanes, name: str, a: str, b: str) -> str:
 def exp(lanes: Lanes, x: str) -> str:
     """2^n * e^r, where x = n * ln(2) + r."""
     x = _clamped(lanes, x, -150, 100)
-    if lanes.code.machine.vectors is Vectors.AVX512:
+    if "avx512vl" in lanes.code.target.features:
         return _scaled(lanes, *_exp_parts(lanes, x, 1))
     # The square root is always a normal number, and overflow and denormals come out of squaring it.
     biased, _, power = _exp_parts(lanes, x, 0.5)
@@ -170,9 +169,9 @@ def divide(lanes: Lanes, a: str, b: str) -> str:
     With q = a * (1 / b), the remainder b * q - a is exact, among denormals too, since b is whole. Correcting q by it
     leaves an error below 2^-23 ULP, and since b is odd, a / b is at least 1 / 4b ULP from any tie.
     """
-    number, machine = lanes.number(b), lanes.code.machine
+    number = lanes.number(b)
     is_odd = number is not None and 1 < number < _MAX_ODD_DIVISOR and number % 2 == 1
-    if number is None or not is_odd or lanes.width < 4 or machine.vectors not in (Vectors.AVX2, Vectors.AVX512):
+    if number is None or not is_odd or lanes.width < 4 or "fma" not in lanes.code.target.features:
         return lanes.op("fdiv", a, b)
     lanes = lanes.of(F32) if lanes.is_half else lanes
     quotient = lanes.op("fmul", a, 1 / number)

@@ -43,7 +43,7 @@ class Vec:
 def lanes_for(code: Code, element: Type, shape: Sequence[int]) -> Lanes:
     """All elements share one width, that of f32, so that a conversion or a mask moves no lane."""
     length = shape[-1] if shape else 1
-    lanes = Lanes(code, element, min(code.machine.target.lanes(F32), 1 << (length - 1).bit_length()))
+    lanes = Lanes(code, element, min(code.target.lanes(F32), 1 << (length - 1).bit_length()))
     if piece_count(lanes, shape) > _MAX_PIECES:
         raise Unsupported(f"this op on a vector of more than {_MAX_PIECES:,} registers; tile it first")
     return lanes

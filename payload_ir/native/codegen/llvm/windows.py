@@ -16,7 +16,6 @@ from payload_ir.native.codegen.llvm.indices import Indices
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.shuffles import Lane, Mover, resized, transposed
 from payload_ir.native.codegen.llvm.values import Buffer, Vec, lanes_for
-from payload_ir.native.targets import Vectors
 
 _MAX_SHUFFLED_STRIDE = 4
 
@@ -187,8 +186,8 @@ class Window:
         return Mover(lanes).pick(lanes, wanted)
 
     def _has_masks(self) -> bool:
-        vectors = self.indices.code.machine.vectors
-        return vectors is Vectors.AVX512 or (vectors is Vectors.AVX2 and byte_size(self.buffer.element) >= 4)
+        features = self.indices.code.target.features
+        return "avx512bw" in features or ("avx2" in features and byte_size(self.buffer.element) >= 4)
 
     def _load(self, offset: Linear, count: int, live: str = "true") -> str:
         lanes, code = self.lanes.wide(count), self.indices.code
@@ -216,7 +215,7 @@ class Window:
         code, indices = self.indices.code, self.indices
         if order := self._crosswise(range(1, 2)):
             self._permuted(order).write(transposed(vector, order), streaming)
-        elif any(limit.terms for limit in self.limits) and (streaming or code.machine.vectors is not Vectors.AVX512):
+        elif any(limit.terms for limit in self.limits) and (streaming or "avx512vl" not in code.target.features):
             # Masked stores are slow there, and most windows are whole.
             edges = list(zip(self.shape, self.limits, strict=True))
             whole = evolve(self, limits=[Linear(size) if limit.terms else limit for size, limit in edges])
@@ -242,7 +241,7 @@ class Window:
             if piece.used <= 0:
                 continue
             certain = piece.mask is None and piece.live == "true"
-            one_masked = code.machine.vectors is Vectors.AVX512 and piece.used.bit_count() > 1
+            one_masked = "avx512vl" in code.target.features and piece.used.bit_count() > 1
             if certain and self.stride != 1:
                 for i in range(piece.used):
                     self._store(piece.offset + self.stride * i, 1, lanes.lane(value, i))

@@ -15,6 +15,7 @@ from payload_ir.core import symbols
 from payload_ir.core.attributes import (
     DenseElementsAttr,
     DenseResourceAttr,
+    IntegerAttr,
     StringAttr,
     SymbolRefAttr,
     TypeAttr,
@@ -28,7 +29,8 @@ from payload_ir.native.codegen.llvm.code import Place, Unsupported
 from payload_ir.native.codegen.llvm.lanes import scalar_type
 from payload_ir.native.codegen.llvm.loops import counted
 from payload_ir.native.codegen.llvm.values import Buffer, dense_strides, layout_of
-from payload_ir.native.codegen.storage import ALIGNMENT, TOO_LARGE, aligned, last_user
+from payload_ir.native.codegen.storage import TOO_LARGE, aligned, last_user
+from payload_ir.native.executable import ALIGNMENT, Data
 from payload_ir.support.errors import Error
 
 _MAX_ON_STACK = 512
@@ -61,7 +63,20 @@ def _check_sizes(e: Emitter, sizes: Sequence[Linear]) -> None:
     e.indices.assume(*sizes)
 
 
-def on_heap(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> Buffer:
+def alignment_of(op: Operation) -> int:
+    asked = op.find("alignment", IntegerAttr)
+    return max(ALIGNMENT, 0 if asked is None else asked.value)
+
+
+def _rounded_up(e: Emitter, pointer: str, alignment: int) -> str:
+    """All memory has the usual alignment. A buffer that asks for more takes the difference as well, and starts late."""
+    if alignment == ALIGNMENT:
+        return pointer
+    last = e.code.pure(f"getelementptr i8, ptr {pointer}, i64 {alignment - ALIGNMENT}")
+    return e.code.pure(e.code.call("ptr", "llvm.ptrmask.p0.i64", ("ptr", last), ("i64", str(-alignment))))
+
+
+def on_heap(e: Emitter, type: ShapedType, sizes: Sequence[Linear], alignment: int = ALIGNMENT) -> Buffer:
     """A new buffer that lasts until it is freed, or the call ends."""
     buffer, count = _laid_out(e, type, sizes)
     size, doubles = byte_size(type.element), e.lanes(F64)
@@ -72,11 +87,11 @@ def on_heap(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> Buffer:
         for length in sizes:
             estimate = doubles.op("fmul", estimate, e.indices.lanes.cast("sitofp", e.indices.register(length), doubles))
         e.require(doubles.compare("ole", estimate, MAX_RUN_BYTES), f"this buffer takes {TOO_LARGE}")
-    base = e.code.effect(
-        f"call ptr @ts.allocate(ptr %call, i64 {e.indices.register(count * size)}, i64 {MAX_RUN_BYTES})"
-    )
+    e.unit.uses_heap = True
+    taken = e.indices.register(count * size + alignment - ALIGNMENT)
+    base = e.code.effect(f"call ptr @ts.allocate(ptr %call, i64 {taken}, i64 {MAX_RUN_BYTES})")
     e.require(e.code.pure(f"icmp ne ptr {base}, null"), f"out of memory, or the buffers in use take {TOO_LARGE}")
-    return evolve(buffer, base=base, heap=base)
+    return evolve(buffer, base=_rounded_up(e, base, alignment), heap=base)
 
 
 def _free(e: Emitter, buffer: Buffer) -> None:
@@ -104,10 +119,12 @@ def _allocate(e: Emitter, op: Operation) -> Buffer:
     _check_sizes(e, sizes)
     if op in e.placed:
         return e.placed[op](sizes)
-    last = last_user(op)
+    last, alignment = last_user(op), alignment_of(op)
     most = _most_bytes(e, type, sizes, op.operands)
     if last is None:
-        return on_heap(e, type, sizes)
+        return on_heap(e, type, sizes, alignment)
+    if most is not None:
+        most += alignment - ALIGNMENT
     if most is not None and most <= _MAX_ON_STACK and e.stack_bytes < _STACK_PER_FUNCTION:
         e.stack_bytes += aligned(most)
         base = e.code.slot(aligned(most), ALIGNMENT)
@@ -116,10 +133,10 @@ def _allocate(e: Emitter, op: Operation) -> Buffer:
         e.afterwards[last].append(partial(_give_back, e, start))
         base = e.code.pure(f"getelementptr i8, ptr %scratch, i64 {start}")
     else:
-        buffer = on_heap(e, type, sizes)
+        buffer = on_heap(e, type, sizes, alignment)
         e.afterwards[last].append(partial(_free, e, buffer))
         return evolve(buffer, heap="null")
-    return evolve(_laid_out(e, type, sizes)[0], base=base)
+    return evolve(_laid_out(e, type, sizes)[0], base=_rounded_up(e, base, alignment))
 
 
 def _give_back(e: Emitter, start: int) -> None:
@@ -138,7 +155,7 @@ def _reallocate(e: Emitter, op: Operation) -> Buffer:
     old, type = e.buffer(op.operands[0]), op.result.shaped
     sizes = e.index_list(op.operands[1:] or type.static_shape)
     _check_sizes(e, sizes)
-    new, kept = on_heap(e, type, sizes), [e.indices.minimum(*sizes, *old.sizes)]
+    new, kept = on_heap(e, type, sizes, alignment_of(op)), [e.indices.minimum(*sizes, *old.sizes)]
     copy(e, evolve(old, sizes=kept), evolve(new, sizes=kept))
     _free(e, old)
     return new
@@ -207,53 +224,38 @@ def copy(e: Emitter, source: Buffer, target: Buffer) -> None:
         e.code.store(e.code.call("void", f"llvm.{name}.p0.p0.i64", *pointers, length, ("i1", "false")))
 
 
-def _contents(e: Emitter, declaration: Operation) -> Buffer:
-    """A global's initial value, which is never written."""
+def _data_of(declaration: Operation, symbol: str) -> Data:
     type = declaration.attribute("type", TypeAttr).value
     assert isinstance(type, ShapedType)
-    if declaration not in e.unit.globals:
-        scalar_type(scalar_of(type))
-        value, size = declaration.attributes.get("initial_value"), type.count * byte_size(type.element)
-        name = declaration.attribute("sym_name", StringAttr).value
-        if size > MAX_RUN_BYTES:
-            raise Error(f"`@{name}` takes {TOO_LARGE}", declaration.location)
-        if isinstance(value, DenseElementsAttr):
-            contents = value.data * type.count if value.is_splat else value.data
-        elif isinstance(value, DenseResourceAttr) and value.blob.data is not None and len(value.blob.data) == size:
-            contents = value.blob.data
-        elif isinstance(value, UnitAttr):
-            contents = bytes(size)
-        else:
-            raise Error(f"the contents of `@{name}` are not in the payload", declaration.location)
-        e.unit.globals[declaration] = f"@ts.data{len(e.unit.data)}"
-        e.unit.data[e.unit.globals[declaration]] = contents
-    sizes = e.index_list(type.static_shape)
-    strides = dense_strides(e.indices, sizes)
-    return Buffer(type.element, e.unit.globals[declaration], Linear(), sizes, strides, declaration)
+    scalar_type(scalar_of(type))
+    value, size = declaration.attributes.get("initial_value"), type.count * byte_size(type.element)
+    name, alignment = declaration.attribute("sym_name", StringAttr).value, alignment_of(declaration)
+    contents: bytes | memoryview | None
+    if size + alignment > MAX_RUN_BYTES:
+        raise Error(f"`@{name}` takes {TOO_LARGE}", declaration.location)
+    if isinstance(value, UnitAttr) or (isinstance(value, DenseElementsAttr) and value.is_splat and not any(value.data)):
+        contents = None
+    elif isinstance(value, DenseElementsAttr):
+        contents = value.data * type.count if value.is_splat else value.data
+    elif isinstance(value, DenseResourceAttr) and value.blob.data is not None and len(value.blob.data) == size:
+        contents = value.blob.data
+    else:
+        raise Error(f"the contents of `@{name}` are not in the payload", declaration.location)
+    is_lent = isinstance(value, DenseResourceAttr) and value.blob.check_unchanged is not None
+    return Data(symbol, size, contents, alignment, is_variable(declaration), is_lent)
 
 
-def _variables_field(e: Emitter) -> str:
-    return e.code.pure("getelementptr ptr, ptr %call, i64 3")
-
-
-def initialise_variables(e: Emitter, module: Operation) -> None:
-    """Each call has its own copy of the globals that are not constant, in the arena."""
-    assert e.arena is not None
-    for op in module.body:
-        if op.name == "memref.global" and "constant" not in op.attributes:
-            initial = _contents(e, op)
-            start = e.arena.take(len(e.unit.data[initial.base]))
-            e.unit.variables[op] = start
-            e.code.store(f"store ptr %scratch, ptr {_variables_field(e)}")
-            copy(e, initial, evolve(initial, base=e.code.pure(f"getelementptr i8, ptr %scratch, i64 {start}")))
+def is_variable(op: Operation) -> bool:
+    return op.name == "memref.global" and "constant" not in op.attributes
 
 
 @emits("memref.get_global")
 def _get_global(e: Emitter, op: Operation) -> Buffer:
-    declaration = symbols.lookup(op, op.attribute("name", SymbolRefAttr).name)
+    declaration, known = symbols.lookup(op, op.attribute("name", SymbolRefAttr).name), e.unit.globals
     assert declaration is not None
-    initial = _contents(e, declaration)
-    if declaration not in e.unit.variables:
-        return initial
-    arena = e.code.load(f"load ptr, ptr {_variables_field(e)}")
-    return evolve(initial, base=e.code.pure(f"getelementptr i8, ptr {arena}, i64 {e.unit.variables[declaration]}"))
+    if declaration not in known:
+        known[declaration] = _data_of(declaration, f"ts.data{len(known)}")
+    type = op.result.shaped
+    sizes = e.index_list(type.static_shape)
+    base = f"@{known[declaration].symbol}"
+    return Buffer(type.element, base, Linear(), sizes, dense_strides(e.indices, sizes), declaration)

@@ -21,7 +21,6 @@ from payload_ir.native.codegen.unit import Unit
 from payload_ir.support.errors import Error
 from payload_ir.support.trampoline import Task
 
-_STACK_BYTES = 1 << 20  # for recursion; a thread has 8 MiB on Linux
 _SLOT = 128  # bytes of the widest register: 16 lanes of 64 bits
 
 
@@ -36,14 +35,12 @@ class Outline:
         inner.location = outer.location
         for value in values:
             inner.values[value] = renamed(outer.values[value], value.type, inner.code, self._rename)
-        if outer.stack_floor is not None:
-            inner.stack_floor = self._rename("ptr", outer.stack_floor)
         atoms = [name for name, (type, _) in self._captured.items() if type == "i64"]
         for fact in outer.indices.facts_among(atoms):
             inner.indices.assume(Linear(fact.constant, {self._captured[str(a)][1]: n for a, n in fact.terms.items()}))
         buffers = {buffer.base: buffer for value in values if isinstance(buffer := outer.values[value], Buffer)}
         roots = Counter(buffer.root for buffer in buffers.values())
-        unknown = None in roots or outer.unit.variables  # the nest may also reach those by name
+        unknown = None in roots or outer.unit.has_variables  # the nest may also reach those by name
         self._distinct = {base for base, buffer in buffers.items() if roots[buffer.root] == 1 and not unknown}
 
     def _rename(self, type: str, name: str) -> str:
@@ -90,10 +87,6 @@ def outlined(e: Emitter, op: Operation) -> Task[None]:
     e.checked_call(f"call i32 {function}({typed([('ptr', outline.scratch()), *outline.arguments])})")
 
 
-def _stack_pointer(e: Emitter) -> str:
-    return e.code.effect(e.code.call("ptr", "llvm.stacksave.p0"))
-
-
 @emits("func.call")
 def _call(e: Emitter, op: Operation) -> object:
     name = op.attribute("callee", SymbolRefAttr).name
@@ -104,11 +97,10 @@ def _call(e: Emitter, op: Operation) -> object:
     if callee not in unit.callees:
         unit.callees[callee] = f"@ts.function{len(unit.callees)}"
         unit.unwritten.append(callee)
-    floor = e.stack_floor or code.pure(f"getelementptr i8, ptr {_stack_pointer(e)}, i64 {-_STACK_BYTES}")
     types = e.types(op.results)
     results = code.slot(sum(map(_slot_bytes, types)))
     arguments = zip(e.types(op.operands), e.registers(op.operands), strict=True)
-    passed = typed([("ptr", "%call"), ("ptr", floor), ("ptr", results), *arguments])
+    passed = typed([("ptr", "%call"), ("ptr", results), *arguments])
     e.checked_call(f"call i32 {unit.callees[callee]}({passed})")
     return e.unpack(op.results, load_all(e, results, types))
 
@@ -145,9 +137,9 @@ def write_callee(unit: Unit, function: Operation) -> Task[None]:
         parameters = [(type, e.code.name()) for type in e.types(function.body.arguments)]
     except Unsupported as error:
         raise unsupported(function, error) from None
-    e.location, e.stack_floor = function.location, "%floor"
+    e.location = function.location
     e.receive(function.body.arguments, [name for _, name in parameters])
-    e.require(e.code.pure(f"icmp ugt ptr {_stack_pointer(e)}, %floor"), "the recursion is too deep")
+    e.require(e.code.effect("call i1 @ts.has_stack_room(ptr %call)"), "the recursion is too deep")
 
     def leave(terminator: Operation) -> None:
         if terminator.name != "func.return":
@@ -156,4 +148,4 @@ def write_callee(unit: Unit, function: Operation) -> Task[None]:
         e.succeed()
 
     yield write_region(e, function.regions[0], leave)
-    unit.define([("ptr", "%call"), ("ptr", "%floor"), ("ptr", "%results"), *parameters], e.code, unit.callees[function])
+    unit.define([("ptr", "%call"), ("ptr", "%results"), *parameters], e.code, unit.callees[function])

@@ -158,7 +158,6 @@ def _dispatch(e: Emitter, op: Operation, total: Linear) -> Task[None]:
     outline = Outline(e, [*op.operands, *op.captured()])
     inner, unit = outline.inner, e.unit
     inner.is_task = unit.is_parallel = True
-    inner.stack_floor = None  # each thread has its own
     begin, end = inner.code.name(), inner.code.name()
     spans = [_bounds(inner, span) for span in Loop(op).ranges]
     counts = [_trips(inner, span) for span in spans]
@@ -184,4 +183,4 @@ def _dispatch(e: Emitter, op: Operation, total: Linear) -> Task[None]:
     task.code.terminate(f"ret i32 {task.code.effect(f'call i32 {function}({passed})')}")
     name = unit.define([("ptr", "%closure"), ("i64", "%worker"), ("i64", "%begin"), ("i64", "%end")], task.code)
     job = f"ptr {name}, ptr {store_all(e, arguments)}, i64 {e.indices.register(total)}, i64 {unit.threads}"
-    e.checked_call(f"call i32 @ts.parallel({job})")
+    e.checked_call(f"call i32 @ts.share(ptr %call, {job})")

@@ -21,6 +21,7 @@ from payload_ir.native.codegen.llvm.values import Buffer, Vec, dense_strides, fi
 from payload_ir.native.codegen.llvm.windows import Window, gather, lane_pointers, scatter
 from payload_ir.native.codegen.ops.elementwise import each_piece, require_none
 from payload_ir.native.codegen.ops.memref import OUT_OF_BOUNDS, prefetch
+from payload_ir.target import Meaning
 
 _LINE = 64
 _WRITE_AHEAD = 4096  # bytes; where streaming is slow, the lines to be written are fetched this early
@@ -89,8 +90,9 @@ def _transfer_window(e: Emitter, op: Operation) -> Window:
 
 def _write(e: Emitter, op: Operation, window: Window, vector: Vec) -> None:
     flag = op.attributes.get("nontemporal")
-    streaming = flag is not None and not (isinstance(flag, IntegerAttr) and not flag.value) and e.code.machine.is_x86
-    if streaming and e.code.machine.streams_slowly:
+    is_asked = flag is not None and not (isinstance(flag, IntegerAttr) and not flag.value)
+    streaming = is_asked and e.code.target.intrinsic(Meaning.STORE_FENCE) is not None
+    if streaming and e.code.target.streams_slowly:
         _prefetch_rows(e, window, _WRITE_AHEAD)
         streaming = False
     e.streams |= streaming

@@ -9,6 +9,8 @@ import numpy as np
 
 from payload_ir.call_convention import Signature
 from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.turns import Turns
+from payload_ir.core.ir import Operation
 from payload_ir.core.types import is_memref
 from payload_ir.evaluate.evaluator import Evaluator, located
 from payload_ir.evaluate.handlers import Fault
@@ -17,15 +19,29 @@ from payload_ir.support import trampoline
 from payload_ir.support.errors import Error
 
 
-class Kernel:
-    """Called like a compiled kernel. Calls share no state."""
+class ReferenceFunction:
+    """Called like a compiled kernel."""
 
     def __init__(self, signature: Signature, check_leaks: bool) -> None:
         self.signature = signature
         self._check_leaks = check_leaks
+        self._globals: dict[Operation, Buffer] = {}
+        self._turns = Turns()
+
+    def reset(self) -> None:
+        """Give each mutable global its initial value again."""
+        with self._turns:
+            self._globals.clear()
 
     def __call__(self, *arguments: object) -> Any:
+        with self._turns:
+            return self._call(arguments)
+
+    def _call(self, arguments: Sequence[object]) -> Any:
         evaluator, checked = Evaluator(), self.signature.check_arguments(arguments)
+        evaluator.globals = self._globals
+        for buffer in self._globals.values():
+            evaluator.heap.adopt(buffer.allocation)
         passed, returned = run_entry(evaluator, self.signature, checked)
         try:
             results = [np.array(contents(value), order="C") for value in returned]

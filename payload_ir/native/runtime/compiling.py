@@ -1,0 +1,65 @@
+"""From a payload to a kernel."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from payload_ir.call_convention import Signature, find_entry
+from payload_ir.core.ir import Operation
+from payload_ir.native import targets
+from payload_ir.native.codegen.entry import Program, write_program
+from payload_ir.native.codegen.launch import python_module
+from payload_ir.native.codegen.unit import Unit
+from payload_ir.native.lowering import pipeline
+from payload_ir.native.lowering.precompute import precompute
+from payload_ir.native.runtime.backend import LlvmModule
+from payload_ir.native.runtime.kernel import Kernel, to_native
+from payload_ir.native.runtime.memory import kept
+from payload_ir.support.cgroups import usable_cores
+from payload_ir.support.collector import collector_paused
+from payload_ir.support.errors import Error
+
+MAX_THREADS = 1024
+
+
+def compile_module(
+    module: Operation, entry: str | None = None, threads: int | None = None, cpu: str | None = None
+) -> Kernel:
+    """Native code for `@main`, the only public function, or the function named `entry`.
+
+    `threads` is how many run a parallel loop: by default, one for each core that this process may use. `cpu` is an LLVM
+    processor name, by default this machine's.
+    """
+    signature, program = translate(find_entry(module, entry), threads, cpu)
+    needs = program.needs
+    return Kernel(signature, needs._replace(data=list(map(kept, needs.data))), _module_of(signature, program))
+
+
+@collector_paused()
+def translate(
+    function: Operation, threads: int | None, cpu: str | None, standalone: bool = False, fold_weights: bool = True
+) -> tuple[Signature, Program]:
+    signature, target = Signature(function), targets.named(cpu)
+    if threads is None:
+        threads = usable_cores()
+    elif not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
+        raise Error(f"cannot run on {threads!r} threads", function.location, help=f"use 1 to {MAX_THREADS}")
+    if any(parameter.shape is None for parameter in (*signature.parameters, *signature.results)):
+        message = f"the native engine cannot run `@{signature.name}`, which passes an unranked type"
+        raise Error(message, function.location, help="give each argument and result a rank")
+    entry = pipeline.isolate(function)
+    if fold_weights:
+        precompute(entry, _evaluate)
+    pipeline.lower(entry, target)
+    return signature, write_program(Unit(target, threads), entry, signature, standalone)
+
+
+def _evaluate(function: Operation) -> list[memoryview]:
+    signature, program = translate(function, 1, None, fold_weights=False)
+    kernel = Kernel(signature, program.needs, _module_of(signature, program))
+    results = zip(kernel.signature.results, kernel.signature.observe(kernel, ()), strict=True)
+    return [to_native(result, array).reshape(-1).view(np.uint8).data for result, array in results]
+
+
+def _module_of(signature: Signature, program: Program) -> LlvmModule:
+    return LlvmModule(python_module(program, len(signature.parameters)), program.unit.target)

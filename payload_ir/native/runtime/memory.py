@@ -1,0 +1,72 @@
+"""Arrays at the addresses that native code wants."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from payload_ir.call_convention.arrays import Array
+from payload_ir.native.executable import ALIGNMENT, Data
+
+_PAGE, _PLACED_BYTES = 4096, 1 << 17
+_OBJECT_BYTES = object.__basicsize__
+DATA_FIELD = ctypes.c_int64(_OBJECT_BYTES)
+"""Where NumPy's C ABI has an array's `data`."""
+
+
+def address_of(array: Array) -> int:
+    return ctypes.c_size_t.from_address(id(array) + _OBJECT_BYTES).value
+
+
+def aligned_array(shape: Sequence[int], dtype: np.dtype[Any], size: int) -> Array:
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT)
+
+
+def new_result(layout: tuple[tuple[int, ...], np.dtype[Any], int], arguments: Sequence[Array]) -> Array:
+    """A large one starts a little earlier in its page than the largest argument does.
+
+    A load waits for a recent store to the same place in another page. Allocators tend to put a result just later,
+    where each load of an elementwise loop meets the store before it.
+    """
+    shape, dtype, size = layout
+    if size < _PLACED_BYTES or not arguments:
+        return aligned_array(shape, dtype, size)
+    memory = np.empty(size + _PAGE, np.uint8)
+    start = address_of(max(arguments, key=lambda array: array.nbytes)) // ALIGNMENT * ALIGNMENT - _PAGE // 8
+    return np.ndarray(shape, dtype, memory, (start - address_of(memory)) % _PAGE)
+
+
+def place(data: Data) -> Array:
+    """A global's bytes. A constant stays where it is if that is aligned."""
+    return _in_place(data) if _is_aligned(data) and not data.is_variable else _copied(data)
+
+
+def kept(data: Data) -> Data:
+    """The global with contents that will not change, and that `place` need not copy a second time."""
+    if not data.contents or (_is_aligned(data) and not data.is_lent):
+        return data
+    return data._replace(contents=_copied(data).data, is_lent=False)
+
+
+def _in_place(data: Data) -> Array:
+    return np.frombuffer(data.contents or b"", np.uint8)
+
+
+def _is_aligned(data: Data) -> bool:
+    return bool(data.contents) and address_of(_in_place(data)) % data.alignment == 0
+
+
+def _copied(data: Data) -> Array:
+    memory = np.zeros(data.size + data.alignment, np.uint8)  # whose pages cost nothing until they are used
+    array = np.ndarray([data.size], np.uint8, memory, -address_of(memory) % data.alignment)
+    if data.contents:
+        fill(array, data)
+    return array
+
+
+def fill(array: Array, data: Data) -> None:
+    array[:] = _in_place(data) if data.contents else 0
