@@ -11,9 +11,9 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.linear import Linear, Nonlinear
+from payload_ir.core.linear import OPPOSITE, Linear, Nonlinear
 from payload_ir.core.types import INDEX, IntegerType, ShapedType
-from payload_ir.interfaces.loops import Loop, Range, is_loop
+from payload_ir.interfaces.loops import Range, loop_counted_by
 from payload_ir.interfaces.shapes import trace_size
 from payload_ir.interfaces.structured import Structured, is_structured, loop_of
 from payload_ir.symbolic.constants import integer_of
@@ -108,6 +108,8 @@ class PayloadProver(Prover):
         return cases[0] if cases else Linear.atom(atom)
 
     def find_facts(self, atom: Hashable) -> Facts:
+        if isinstance(atom, Nonlinear) and atom.kind in OPPOSITE:
+            return self._of_extreme(atom, atom.kind, Linear.atom(atom).choices(atom.kind))
         if isinstance(atom, Nonlinear):
             return self._of_product(atom) if atom.kind == "*" else self._of_division(atom)
         if isinstance(atom, tuple):
@@ -117,11 +119,10 @@ class PayloadProver(Prover):
             return Facts()
         if atom.op is not None:
             return self._of_result(atom, atom.op)
-        owner = atom.block.op
-        if owner is None or not is_loop(owner) or atom not in Loop(owner).counters:
+        if (loop := loop_counted_by(atom)) is None:
             return Facts()
-        span = Loop(owner).ranges[atom.position]
-        if "unsignedCmp" in owner.attributes and not all(self.proves(linear(b)) for b in owner.operands[:3]):
+        span = loop.ranges[atom.position]
+        if loop.is_unsigned and not all(self.proves(linear(bound)) for bound in span):
             return Facts()
         return self._of_counter(atom, span)
 
@@ -130,6 +131,10 @@ class PayloadProver(Prover):
 
     def _one_of(self, cases: Sequence[Linear]) -> Facts:
         return Facts(cases=cases, multiple=math.gcd(*map(self.multiple, cases)))
+
+    def _of_extreme(self, atom: Hashable, kind: str, choices: Sequence[Linear]) -> Facts:
+        limits = between(atom, [], choices) if kind == "min" else between(atom, choices, [])
+        return self._one_of(choices)._replace(floors=limits.floors, ceilings=limits.ceilings)
 
     def _of_counter(self, counter: Value, span: Range) -> Facts:
         lower, upper, step = linear(span.lower), linear(span.upper), linear(span.step)
@@ -146,8 +151,7 @@ class PayloadProver(Prover):
             choices = [self._read(operand) for operand in operands]
             if (map := op.find("map", AffineMapAttr)) is not None:
                 choices = map.value.apply(choices)
-            limits = between(value, [], choices) if name in _MINIMA else between(value, choices, [])
-            return self._one_of(choices)._replace(floors=limits.floors, ceilings=limits.ceilings)
+            return self._of_extreme(value, "min" if name in _MINIMA else "max", choices)
         if name == "arith.select":
             return self._one_of([self._read(operand) for operand in operands[1:]])
         if name in ("tensor.dim", "memref.dim"):

@@ -85,7 +85,7 @@ def _reach(span: Range) -> Linear:
 
 
 def always_runs(loop: Loop) -> bool:
-    if "unsignedCmp" in loop.op.attributes and not is_nonnegative(loop.ranges[0].lower):
+    if loop.is_unsigned and not is_nonnegative(loop.ranges[0].lower):
         return False  # bounds are proved of signed numbers, and a negative one is huge here
     return all(is_nonnegative(_length(span) - 1) for span in loop.ranges)
 

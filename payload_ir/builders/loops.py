@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import NamedTuple
 
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX
-from payload_ir.interfaces.loops import (
-    PREDICATES,
-    Loop,
-    Range,
-    forall_parts,
-)
+from payload_ir.interfaces.comparisons import PREDICATES
+from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import Index, as_value
+
+Body = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
+"""Builds a trip from its counters and carried values, and returns the next trip's."""
+
+
+class Nest(NamedTuple):
+    loops: list[Loop]
+    """Outermost first."""
+    results: Sequence[Value]
 
 
 def build_for(rewriter: Rewriter, span: Range, inits: Sequence[Value] = ()) -> Loop:
-    """An `scf.for` that yields what it carries. Build before its terminator, then set that op's operands."""
-    bounds = [as_value(rewriter, bound) for bound in (span.lower, span.upper, span.step)]
+    """An `scf.for` that yields what it carries. Build before its terminator, then call `set_yielded`."""
+    bounds = [as_value(rewriter, bound) for bound in span]
     types = [init.type for init in inits]
     op = rewriter.create("scf.for", [*bounds, *inits], types, regions=1)
     block = rewriter.add_block(op.regions[0], [bounds[0].type, *types])
@@ -29,13 +38,33 @@ def build_for(rewriter: Rewriter, span: Range, inits: Sequence[Value] = ()) -> L
     return Loop(op)
 
 
+def build_nest(
+    rewriter: Rewriter, spans: Sequence[Range], inits: Sequence[Value] = (), body: Body = lambda _, carried: carried
+) -> Nest:
+    """An `scf.for` for each range, each in the last, with `inits` carried through them all. There may be none."""
+    value_of = cache(partial(as_value, rewriter))
+    spans = [Range(value_of(lower), value_of(upper), value_of(step)) for lower, upper, step in spans]
+    loops: list[Loop] = []
+    with ExitStack() as inside:
+        for span in spans:
+            loops.append(build_for(rewriter, span, inits))
+            inits = loops[-1].carried
+            inside.enter_context(rewriter.before(loops[-1].body.terminator))
+        results = body([loop.counter for loop in loops], inits)
+    for loop in reversed(loops):
+        loop.set_yielded(rewriter, results)
+        results = loop.results
+    return Nest(loops, results)
+
+
 def build_forall(rewriter: Rewriter, spans: Sequence[Range], inits: Sequence[Value] = ()) -> Loop:
     """An `scf.forall` with an empty `in_parallel`."""
-    groups, attributes = forall_parts(spans)
     types = [init.type for init in inits]
-    op = rewriter.create("scf.forall", {**groups, "outputs": inits}, types, attributes, regions=1)
+    op = rewriter.create("scf.forall", {"outputs": inits}, types, regions=1)
     with rewriter.at_end(rewriter.add_block(op.regions[0], [*[INDEX] * len(spans), *types])):
         rewriter.add_block(rewriter.create("scf.forall.in_parallel", regions=1).regions[0])
+    with rewriter.before(op):
+        Loop(op).set_ranges(rewriter, spans)
     return Loop(op)
 
 
@@ -57,3 +86,14 @@ def compare(rewriter: Rewriter, predicate: str, left: Linear | Index, right: Lin
     """An `arith.cmpi`."""
     operands = [as_value(rewriter, left), as_value(rewriter, right)]
     return rewriter.value("arith.cmpi", operands, I1, predicate=IntegerAttr(PREDICATES.index(predicate)))
+
+
+def bound_value(rewriter: Rewriter, loop: Loop, bound: Linear | Index) -> Value:
+    """A bound or the step of a serial loop, as a value of its counter's type."""
+    return constant(rewriter, bound, loop.counter.type) if isinstance(bound, int) else as_value(rewriter, bound)
+
+
+def has_trips(rewriter: Rewriter, loop: Loop) -> Value:
+    """Whether a serial loop runs at all."""
+    lower, upper = (bound_value(rewriter, loop, bound) for bound in loop.span[:2])
+    return compare(rewriter, "ult" if loop.is_unsigned else "slt", lower, upper)

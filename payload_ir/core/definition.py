@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from payload_ir.core.attributes import Attribute
     from payload_ir.core.ir import Operation, Region, Use, Value
     from payload_ir.core.linear import Linear
+    from payload_ir.core.looping import Looping
     from payload_ir.core.memory import Access, Allocation, Subset, View
     from payload_ir.core.types import Type
 
@@ -150,6 +151,8 @@ class OpDefinition:
     """An existing value or a constant for each result. It changes nothing."""
     flow: Flow | None = None
     """Every edge that control may take between the op and its regions."""
+    loop: Looping | None = None
+    """Set on counted loops: see `interfaces.loops`."""
     successor_operands: Callable[[Operation, int], Sequence[Use]] | None = None
     """The operands that a branch passes to its successor of that number."""
     destinations: str | None = None

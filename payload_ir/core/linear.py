@@ -6,14 +6,16 @@ Atoms are whatever the caller counts in (an affine map's dimensions, SSA values)
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from attrs import frozen
+
+OPPOSITE = {"min": "max", "max": "min"}
 
 
 @frozen(cache_hash=True)
 class Nonlinear:
-    """`floordiv`, `ceildiv`, `mod` or `*` of two sums, where it does not reduce to a sum."""
+    """`floordiv`, `ceildiv`, `mod`, `*`, `min` or `max` of two sums, where it does not reduce to a sum."""
 
     kind: str
     left: Linear
@@ -70,8 +72,10 @@ class Linear:
         return total
 
     def combine(self, kind: str, other: Linear | int) -> Linear:
-        """`self KIND other`, for each of MLIR's affine operators."""
+        """`self KIND other`, for each of MLIR's affine operators, and `min` and `max`."""
         right = _linear(other)
+        if kind in OPPOSITE:
+            return Linear.extreme(kind, [self, right])
         if kind == "+":
             return self + right
         if kind == "*":
@@ -89,6 +93,27 @@ class Linear:
         common = math.gcd(divisor, rest.constant, *rest.terms.values())
         rest = Linear(rest.constant // common, {atom: weight // common for atom, weight in rest.terms.items()})
         return whole + Linear.atom(Nonlinear(kind, rest, Linear(divisor // common)))
+
+    @staticmethod
+    def extreme(kind: str, forms: Iterable[Linear]) -> Linear:
+        """The `min` or the `max` of some sums. Of those that differ by a constant, only one matters."""
+        best: dict[Linear, Linear] = {}
+        for form in (choice for each in forms for choice in each.choices(kind)):
+            held = best.setdefault(key := form - form.constant, form)
+            best[key] = form if (form.constant < held.constant) == (kind == "min") else held
+        level = list(best.values())
+        while len(level) > 1:  # a balanced tree, since `substitute` recurses on it
+            pairs = zip(level[::2], level[1::2], strict=False)
+            level = [*(Linear.atom(Nonlinear(kind, *pair)) for pair in pairs), *level[len(level) // 2 * 2 :]]
+        return level[0]
+
+    def choices(self, kind: str) -> list[Linear]:
+        """The sums of which this is the `min`, or the `max`. That may be itself alone."""
+        for atom, weight in self.terms.items():
+            if isinstance(atom, Nonlinear) and len(inner := _choices(atom, kind if weight > 0 else OPPOSITE[kind])) > 1:
+                others = (self - Linear.atom(atom) * weight).choices(kind)
+                return [other + choice * weight for choice in inner for other in others]
+        return [self]
 
     def __add__(self, other: Linear | int) -> Linear:
         if isinstance(other, int):
@@ -141,6 +166,13 @@ class Linear:
 
     def __repr__(self) -> str:
         return " + ".join([*(f"{weight}*{atom!r}" for atom, weight in self.terms.items()), str(self.constant)])
+
+
+def _choices(atom: Nonlinear, kind: str) -> list[Linear]:
+    if atom.kind == kind:
+        return [*atom.left.choices(kind), *atom.right.choices(kind)]
+    is_monotone = atom.kind in ("floordiv", "ceildiv") and (atom.right.as_constant or 0) > 0
+    return [choice.combine(atom.kind, atom.right) for choice in atom.left.choices(kind)] if is_monotone else []
 
 
 def _linear(value: Linear | int) -> Linear:

@@ -10,13 +10,14 @@ import numpy as np
 
 from payload_ir.core import symbols
 from payload_ir.core.attributes import StringAttr, SymbolRefAttr
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
 from payload_ir.core.types import is_tensor
 from payload_ir.evaluate.evaluator import Evaluator, located
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
-from payload_ir.evaluate.numbers import Lanes, as_signed, as_unsigned, converter, width_of
+from payload_ir.evaluate.numbers import Lanes, converter, width_of
 from payload_ir.evaluate.tensors import RunTimeSlice
-from payload_ir.interfaces.loops import Loop
+from payload_ir.interfaces.loops import Bound, Loop
 from payload_ir.support.trampoline import Task
 
 
@@ -110,16 +111,23 @@ def _while(evaluator: Evaluator, op: Operation, *inits: Any) -> Task[list[Any]]:
 
 
 def ranges_of(evaluator: Evaluator, op: Operation) -> list[range]:
-    """The values of each counter of an `scf.for`, `scf.forall` or `scf.parallel`."""
-    bounds: Iterable[Sequence[int]]
-    if op.name == "scf.forall":
-        bounds = [evaluator.numbers([span.lower, span.upper, span.step]) for span in Loop(op).ranges]
-    elif op.name == "scf.parallel":
-        bounds = zip(*(evaluator.numbers(op.group(part)) for part in ("lowerBound", "upperBound", "step")), strict=True)
-    else:
-        given, width = [evaluator.values[value] for value in op.operands[:3]], width_of(op.operands[0].type)
-        bounds = [[int(as_unsigned(x, width) if "unsignedCmp" in op.attributes else as_signed(x)) for x in given]]
-    return [_range(*each) for each in bounds]
+    """The values of each counter of a loop."""
+    loop = Loop(op)
+    width = width_of(loop.counters[0].type) if loop.counters else 64
+    least = 0 if loop.is_unsigned else -(1 << width) // 2
+
+    def leaf_number(leaf: object) -> int:
+        assert isinstance(leaf, Value)
+        return int(evaluator.values[leaf])
+
+    def number(bound: Bound) -> int:
+        if isinstance(bound, Linear):
+            if (known := bound.substitute(leaf_number).as_constant) is None:
+                raise Fault("divides by zero, or by a negative number")
+            bound = known
+        return ((bound if isinstance(bound, int) else leaf_number(bound)) - least) % (1 << width) + least
+
+    return [_range(*map(number, span)) for span in loop.ranges]
 
 
 def _range(lower: int, upper: int, step: int) -> range:
@@ -131,21 +139,21 @@ def _range(lower: int, upper: int, step: int) -> range:
 def counter_maker(op: Operation) -> Function:
     """From a number in the loop's range to the value of its counter."""
     type = op.body.arguments[0].type
-    if width_of(type) == 64 and "unsignedCmp" not in op.attributes:
+    if width_of(type) == 64 and not Loop(op).is_unsigned:
         return np.int64
     return lambda number: converter(type)(np.uint64(number % (1 << 64)))
 
 
 @runs("scf.for")
-def _for(evaluator: Evaluator, op: Operation) -> Function:
+def serial_loop(evaluator: Evaluator, op: Operation) -> Function:
     """It owns the tensors that it carries, so that its body can update them in place."""
-    body, inits, make_counter = op.body, op.operands[3:], counter_maker(op)
+    body, inits, make_counter = op.body, Loop(op).inits, counter_maker(op)
     tensors = [position for position, init in enumerate(inits) if is_tensor(init.type)]
     own_init = {i: evaluator.owner_of(op, inits[i]) for i in tensors}
     own_yielded = {i: evaluator.owner_of(body.terminator, body.terminator.operands[i]) for i in tensors}
 
     def loop(*operands: Any) -> Task[list[Any]]:
-        carried = list(operands[3:])
+        carried = list(operands[len(operands) - len(inits) :])
         for position, own in own_init.items():
             carried[position] = own(carried[position])
         for counter in ranges_of(evaluator, op)[0]:
@@ -162,9 +170,9 @@ def _forall(evaluator: Evaluator, op: Operation) -> Function:
     """Each iteration sees the shared outputs as they were before the loop."""
     view = Loop(op)
     inserts = list(view.parallel_inserts)
-    if any(each.name != "tensor.parallel_insert_slice" or each.operands[1] not in view.carried for each in inserts):
+    if any(each.name != "tensor.parallel_insert_slice" or each.operand("dest") not in view.carried for each in inserts):
         raise unsupported("it combines results with something other than `tensor.parallel_insert_slice`")
-    windows = [(each, RunTimeSlice(evaluator, each), view.carried.index(each.operands[1])) for each in inserts]
+    windows = [(each, RunTimeSlice(evaluator, each), view.carried.index(each.operand("dest"))) for each in inserts]
 
     def loop(*operands: Any) -> Task[list[Any]]:
         shared = operands[len(operands) - len(op.results) :]
@@ -175,7 +183,7 @@ def _forall(evaluator: Evaluator, op: Operation) -> Function:
                 yield from evaluator.run_scope(op, [*counters, *shared])
                 for insert, window, position in windows:
                     try:
-                        index = window.store(results[position], evaluator.values[insert.operands[0]])
+                        index = window.store(results[position], evaluator.values[insert.operand("source")])
                         run.claim(writers[position], index)
                     except Fault as fault:
                         raise located(fault, insert) from None

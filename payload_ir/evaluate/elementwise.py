@@ -30,7 +30,7 @@ from payload_ir.evaluate.numbers import (
     to_bits,
     width_of,
 )
-from payload_ir.interfaces.loops import predicate_of
+from payload_ir.interfaces.comparisons import predicate_of
 
 if TYPE_CHECKING:
     from payload_ir.evaluate.evaluator import Evaluator

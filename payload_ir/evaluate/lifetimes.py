@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.structured import is_structured
 
-_UPDATES = ("tensor.insert", "tensor.insert_slice", "vector.transfer_write", "scf.for", "scf.forall")
+_UPDATES = ("tensor.insert", "tensor.insert_slice", "vector.transfer_write")
 _READS = (
     "tensor.dim", "tensor.extract", "tensor.extract_slice", "tensor.parallel_insert_slice", "vector.transfer_read",
 )  # fmt: skip
@@ -27,10 +28,10 @@ def last_uses(block: Block) -> dict[Operation, list[Value]]:
 def is_unshared(value: Value, last_user: Operation) -> bool:
     """Whether `last_user` alone can still reach the array of `value`, and so may overwrite it.
 
-    The ops named above give arrays of their own, and keep no view of their operands.
+    Loops, structured ops and those named above give arrays of their own, and keep no view of their operands.
     """
     source = value.op or value.block.op
-    if source is None or not _gives_own_arrays(source) or (value.op is None and source.name != "scf.for"):
+    if source is None or not _gives_own_arrays(source) or (value.op is None and not is_serial_loop(source)):
         return False
     others = [use.op for use in value.uses if use.op.ancestor_in(value.block) is not last_user]
     return (
@@ -41,4 +42,4 @@ def is_unshared(value: Value, last_user: Operation) -> bool:
 
 
 def _gives_own_arrays(op: Operation) -> bool:
-    return op.name in _UPDATES or is_structured(op)
+    return op.name in _UPDATES or is_structured(op) or (is_loop(op) and not Loop(op).reduces)

@@ -7,7 +7,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.memory import Shows
 from payload_ir.core.types import ShapedType
-from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.views import viewed
 from payload_ir.symbolic.constants import integer_of
@@ -22,7 +22,7 @@ def same_shape_source(value: Value) -> Value | None:
         return _shape_preserving_init(owner, value) if owner is not None and is_loop(owner) else None
     if (source := viewed(value, Shows.SAME)) is not None:
         return source if isinstance(source.type, ShapedType) else None
-    if is_loop(op):
+    if is_loop(op) and not Loop(op).reduces:
         return _shape_preserving_init(op, Loop(op).carried[value.position])
     destinations = op.destinations
     return destinations[value.position] if len(destinations) == len(op.results) else None
@@ -33,7 +33,7 @@ def _shape_preserving_init(op: Operation, carried: Value) -> Value | None:
     position = carried.position - len(loop.counters)
     if position < 0:
         return None
-    if loop.is_parallel or op.body.last is None or op.body.last.name != "scf.yield":
+    if loop.is_parallel or op.body.last is None or not op.body.last.has(Trait.TERMINATOR):
         return loop.inits[position]  # a loop still being built is one of ours, and keeps its shapes
     # A serial loop may yield another size on each trip, so follow the yielded value back to the argument.
     pending = [(op.body.terminator.operands[position], carried)]
@@ -41,7 +41,7 @@ def _shape_preserving_init(op: Operation, carried: Value) -> Value | None:
         value, wanted = pending.pop()
         while value is not wanted:
             inner = value.op
-            if inner is not None and inner.name == "scf.for":
+            if inner is not None and is_serial_loop(inner):
                 pending.append((inner.body.terminator.operands[value.position], Loop(inner).carried[value.position]))
                 value = Loop(inner).inits[value.position]
             elif inner is not None and (source := same_shape_source(value)) is not None:

@@ -27,7 +27,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Listener, Rewriter, is_erased
 from payload_ir.core.types import I1, INDEX
 from payload_ir.interfaces.boxes import form_of, values_in
-from payload_ir.interfaces.loops import predicate_of
+from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.interfaces.requirements import Requirement, size_requirements
 from payload_ir.rewrites.driver import has_fixed_body
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from payload_ir.core.affine import AffineMap, Dim, Symbol
 from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, DenseArrayAttr, DialectAttr
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.linear import Linear, Nonlinear
+from payload_ir.core.linear import OPPOSITE, Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX
 from payload_ir.symbolic.constants import constant, integer_of
@@ -93,9 +93,10 @@ def _affine_op(rewriter: Rewriter, name: str, forms: Sequence[Linear]) -> Value:
 
 
 def emit(rewriter: Rewriter, form: Linear | Index) -> Index:
-    """The sum as a number, an existing value or one new `affine.apply`."""
+    """The sum as a number, an existing value or one new `affine.apply`, after the minima and maxima in it."""
     if not isinstance(form, Linear):
         return form
+    form = without_extremes(rewriter, form)
     if not form.terms:
         return form.constant
     atom = form.as_atom
@@ -107,22 +108,35 @@ def as_value(rewriter: Rewriter, form: Linear | Index) -> Value:
     return constant(rewriter, index, INDEX) if isinstance(index, int) else index
 
 
-def _extreme(rewriter: Rewriter, name: str, sign: int, indices: Iterable[Linear | Index]) -> Index:
-    best: dict[Linear, Linear] = {}  # of sums that differ by a constant, only one matters
-    for form in map(linear, indices):
-        key = form - form.constant
-        if key not in best or sign * form.constant > sign * best[key].constant:
-            best[key] = form
-    forms = list(best.values())
-    return emit(rewriter, forms[0]) if len(forms) == 1 else _affine_op(rewriter, name, forms)
+def without_extremes(rewriter: Rewriter, form: Linear) -> Linear:
+    """The sum with a new value in place of each minimum and maximum, which no affine map can spell."""
+    if form.is_linear:
+        return form
+    for kind in OPPOSITE:
+        if len(form.choices(kind)) > 1:
+            return linear(_extreme(rewriter, kind, [form]))
+    total = Linear(form.constant)
+    for atom, weight in form.terms.items():
+        if isinstance(atom, Nonlinear):
+            left, right = without_extremes(rewriter, atom.left), without_extremes(rewriter, atom.right)
+            is_same = left == atom.left and right == atom.right
+            total += (Linear.atom(atom) if is_same else left.combine(atom.kind, right)) * weight
+        else:
+            total += Linear.atom(atom) * weight
+    return total
+
+
+def _extreme(rewriter: Rewriter, kind: str, indices: Iterable[Linear | Index]) -> Index:
+    forms = [without_extremes(rewriter, form) for form in Linear.extreme(kind, map(linear, indices)).choices(kind)]
+    return emit(rewriter, forms[0]) if len(forms) == 1 else _affine_op(rewriter, f"affine.{kind}", forms)
 
 
 def minimum(rewriter: Rewriter, *indices: Linear | Index) -> Index:
-    return _extreme(rewriter, "affine.min", -1, indices)
+    return _extreme(rewriter, "min", indices)
 
 
 def maximum(rewriter: Rewriter, *indices: Linear | Index) -> Index:
-    return _extreme(rewriter, "affine.max", 1, indices)
+    return _extreme(rewriter, "max", indices)
 
 
 def merge_mixed(static: Iterable[int], dynamic: Iterable[Value]) -> list[Index]:

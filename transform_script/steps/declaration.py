@@ -24,6 +24,7 @@ from attrs import frozen
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.loops import is_loop
 from payload_ir.target import Target
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,10 +57,6 @@ def _is_int(value: object, least: int = -(1 << 63)) -> bool:
     return type(value) is int and least <= value < 1 << 63
 
 
-def _is_loop(op: Operation) -> bool:
-    return op.name in ("scf.for", "scf.forall")
-
-
 def _list_of(holds: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, list) and all(map(holds, value))
 
@@ -70,8 +67,8 @@ def _is_text(value: object) -> bool:
 
 Op = Annotated[Operation, Kind("one op", lambda op: True, "one")]
 Ops = Annotated[list[Operation], Kind("ops", lambda op: True, "many")]
-Loop = Annotated[Operation, Kind("one loop", _is_loop, "one")]
-Loops = Annotated[list[Operation], Kind("loops", _is_loop, "many")]
+Loop = Annotated[Operation, Kind("one loop", is_loop, "one")]
+Loops = Annotated[list[Operation], Kind("loops", is_loop, "many")]
 Scope = Annotated[list[Operation], Kind("ops (default: the whole module)", lambda op: True, "scope")]
 Integer = Annotated[int, Kind("an integer", _is_int)]
 Count = Annotated[int, Kind("an integer, 0 or more", lambda value: _is_int(value, 0))]

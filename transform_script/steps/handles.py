@@ -18,7 +18,7 @@ from transform_script.steps.values import check_length
 _KINDS: dict[str, Callable[[Operation], bool]] = {
     "structured": is_structured,
     "tileable": lambda op: (op.name.startswith("linalg.") or op.name == "tensor.pad") and tiler_of(op) is not None,
-    "loop": lambda op: is_loop(op) or op.name in ("scf.while", "scf.parallel") or has_loop(op),
+    "loop": lambda op: is_loop(op) or op.name == "scf.while" or has_loop(op),
 }
 
 

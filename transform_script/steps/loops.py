@@ -54,7 +54,7 @@ def promote_if_one_iteration(rewriter: Rewriter, target: Loops) -> None:
     for i in 3..4: f(i)   ->   f(3)
     """
     for op in target:
-        if all(span.trips == 1 for span in Loop(op).ranges):
+        if unrolling.runs_once(Loop(op)):
             for loop in serial.forall_to_for(rewriter, op) if Loop(op).is_parallel else [op]:
                 unrolling.inline_single_trip(rewriter, loop)
 

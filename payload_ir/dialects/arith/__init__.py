@@ -30,7 +30,7 @@ from payload_ir.dialects.arith.templates import (
     uniform,
 )
 from payload_ir.dialects.declare import Kind, is_signless, numbered_enum, op, require
-from payload_ir.interfaces.loops import PREDICATES
+from payload_ir.interfaces.comparisons import PREDICATES
 from payload_ir.syntax.format import Directive
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer

@@ -9,7 +9,7 @@ from payload_ir.core.attributes import DenseElementsAttr, DialectAttr, IntegerAt
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import I1, element_of
 from payload_ir.dialects.arith.folding import Computation, Identity, signed, unsigned, width_of
-from payload_ir.interfaces.loops import predicate_of
+from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.symbolic.constants import constant_of, splat_of
 
 Reading = Callable[[IntegerAttr], int]

@@ -23,9 +23,8 @@ from payload_ir.dialects.declare import (
     require,
     terminate,
 )
-from payload_ir.dialects.scf import flow, forms
-from payload_ir.interfaces.loops import Loop
-from payload_ir.symbolic.constants import integer_of
+from payload_ir.dialects.scf import flow, ranges, syntax
+from payload_ir.interfaces.loops import loop_edges, may_not_advance
 
 _YIELDING = ("scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while")
 
@@ -47,8 +46,10 @@ def _inside(*parents: str) -> Callable[[Operation], None]:
 
 
 def _verify_for(op: Operation) -> None:
-    require(op, len(set(_types(op.operands[:3]))) == 1, "needs bounds and a step of one type")
-    _ends_with(op, op.regions[0], "scf.yield", _types(op.operands[2:]))
+    require(op, len({op.operand(name).type for name in ranges.BOUNDS}) == 1, "needs bounds and a step of one type")
+    inits = _types(op.group("initArgs"))
+    require(op, inits == _types(op.results), "needs a result of the same type for each value that it carries")
+    _ends_with(op, op.regions[0], "scf.yield", [op.operand("step").type, *inits])
 
 
 def _verify_if(op: Operation) -> None:
@@ -74,11 +75,9 @@ def _verify_execute_region(op: Operation) -> None:
 
 def _verify_forall(op: Operation) -> None:
     rank, outputs = len(op.integers("staticUpperBound")), _types(op.group("outputs"))
-    for part in ("LowerBound", "UpperBound", "Step"):
-        static = op.integers(f"static{part}")
-        require(
-            op, len(static) == rank and static.count(DYNAMIC) == len(op.group(f"dynamic{part}")), "miscounts its bounds"
-        )
+    for dynamic, static in ranges.MIXED_BOUNDS:
+        numbers = op.integers(static)
+        require(op, len(numbers) == rank and numbers.count(DYNAMIC) == len(op.group(dynamic)), "miscounts its bounds")
     require(op, outputs == _types(op.results), "needs a result of the same type for each shared output")
     _ends_with(op, op.regions[0], "scf.forall.in_parallel", [*[INDEX] * rank, *outputs])
 
@@ -88,7 +87,7 @@ def _verify_in_parallel(op: Operation) -> None:
     require(op, op.regions[0].blocks, "needs a block")
     assert op.parent is not None
     for inner in op.body:
-        is_insert = inner.name == "tensor.parallel_insert_slice" and inner.operands[1].owner is op.block
+        is_insert = inner.name == "tensor.parallel_insert_slice" and inner.operand("dest").owner is op.block
         require(inner, is_insert, "cannot be in `scf.forall.in_parallel`, which only inserts into the shared outputs")
 
 
@@ -106,11 +105,9 @@ def _verify_reduce(op: Operation) -> None:
     require(op, len(op.regions) == len(op.operands), "needs one region for each operand")
     for region, value in zip(op.regions, op.operands, strict=True):
         _ends_with(op, region, "scf.reduce.return", [value.type] * 2)
-        require(op, region.blocks[0].terminator.operands[0].type == value.type, "must reduce to its operand's type")
-
-
-def _may_hang(op: Operation) -> bool:
-    return any((integer_of(span.step) or 0) <= 0 for span in Loop(op).ranges)
+        require(
+            op, region.blocks[0].terminator.operand("result").type == value.type, "must reduce to its operand's type"
+        )
 
 
 def _give_block(op: Operation) -> None:
@@ -140,19 +137,20 @@ def _region_op(name: str, edges: Callable[..., list[Edge]], verify: Callable[[Op
         check_edges(op, edges(op, prune=False))
 
     record.setdefault("traits", {Trait.RECURSIVE_EFFECTS, Trait.SINGLE_BLOCK})
-    form = getattr(forms, f"read_{name}"), getattr(forms, f"write_{name}")
+    form = getattr(syntax, f"read_{name}"), getattr(syntax, f"write_{name}")
     op(f"scf.{name}", form, results={"results*": ANY}, flow=edges, verify=check, **record)
 
 
 _region_op(
     "for",
-    flow.of_for,
+    loop_edges,
     _verify_for,
     operands={"lowerBound": SIGNLESS, "upperBound": SIGNLESS, "step": SIGNLESS, "initArgs*": ANY},
     properties={"unsignedCmp?": FLAG},
     regions=["region"],
     finish=_ending("scf.yield"),
-    may_trap=_may_hang,
+    loop=ranges.FOR,
+    may_trap=may_not_advance,
 )
 _region_op(
     "if",
@@ -185,7 +183,7 @@ _region_op(
 )
 _region_op(
     "forall",
-    flow.of_parallel_loop,
+    loop_edges,
     _verify_forall,
     operands={
         "dynamicLowerBound*": INDEX_TYPE,
@@ -201,16 +199,18 @@ _region_op(
     },
     regions=["region"],
     finish=_finish_forall,
-    may_trap=_may_hang,
+    loop=ranges.FORALL,
+    may_trap=may_not_advance,
 )
 _region_op(
     "parallel",
-    flow.of_parallel_loop,
+    loop_edges,
     _verify_parallel,
     operands={"lowerBound*": INDEX_TYPE, "upperBound*": INDEX_TYPE, "step*": INDEX_TYPE, "initVals*": ANY},
     regions=["region"],
     finish=_ending("scf.reduce"),
-    may_trap=always,
+    loop=ranges.PARALLEL,
+    may_trap=may_not_advance,
 )
 op(
     "scf.yield",
@@ -236,7 +236,7 @@ op(
 )
 op(
     "scf.reduce",
-    (forms.read_reduce, forms.write_reduce),
+    (syntax.read_reduce, syntax.write_reduce),
     operands={"operands*": ANY},
     regions=["reductions*"],
     traits={Trait.TERMINATOR, Trait.SINGLE_BLOCK, Trait.RECURSIVE_EFFECTS},

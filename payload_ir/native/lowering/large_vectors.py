@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from payload_ir.analysis.combiners import KINDS, neutral
-from payload_ir.builders.loops import build_if, compare
+from payload_ir.builders.loops import build_if, build_nest, compare
 from payload_ir.builders.sizes import size_of
 from payload_ir.builders.transfers import build_read, build_write
 from payload_ir.core.attributes import DialectAttr
@@ -21,8 +21,8 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, FloatType, MemRefType, Type, VectorType, element_of
 from payload_ir.dialects.linalg.scalars import convert
 from payload_ir.dialects.vector.reductions import contraction_loops
+from payload_ir.interfaces.loops import Range
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
-from payload_ir.rewrites.loops.to_loops import build_nest
 from payload_ir.symbolic.constants import constant, splat_of
 from payload_ir.symbolic.indices import linear
 
@@ -119,7 +119,7 @@ class _Spiller:
             body([Linear.atom(counter) for counter in counters])
             return []
 
-        build_nest(self.rewriter, shape, (), trip)
+        build_nest(self.rewriter, [Range(0, size) for size in shape], (), trip)
 
     def _tabulate(self, type: Type, element: Element) -> Value:
         rewriter = self.rewriter
@@ -215,7 +215,7 @@ class _Spiller:
                     return [total]
                 return [rewriter.value("arith.select", [self._mask(point), total, totals[0]], total.type)]
 
-            return build_nest(rewriter, [extents[loop] for loop in reduced], [first(at)], step)[1][0]
+            return build_nest(rewriter, [Range(0, extents[loop]) for loop in reduced], [first(at)], step).results[0]
 
         return element
 

@@ -8,6 +8,7 @@ from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import F32
+from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
@@ -15,6 +16,7 @@ from payload_ir.rewrites.bufferize import bufferize
 from payload_ir.rewrites.cleanup.canonicalize import canonicalize
 from payload_ir.rewrites.cleanup.cse import cse
 from payload_ir.rewrites.cleanup.inline import inline
+from payload_ir.rewrites.loops.count_in_index import count_in_index
 from payload_ir.rewrites.loops.specialize_edges import specialize_edges
 from payload_ir.rewrites.loops.to_loops import convert_to_loops
 from payload_ir.rewrites.size_checks import assert_sizes
@@ -65,3 +67,5 @@ def lower(entry: Operation, target: Target) -> None:
     for op in module.walk_post_order():
         if is_structured(op):
             convert_to_loops(rewriter, op)
+        elif is_serial_loop(op):
+            count_in_index(rewriter, Loop(op))

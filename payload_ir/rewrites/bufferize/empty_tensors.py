@@ -15,7 +15,7 @@ from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, TensorType, is_tensor
-from payload_ir.interfaces.loops import Loop
+from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.reshapes import reassociation_of
 from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.interfaces.slices import Slice, dropped_dims
@@ -39,7 +39,7 @@ def eliminate_empty_tensors(rewriter: Rewriter, root: Operation) -> set[Value]:
     for op in reversed(list(root.walk())):  # last first, so that a tile of a tile goes all the way
         if op.name in _INSERTS or (op.name == "bufferization.materialize_in_destination" and op.results):
             eliminator.compute_in_place(op)
-        elif op.name == "scf.for":
+        elif is_serial_loop(op):
             eliminator.compute_in_carried(Loop(op))
     return eliminator.blanks
 

@@ -176,19 +176,10 @@ class Lowering:
             self._join(op, results)
 
     def _drop_steady(self, loop: Loop) -> None:
-        op, rewriter = loop.op, self.rewriter
         steady = {i: argument for i, argument in enumerate(loop.carried) if argument in self._carried_in}
-        inits = [init for i, init in enumerate(loop.inits) if i not in steady]
-        if loop.is_parallel:
-            rewriter.set_operands(op, {"outputs": inits})
-        else:
-            rewriter.set_operands(op, [*op.operands[:3], *inits])
-            terminator = op.body.terminator
-            rewriter.set_operands(terminator, [value for i, value in enumerate(terminator.operands) if i not in steady])
         for i, argument in steady.items():
-            rewriter.replace_uses(op.results[i], self._carried_in[argument])
-        rewriter.erase_values([op.results[i] for i in steady])
-        rewriter.erase_values(list(steady.values()))
+            self.rewriter.replace_uses(loop.results[i], self._carried_in[argument])
+        loop.stop_carrying(self.rewriter, steady)
 
     def _join(self, op: Operation, results: list[Value]) -> None:
         """Type the results of an op that runs one region, and drop those that are always one outer buffer."""

@@ -10,8 +10,8 @@ from payload_ir.analysis.control_flow import is_repetitive
 from payload_ir.core.definition import Edge, Trait
 from payload_ir.core.dominance import reverse_post_order
 from payload_ir.core.ir import Block, Operation, Use, Value
+from payload_ir.interfaces.loops import Loop, is_loop
 
-_PARALLEL_LOOPS = ("scf.forall", "scf.parallel")
 _WRAPPERS = ("vector.mask", "scf.forall.in_parallel")  # their regions run once and admit no other ops
 
 
@@ -55,7 +55,7 @@ class Timeline:
         outer = op.block if op is not self.unit else None
         loops, fence = (self.loops[outer], self.fence[outer]) if outer else ((), -1)
         if outer and op.name not in _WRAPPERS:
-            unordered = op.definition.flow is None or op.name in _PARALLEL_LOOPS
+            unordered = op.definition.flow is None or (is_loop(op) and Loop(op).is_parallel)
             loops = (*loops, op) if unordered or is_repetitive(block.region) else loops
             fence = time if unordered else fence
         self.loops[block] = loops

@@ -93,7 +93,9 @@ class Usage:
     def _leave(self, op: Operation) -> None:
         if is_loop(op):
             loop = Loop(op)
-            for position, (init, argument, result) in enumerate(zip(loop.inits, loop.carried, op.results, strict=True)):
+            for position, (init, argument, result) in enumerate(
+                zip(loop.inits, loop.carried, loop.results, strict=True)
+            ):
                 if is_tensor(init.type):
                     yielded = op.body.terminator.operands
                     origin, written = (argument, True) if loop.is_parallel else self.origin_of(yielded[position])
@@ -151,8 +153,8 @@ class Usage:
 def _loop_handovers(loop: Loop) -> Iterable[tuple[Use, Value]]:
     op = loop.op
     runs = any(is_tensor(result.type) for result in op.results) and always_runs(loop)
-    for position, (argument, result) in enumerate(zip(loop.carried, op.results, strict=True)):
-        init = Use(op, len(op.operands) - len(op.results) + position)
+    for position, (argument, result) in enumerate(zip(loop.carried, loop.results, strict=True)):
+        init = loop.init_uses[position]
         yield init, argument
         if loop.is_parallel or not runs:
             yield init, result

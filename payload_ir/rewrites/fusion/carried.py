@@ -36,15 +36,15 @@ class Update(NamedTuple):
 
 def carried_position(use: Use) -> int | None:
     """If the use is as a loop's initial value, the number of that carried value."""
-    position = use.position - len(use.op.operands) + len(use.op.results)
-    return position if is_loop(use.op) and position >= 0 else None
+    inits = Loop(use.op).init_uses if is_loop(use.op) else []
+    return inits.index(use) if use in inits else None
 
 
 def partition(rewriter: Rewriter, loop: Loop, position: int) -> Update:
     """Bring a carried tensor to the form of an `Update` whose boxes are disjoint and cover it, or refuse."""
-    carried = loop.carried[position]
-    if not isinstance(carried.type, TensorType):
+    if loop.reduces or not isinstance(loop.carried[position].type, TensorType):
         raise Refusal("this loop carries a value that is no ranked tensor", loop.op.location)
+    carried = loop.carried[position]
     update = _update_of(loop, position)
     accesses = None if update else _accesses_of(loop, position)
     box = update.box if update else _footprint(loop, carried, accesses)
@@ -224,13 +224,8 @@ def stop_carrying(rewriter: Rewriter, loop: Loop, position: int, update: Update)
             part = cast(rewriter, part, read.result.type)
         rewriter.replace(read, [part])
     if not loop.is_parallel:
-        yielded = loop.body.terminator.operands
-        rewriter.set_operands(loop.body.terminator, yielded[:position] + yielded[position + 1 :])
         rewriter.replace_uses(update.write.result, init)
     rewriter.erase(update.write)
     rewriter.replace_uses(carried, init)
-    inits = loop.inits[:position] + loop.inits[position + 1 :]
-    rewriter.set_operands(loop.op, {"outputs": inits} if loop.is_parallel else [*loop.op.operands[:3], *inits])
-    rewriter.erase_values([carried])
-    rewriter.erase_values([loop.op.results[position]])
+    loop.stop_carrying(rewriter, [position])
     erase_unused(rewriter, [init.op])

@@ -11,10 +11,10 @@ from payload_ir.analysis.bounds import lower_bound, upper_bound
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, IntegerType, Type
-from payload_ir.interfaces.loops import Loop, Range, is_loop
+from payload_ir.interfaces.loops import Bound, Range, is_loop, loop_counted_by
 from payload_ir.rewrites.driver import Patterns, Replacement, apply_patterns
 from payload_ir.symbolic.constants import constant, integer_of
-from payload_ir.symbolic.indices import Index
+from payload_ir.symbolic.indices import Index, emit
 
 Interval = tuple[int, int]
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {"arith.addi": operator.add, "arith.muli": operator.mul}
@@ -31,20 +31,19 @@ def fold_loop_ranges(rewriter: Rewriter, root: Operation) -> None:
 
 def _fold_into_range(loops: set[Operation], rewriter: Rewriter, op: Operation) -> Replacement:
     for counter, other in (op.operands, op.operands[::-1]):
-        owner = None if counter.op else counter.block.op
-        if owner is None or owner not in loops or "mapping" in owner.attributes:
+        loop = loop_counted_by(counter)
+        if loop is None or (owner := loop.op) not in loops or "mapping" in owner.attributes:
             continue
-        loop = Loop(owner)
-        if counter not in loop.counters or any(use.op is not op for use in counter.uses):
+        if any(use.op is not op for use in counter.uses):
             continue
         name, amount = ("arith.muli", 2) if other is counter else (op.name, other)
         if (op.name != "arith.addi") if other is counter else owner.contains(other):
             continue
         spans = loop.ranges
         span = spans[counter.position]
-        if _keeps_the_trips(span, name, amount, counter.type, "unsignedCmp" in owner.attributes):
+        if _keeps_the_trips(span, name, amount, counter.type, loop.is_unsigned):
             with rewriter.before(owner):
-                lower, upper = (_apply(rewriter, name, end, amount, counter.type) for end in (span.lower, span.upper))
+                lower, upper = (_apply(rewriter, name, emit(rewriter, end), amount, counter.type) for end in span[:2])
                 step = _apply(rewriter, name, span.step, amount, counter.type) if name == "arith.muli" else span.step
                 spans[counter.position] = Range(lower, upper, step)
                 loop.set_ranges(rewriter, spans)
@@ -86,14 +85,14 @@ def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsig
     return all(least <= low and high <= most for low, high in intervals)
 
 
-def _interval(index: Index, type: Type) -> Interval:
+def _interval(index: Bound, type: Type) -> Interval:
     """The values of a narrow integer. An `index` is taken not to wrap, so only what is known of it counts."""
     low, high = lower_bound(index), upper_bound(index)
     if type == INDEX:
         known = [bound for bound in (low, high) if bound is not None] or [0]
         return known[0], known[-1]
-    widened = None if isinstance(index, int) else index.defined_by("arith.extsi", "arith.extui")
-    narrow = widened.operands[0].type if widened else type
+    widened = index.defined_by("arith.extsi", "arith.extui") if isinstance(index, Value) else None
+    narrow = widened.operand("in").type if widened else type
     assert isinstance(narrow, IntegerType)
     if widened is not None and widened.name == "arith.extui":
         return 0, (1 << narrow.width) - 1

@@ -18,7 +18,8 @@ from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, is_memref, is_tensor
-from payload_ir.interfaces.loops import Loop, predicate_of
+from payload_ir.interfaces.comparisons import predicate_of
+from payload_ir.interfaces.loops import Loop
 from payload_ir.interfaces.slices import Slice
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer, are_disjoint
 from payload_ir.rewrites.loops.licm import licm

@@ -7,24 +7,34 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop
-from payload_ir.rewrites.loops.split_loop import at_least_zero, serial_range, split_off
+from payload_ir.rewrites.loops.count_in_index import count_in_index, has_room, whole_steps
+from payload_ir.rewrites.loops.split_loop import divisor_of, serial_loop, split_off
 from payload_ir.symbolic.indices import as_value, linear, minimum
 
 
 def peel(rewriter: Rewriter, op: Operation, front: bool = False) -> Operation | None:
     """Returns the peeled loop; None if the step divides the range, so that there is nothing to peel."""
-    lower, upper, step = serial_range(rewriter, op, "peel")
-    with rewriter.before(op):
-        length = at_least_zero(rewriter, upper - lower)
-        if front:
-            middle = lower + linear(minimum(rewriter, step, length))
-            return None if length == 0 else split_off(rewriter, op, middle, front=True)[op]
+    loop = serial_loop(op, "peel")
+    if (known := loop.known_values) is not None and (not known or (not front and known[-1] + known.step == known.stop)):
+        return None
+    if not front and loop.span.step == 1:
+        return None
+    if not front and not has_room(loop):
+        with rewriter.before(op):
+            whole = whole_steps(rewriter, loop)
+        loop = count_in_index(rewriter, loop)
+        return split_off(rewriter, loop, linear(whole))[loop.op]
+    loop = count_in_index(rewriter, loop)
+    lower, upper, step = map(linear, loop.span)
+    length = upper - lower
+    if front:
+        return None if length == 0 else split_off(rewriter, loop, lower + divisor_of(loop), front=True)[loop.op]
     if length % step == 0:
         return None
-    rest = split_off(rewriter, op, lower + length - length % step)[op]
+    rest = split_off(rewriter, loop, lower + length // divisor_of(loop) * divisor_of(loop))[loop.op]
     # At least a step is left on each trip of the main loop, and less than one on the other's.
-    _settle_sizes(rewriter, op, upper - linear(Loop(op).counters[0]) - step)
-    _settle_sizes(rewriter, rest, step - (upper - linear(Loop(rest).counters[0])))
+    _settle_sizes(rewriter, loop.op, upper - linear(loop.counter) - step)
+    _settle_sizes(rewriter, rest, step - (upper - linear(Loop(rest).counter)))
     return rest
 
 

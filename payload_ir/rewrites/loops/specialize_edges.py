@@ -12,7 +12,7 @@ from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.loops import is_loop, loop_counted_by
 from payload_ir.interfaces.transfers import READ, WRITE
 from payload_ir.rewrites.cleanup.canonicalize import canonicalize
 from payload_ir.symbolic.indices import as_value, linear
@@ -96,10 +96,10 @@ def _only_edge(terms: Sequence[Linear]) -> int | None:
     if len(terms) != 2 or len(terms[1].terms) != 1:
         return None
     ((counter, weight),) = terms[1].terms.items()
-    owner = counter.block.op if isinstance(counter, Value) and counter.op is None else None
-    if owner is None or not is_loop(owner) or weight >= 0 or counter not in Loop(owner).counters:
+    loop = loop_counted_by(counter)
+    if loop is None or weight >= 0 or not loop.counts_in_index:
         return None
-    span = Loop(owner).ranges[Loop(owner).counters.index(counter)]
+    span = loop.ranges[loop.counters.index(counter)]
     last, step = linear(span.lower) + (span.trips - 1) * linear(span.step), linear(span.step)
     if last.terms or step.terms:
         return None

@@ -2,41 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 
-from payload_ir.builders.loops import build_for
+from payload_ir.builders.loops import build_nest
 from payload_ir.builders.structured import clone_body, loop_extents
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType, TensorType
-from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.interfaces.loops import Range
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.support.errors import Refusal
-from payload_ir.symbolic.indices import Index, as_value
-
-
-def build_nest(
-    rewriter: Rewriter,
-    extents: Sequence[Index],
-    inits: Sequence[Value],
-    body: Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]],
-) -> tuple[list[Operation], Sequence[Value]]:
-    """Loops from 0 to each extent, and their results. `body` maps the counters and carried values to new ones."""
-    zero, one, *bounds = (as_value(rewriter, bound) for bound in (0, 1, *extents)) if extents else (0, 1)
-    loops: list[Loop] = []
-    with ExitStack() as inside:
-        for bound in bounds:
-            loops.append(build_for(rewriter, Range(zero, bound, one), inits))
-            inits = loops[-1].carried
-            inside.enter_context(rewriter.before(loops[-1].body.terminator))
-        results = body([loop.counters[0] for loop in loops], inits)
-    for loop in reversed(loops):
-        rewriter.set_operands(loop.body.terminator, results)
-        results = loop.op.results
-    return [loop.op for loop in loops], results
+from payload_ir.symbolic.indices import as_value
 
 
 def convert_to_loops(rewriter: Rewriter, op: Operation) -> list[Operation]:
@@ -60,11 +38,10 @@ def convert_to_loops(rewriter: Rewriter, op: Operation) -> list[Operation]:
         return [result for value, init, map in writes for result in _write(rewriter, value, init, indices(map))]
 
     with rewriter.before(op):
-        loops, results = build_nest(
-            rewriter, loop_extents(rewriter, structured), structured.inits if op.results else (), body
-        )
+        spans = [Range(0, extent) for extent in loop_extents(rewriter, structured)]
+        loops, results = build_nest(rewriter, spans, structured.inits if op.results else (), body)
     rewriter.replace(op, results)
-    return loops
+    return [loop.op for loop in loops]
 
 
 def _read(rewriter: Rewriter, operand: Value, indices: Sequence[Value]) -> Value:

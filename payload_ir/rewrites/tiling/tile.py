@@ -8,7 +8,7 @@ from typing import NamedTuple
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.footprints import divides
 from payload_ir.builders.boxes import BoxBuilder, write_back
-from payload_ir.builders.loops import build_for, build_forall
+from payload_ir.builders.loops import build_forall, build_nest
 from payload_ir.builders.tensors import cast
 from payload_ir.core.attributes import ArrayAttr, Attribute
 from payload_ir.core.dominance import dominates
@@ -134,14 +134,10 @@ def serial_nest(
 ) -> tuple[list[Loop], list[Span]]:
     rewriter = builder.rewriter
     ranges = [Range(0, builder.index(extent), builder.index(step)) for extent, step in zip(extents, steps, strict=True)]
-    loops, spans = [build_for(rewriter, ranges[0], inits)], []
-    for level, (extent, step) in enumerate(zip(extents, steps, strict=True), 1):
-        outer = loops[-1]
-        with rewriter.before(outer.body.terminator):
-            spans.append(_span(BoxBuilder(rewriter), Linear.atom(outer.counters[0]), step, extent))
-            if level < len(ranges):
-                loops.append(build_for(rewriter, ranges[level], outer.carried))
-                rewriter.set_operands(outer.body.terminator, loops[-1].op.results)
+    loops, spans = build_nest(rewriter, ranges, inits).loops, []
+    for loop, extent, step in zip(loops, extents, steps, strict=True):
+        with rewriter.at_start(loop.body):
+            spans.append(_span(BoxBuilder(rewriter), Linear.atom(loop.counter), step, extent))
     return loops, spans
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.cleanup.canonicalize.transfers import FORWARDING
@@ -53,7 +53,7 @@ def vectorize_all(
             nests = {nest: None for nest in (*nests, root) if not root.contains(nest)}
     if not whole:
         for loop in sorted(loops, key=lambda loop: -len(list(loop.ancestors()))):
-            if loop.name == "scf.for":
+            if is_serial_loop(loop):
                 hoist_from(rewriter, Loop(loop))
     for nest in nests:
         apply_patterns(rewriter, nest, FORWARDING)

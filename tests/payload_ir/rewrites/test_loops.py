@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.support.scheduling import check, count, refusal
+import payload_ir
+from payload_ir import evaluate
+from tests.support.scheduling import check, count, refusal, scheduled
 
 LOOP = 'match("scf.for")'
 
@@ -33,20 +35,94 @@ def fixed(lower, upper, step, type="index"):
     return hashing("%c0", "%c1", "%c2", type, constants)
 
 
+def unsigned(payload):
+    return payload.replace("scf.for", "scf.for unsigned")
+
+
 RANGES = [(0, 10, 4), (3, 3, 2), (7, 2, 3), (-5, 6, 1), (1, 2, 9), (0, 12, 3)]
-STEPS = [f"peel({LOOP})", f"peel({LOOP}, front=true)", f"unroll({LOOP}, 3)", f"promote_if_one_iteration({LOOP})"]
+PEEL, PEEL_FRONT, UNROLL = f"peel({LOOP})", f"peel({LOOP}, front=true)", f"unroll({LOOP}, 3)"
+BODIES = {PEEL: 2, PEEL_FRONT: 2, UNROLL: 4}  # how many copies each leaves of a loop with run-time bounds
 
 
-@pytest.mark.parametrize("bounds", RANGES)
-@pytest.mark.parametrize("step", STEPS)
-def test_the_trips_are_kept(step, bounds):
-    check(hashing(), step, *bounds)
-    check(fixed(*bounds), step)
+def agree(payload, schedule, calls):
+    """Returns the scheduled module. It, and the payload as native code, give the reference's result on each call."""
+    after, before = scheduled(payload, schedule), payload_ir.parse(payload)
+    kernels = [evaluate.prepare(after), payload_ir.compile(after), payload_ir.compile(before)]
+    for arguments in calls:
+        expected = evaluate.prepare(before)(*arguments)
+        assert [kernel(*arguments) for kernel in kernels] == [expected] * 3, arguments
+    return after
 
 
-@pytest.mark.parametrize("step", STEPS)
-def test_narrow_counters_with_constant_bounds(step):
-    check(fixed(-100, 120, 7, "i8"), step)
+@pytest.mark.parametrize("step", BODIES)
+def test_the_trips_of_run_time_bounds_are_kept(step):
+    assert count(agree(hashing(), step, RANGES), "arith.xori") == BODIES[step]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "step", "loops", "bodies"),
+    [
+        ((0, 10, 4), PEEL, 2, 2),
+        ((0, 12, 3), PEEL, 1, 1),
+        ((7, 2, 3), PEEL, 1, 1),
+        ((-5, 6, 1), PEEL_FRONT, 2, 2),
+        ((1, 2, 9), PEEL_FRONT, 2, 2),
+        ((3, 3, 2), PEEL_FRONT, 1, 1),
+        ((0, 10, 4), UNROLL, 0, 3),
+        ((7, 2, 3), UNROLL, 0, 0),
+        ((0, 12, 3), UNROLL, 1, 4),
+        ((-5, 6, 1), UNROLL, 2, 4),
+        ((0, 12, 2), UNROLL, 1, 3),
+        ((1, 2, 9), f"promote_if_one_iteration({LOOP})", 0, 1),
+        ((0, 10, 4), f"promote_if_one_iteration({LOOP})", 1, 1),
+    ],
+)
+def test_the_trips_of_constant_bounds_are_kept(bounds, step, loops, bodies):
+    after = check(fixed(*bounds), step)
+    assert (count(after, "scf.for"), count(after, "arith.xori")) == (loops, bodies)
+
+
+def near_limits(width, is_unsigned):
+    """Short ranges at each end of a type, ranges across all of it, and empty ones. Arguments are given as signed."""
+    low, high = (0, (1 << width) - 1) if is_unsigned else (-(1 << width - 1), (1 << width - 1) - 1)
+    middle, quarter = (low + high) // 2, 1 << width - 2
+    ranges = [(high - 17, high, 5), (high - 7, high, 1), (low, low + 23, 2), (middle - 9, middle + 12, 3)]
+    ranges += [(low, high, quarter), (low + 1, high, quarter // 2 - 1), (high - 1, high, quarter)]
+    ranges += [(high, low, 3), (middle, middle, 1), (high, high - 1, 2)]
+    return [[(number + 2 * quarter) % (4 * quarter) - 2 * quarter for number in bounds] for bounds in ranges]
+
+
+@pytest.mark.parametrize("step", BODIES)
+@pytest.mark.parametrize(
+    ("type", "is_unsigned"), [("i8", False), ("i8", True), ("i64", False), ("i64", True), ("index", True)]
+)
+def test_any_counter_keeps_its_trips_near_the_limits_of_its_type(step, type, is_unsigned):
+    payload = hashing(type=type).replace("%a, %n", "%a, %three")
+    calls = near_limits(8 if type == "i8" else 64, is_unsigned)
+    after = agree(unsigned(payload) if is_unsigned else payload, step, calls)
+    assert count(after, "arith.xori") == BODIES[step]
+
+
+@pytest.mark.parametrize(
+    ("payload", "step", "bodies"),
+    [
+        (fixed(-100, 120, 7, "i8"), PEEL, 2),
+        (fixed(-120, 120, 50, "i8"), f"unroll({LOOP}, 4)", 5),
+        (unsigned(fixed(100, -6, 50, "i8")), UNROLL, 3),
+        (fixed(2**63 - 20, 2**63 - 1, 3, "i64"), UNROLL, 4),
+    ],
+)
+def test_constant_bounds_near_the_limits(payload, step, bodies):
+    assert count(agree(payload, step, [(0, 0, 0)]), "arith.xori") == bodies
+
+
+@pytest.mark.parametrize("type", ["index", "i64"])
+@pytest.mark.parametrize("step", BODIES)
+def test_a_step_of_zero_is_still_an_error(step, type):
+    after = scheduled(hashing(type=type), step)
+    for kernel in (evaluate.prepare(after), payload_ir.compile(after)):
+        with pytest.raises(payload_ir.Error, match="step"):
+            kernel(0, 5, 0)
 
 
 def test_peeling_settles_the_tile_sizes():
@@ -62,10 +138,6 @@ def test_handles_hold_every_unrolled_copy_and_the_main_loop():
 @pytest.mark.parametrize(
     ("payload", "schedule", "cause"),
     [
-        (hashing(type="i64"), f"peel({LOOP})", "could wrap"),
-        (hashing(type="i8"), f"unroll({LOOP}, 2)", "could wrap"),
-        (fixed(-120, 120, 50, "i8"), f"unroll({LOOP}, 4)", "cannot hold"),
-        (hashing().replace("scf.for", "scf.for unsigned"), f"peel({LOOP})", "top bit"),
         (hashing(), f"unroll({LOOP}, 1000000)", "limit"),
         (hashing(), f"forall_to_for({LOOP})", "not a parallel loop"),
         ("func.func @main() {\n scf.forall (%i) in (4) {}\n return }", 'peel(match("scf.forall"))', "forall_to_for"),
@@ -127,18 +199,3 @@ def test_hoisting_keeps_padding_and_empty_loops(kind, at, trips):
 )
 def test_a_part_that_moves_or_is_disturbed_stays(payload):
     assert transfers_in_loops(check(payload, "hoist_subsets()", np.arange(6, dtype=np.float32), 0, 3)) == 1
-
-
-@pytest.mark.parametrize("schedule", [f"peel({LOOP})", f"peel({LOOP}, front=true)", f"unroll({LOOP}, 2)"])
-@pytest.mark.parametrize(("lower", "upper"), [(-128, 127), (127, -128), (120, 127), (113, 127), (5, 5), (0, 20)])
-def test_a_narrow_loop_with_dynamic_bounds_keeps_its_trips(schedule, lower, upper):
-    text = """func.func @main(%lower: i8, %upper: i8) -> i8 {
-      %five = arith.constant 5 : i8
-      %r = scf.for %i = %lower to %upper step %five iter_args(%hash = %five) -> i8 : i8 {
-        %scaled = arith.muli %hash, %five : i8
-        %new = arith.addi %scaled, %i : i8
-        scf.yield %new : i8
-      }
-      return %r : i8
-    }"""
-    assert count(check(text, schedule, lower, upper), "scf.for") == 2

@@ -28,7 +28,6 @@ def counted(
     step: Linear,
     types: Sequence[str] = (),
     inits: Sequence[str] = (),
-    signed: bool = True,
 ) -> Iterator[Trip]:
     """A loop around what is written in the `with`. The step is positive."""
     code, lanes = indices.code, indices.lanes
@@ -37,13 +36,12 @@ def counted(
     code.jump(header, [indices.register(lower), *inits])
     code.start(header)
     counter, *carried = header.names
-    body, after = code.branch(lanes.compare("slt" if signed else "ult", counter, end))
+    body, after = code.branch(lanes.compare("slt", counter, end))
     with code.scope(body):
         trip = Trip(Linear.atom(counter), carried)
-        if signed:
-            indices.assume(trip.counter - lower, _last(lower, upper, step) - trip.counter)
+        indices.assume(trip.counter - lower, _last(lower, upper, step) - trip.counter)
         yield trip
-        code.jump(header, [lanes.op("add nsw" if signed else "add", counter, stride), *trip.onward])
+        code.jump(header, [lanes.op("add nsw", counter, stride), *trip.onward])
     code.start(after)
 
 

@@ -1,4 +1,4 @@
-"""Counted loops: `scf.for`, `scf.parallel`, and `scf.forall`, which runs on the thread pool."""
+"""Counted loops: `scf.for`, and `scf.forall` and `scf.parallel`, which run on the thread pool."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import INDEX, VectorType
-from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.core.types import VectorType
+from payload_ir.interfaces.loops import Loop, Range, is_loop, is_serial_loop
 from payload_ir.native.codegen.emitter import Emitter, emits
-from payload_ir.native.codegen.llvm.code import Unsupported, typed
+from payload_ir.native.codegen.llvm.code import typed
 from payload_ir.native.codegen.llvm.loops import counted
 from payload_ir.native.codegen.llvm.values import Emitted
 from payload_ir.native.codegen.ops.affine import delinearize
 from payload_ir.native.codegen.ops.functions import Outline, load_all, store_all
 from payload_ir.support.trampoline import Task
-from payload_ir.symbolic.indices import Index
 
 _UNROLLED_WORK = 48  # vector operations in an unrolled body: enough to hide the loop's own instructions
 _MAX_UNROLL = 4
@@ -34,20 +33,9 @@ class Bounds(NamedTuple):
         return None if span.terms or self.step.terms else max(0, -(-span.constant // self.step.constant))
 
 
-def _bounds(e: Emitter, span: Range, signed: bool = True) -> Bounds:
-    """Narrow counters are counted in 64 bits, where they cannot wrap."""
-
-    def widened(bound: Index) -> Linear:
-        if isinstance(bound, int) or bound.type == INDEX:
-            return e.index(bound)
-        lanes, register = e.lanes(bound.type), e.scalar(bound)
-        if lanes.bits > 64:
-            raise Unsupported("counters wider than 64 bits")
-        if (number := lanes.number(register)) is not None:
-            return Linear(int(number) if signed or lanes.bits == 64 else int(number) % (1 << lanes.bits))
-        return e.indices.of(lanes.resize(register, e.indices.lanes, signed))
-
-    lower, upper, step = map(widened, (span.lower, span.upper, span.step))
+def _bounds(e: Emitter, span: Range) -> Bounds:
+    """Lowering has left only loops that count in signed indices."""
+    lower, upper, step = (e.index(bound) for bound in span if not isinstance(bound, Linear))
     positive = e.indices.at_most(1, step)
     e.require(positive, "the loop's step is not positive")
     return Bounds(lower, upper, Linear(1) if positive == "false" else step)
@@ -71,20 +59,15 @@ def _unroll_factor(e: Emitter, loop: Loop, trips: int | None) -> int:
 
 @emits("scf.for")
 def _for(e: Emitter, op: Operation) -> Task[list[Emitted]]:
-    loop, signed = Loop(op), "unsignedCmp" not in op.attributes
-    lower, upper, step = bounds = _bounds(e, Range(*op.operands[:3]), signed)
-    (counter,) = loop.counters
-    if not signed and e.indices.proves(lower) and e.indices.proves(upper):
-        signed = True
-    trips = bounds.trips if signed else None
+    loop = Loop(op)
+    lower, upper, step = bounds = _bounds(e, loop.span)
+    trips = bounds.trips
     outer_chained = e.chained
-    innermost = not any(inner.name == "scf.for" for inner in loop.body)
+    innermost = not any(map(is_serial_loop, loop.body))
 
     def run(start: Linear, count: int, values: list[Emitted]) -> Task[list[Emitted]]:
         for i in range(count):
-            at = start + step * i
-            narrow = e.indices.lanes.cast("trunc", e.indices.register(at), e.lanes(counter.type))
-            e.define(loop.body.arguments, [at if counter.type == INDEX else narrow, *values])
+            e.define(loop.body.arguments, [start + step * i, *values])
             e.chained = {value for value in loop.carried if innermost and isinstance(value.type, VectorType)}
             values = [e.values[value] for value in (yield e.body(loop.body))]
         e.chained = outer_chained
@@ -93,13 +76,13 @@ def _for(e: Emitter, op: Operation) -> Task[list[Emitted]]:
     def repeat(start: Linear, end: Linear, count: int, inits: list[Emitted]) -> Task[list[Emitted]]:
         e.define(loop.carried, inits)
         types, registers = e.types(loop.carried), e.registers(loop.carried)
-        with counted(e.indices, start, end, step * count, types, registers, signed) as trip:
+        with counted(e.indices, start, end, step * count, types, registers) as trip:
             e.define(op.results, (yield run(trip.counter, count, e.unpack(loop.carried, trip.carried))))
             trip.onward = e.registers(op.results)
         return e.unpack(op.results, trip.carried)
 
     values = [e.values[init] for init in loop.inits]
-    factor = _unroll_factor(e, loop, trips) if signed and not step.terms else 1
+    factor = _unroll_factor(e, loop, trips) if not step.terms else 1
     if trips is not None and trips <= factor:
         values = yield run(lower, trips, values)
     elif factor == 1 or trips is not None:
@@ -130,23 +113,16 @@ def _serial_nest(e: Emitter, op: Operation, spans: Sequence[Bounds], inits: Sequ
     return e.unpack(inits, onward)
 
 
-@emits("scf.parallel")
-def _parallel(e: Emitter, op: Operation) -> Task[list[Emitted]]:
-    columns = (op.group(name) for name in ("lowerBound", "upperBound", "step"))
-    spans = [_bounds(e, Range(*bounds)) for bounds in zip(*columns, strict=True)]
-    return _serial_nest(e, op, spans, op.group("initVals"))
-
-
 def runs_on_pool(e: Emitter, op: Operation) -> bool:
-    return op.name == "scf.forall" and e.unit.threads > 1 and not e.is_task
+    return is_loop(op) and Loop(op).is_parallel and not op.results and e.unit.threads > 1 and not e.is_task
 
 
-@emits("scf.forall")
+@emits("scf.forall", "scf.parallel")
 def _forall(e: Emitter, op: Operation) -> Task[object]:
     ranges = Loop(op).ranges
     spans = [_bounds(e, span) for span in ranges]
     if not runs_on_pool(e, op) or all(span.trips in (0, 1) for span in spans):
-        return _serial_nest(e, op, spans, ())
+        return _serial_nest(e, op, spans, op.group("initVals") if op.results else ())
     return _dispatch(e, op, e.indices.product(*(_trips(e, span) for span in spans)))
 
 

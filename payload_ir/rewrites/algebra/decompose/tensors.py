@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from payload_ir.builders.loops import build_if, compare
+from payload_ir.builders.loops import build_if, build_nest, compare
 from payload_ir.builders.padding import uniform_padding
 from payload_ir.builders.sizes import result_size, size_of, sizes_of
 from payload_ir.builders.slices import insert_slice
@@ -18,10 +18,10 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX, TensorType, UnrankedTensorType
+from payload_ir.interfaces.loops import Range
 from payload_ir.interfaces.padding import Pad
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.algebra.decompose.decomposable import DECOMPOSITIONS
-from payload_ir.rewrites.loops.to_loops import build_nest
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant
@@ -164,5 +164,6 @@ def _scatter(rewriter: Rewriter, op: Operation) -> list[Operation]:
         target = _indirect(rewriter, op, op.integers("scatter_dims"), dest.shaped.rank, position)
         return [rewriter.value("tensor.insert", [_extract(rewriter, source, position), *carried, *target], dest.type)]
 
-    replace_with_cast(rewriter, op, build_nest(rewriter, sizes_of(rewriter, source), [dest], body)[1])
+    spans = [Range(0, size) for size in sizes_of(rewriter, source)]
+    replace_with_cast(rewriter, op, build_nest(rewriter, spans, [dest], body).results)
     return []

@@ -9,7 +9,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX, IntegerType, element_of
-from payload_ir.interfaces.loops import PREDICATES, predicate_of
+from payload_ir.interfaces.comparisons import PREDICATES, predicate_of
 from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.symbolic.constants import constant, constant_of, splat_of

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1
-from payload_ir.interfaces.loops import predicate_of
+from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.rewrites.cleanup.canonicalize.arithmetic import INVERSE_PREDICATES, negated
 from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement

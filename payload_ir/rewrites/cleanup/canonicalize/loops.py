@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.builders.loops import bound_value
 from payload_ir.builders.tensors import cast
 from payload_ir.core.attributes import DialectAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import INDEX, IntegerType, is_tensor
-from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.core.types import INDEX, is_tensor
+from payload_ir.interfaces.loops import Loop, Range, is_loop, is_serial_loop
 from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.rewrites.cleanup.canonicalize.casts import tighter_source
-from payload_ir.rewrites.cleanup.canonicalize.rules import drop_operands, rule
+from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.rewrites.loops.forall_to_for import forall_to_for
 from payload_ir.symbolic.constants import integer_of
@@ -34,35 +35,37 @@ def _trips_of_range(span: Range) -> int | None:
     return _few_trips(linear(span.upper) - linear(span.lower), span.step)
 
 
-def _trips_of_for(op: Operation) -> int | None:
-    lower, upper, step = op.operands[:3]
-    is_unsigned, numbers = "unsignedCmp" in op.attributes, [integer_of(bound) for bound in op.operands[:3]]
-    if is_unsigned and None not in numbers:
-        width = lower.type.width if isinstance(lower.type, IntegerType) else 64
-        start, stop, stride = ((number or 0) % (1 << width) for number in numbers)
-        return _few_trips(Linear(stop - start), stride)
-    if (sum := upper.defined_by("arith.addi")) and lower in sum.operands and (is_unsigned or lower.type != INDEX):
-        flags, length = sum.find("overflowFlags", DialectAttr), sum.operands[sum.operands[0] is lower]
-        is_exact = flags is not None and ("nuw" if is_unsigned else "nsw") in (flags.body or "")
-        if is_exact and (not is_unsigned or (is_nonnegative(length) and is_nonnegative(step))):
+def _trips_of_serial(loop: Loop) -> int | None:
+    lower, upper, step = loop.span
+    if (known := loop.known_values) is not None:
+        return None if known[1:] else len(known)
+    if loop.counts_in_index:
+        return _trips_of_range(loop.span)
+    sum = upper.defined_by("arith.addi") if isinstance(upper, Value) else None
+    if sum is not None and lower in sum.operands:
+        flags, length = sum.find("overflowFlags", DialectAttr), sum.operands[sum.operand("lhs") is lower]
+        is_exact = flags is not None and ("nuw" if loop.is_unsigned else "nsw") in (flags.body or "")
+        if is_exact and (not loop.is_unsigned or (is_nonnegative(length) and is_nonnegative(step))):
             return _few_trips(linear(length), step)
-    return None if is_unsigned else _trips_of_range(Range(lower, upper, step))
+    return None if loop.is_unsigned else _trips_of_range(loop.span)
 
 
-@rule("scf.for")
+@rule(is_serial_loop)
 def run_once_or_never(rewriter: Rewriter, op: Operation) -> Replacement:
-    trips, inits = _trips_of_for(op), Loop(op).inits
-    return None if trips is None else rewriter.inline_block(op.body, [op.operands[0], *inits]) if trips else inits
+    loop = Loop(op)
+    if (trips := _trips_of_serial(loop)) != 1:
+        return None if trips is None else loop.inits
+    return rewriter.inline_block(op.body, [bound_value(rewriter, loop, loop.span.lower), *loop.inits])
 
 
-@rule("scf.for", "scf.forall")
+@rule(is_loop)
 def carry_the_tighter_type(rewriter: Rewriter, op: Operation) -> None:
     loop = Loop(op)
-    for position, (init, carried, result) in enumerate(zip(loop.inits, loop.carried, op.results, strict=True)):
+    for position, (init, carried, result) in enumerate(zip(loop.inits, loop.carried, loop.results, strict=True)):
         source = tighter_source(init) if is_tensor(init.type) else None
         if source is None or same_shape_source(carried) is None:  # a trip may yield another size
             continue
-        rewriter.set_operand(op, len(op.operands) - len(op.results) + position, source)
+        rewriter.set_operand(*loop.init_uses[position], source)
         for value in (carried, result):
             uses = [use for use in value.uses if use.op.name != "tensor.parallel_insert_slice" or use.position != 1]
             rewriter.set_type(value, source.type)
@@ -83,13 +86,13 @@ def make_constant_bounds_static(rewriter: Rewriter, op: Operation) -> None:
         loop.set_ranges(rewriter, loop.ranges)
 
 
-@rule("scf.forall")
+@rule("scf.forall", "scf.parallel")
 def drop_counters_with_one_value(rewriter: Rewriter, op: Operation) -> Replacement:
     loop = Loop(op)
     spans, counters = loop.ranges, loop.counters
     trips = [_trips_of_range(span) for span in spans]
     if 0 in trips:
-        return loop.inits
+        return op.group("initVals") if loop.reduces else loop.inits
     for counter, span, count in zip(counters, spans, trips, strict=True):
         if count == 1 and counter.uses:
             rewriter.replace_uses(counter, as_value(rewriter, span.lower))
@@ -114,38 +117,7 @@ def drop_idle_outputs(rewriter: Rewriter, op: Operation) -> None:
                 rewriter.erase(write)
             for value in (carried, result):
                 rewriter.replace_uses(value, init)
-            drop_operands(rewriter, op, [len(op.operands) - len(op.results) + position])
-            rewriter.erase_values([carried])
-            rewriter.erase_values([result])
-
-
-_BOUNDS = ("lowerBound", "upperBound", "step")
-
-
-@rule("scf.parallel")
-def drop_parallel_counters_with_one_value(rewriter: Rewriter, op: Operation) -> Replacement:
-    lowers, uppers, steps = map(op.group, _BOUNDS)
-    trips = [_trips_of_range(Range(*bounds)) for bounds in zip(lowers, uppers, steps, strict=True)]
-    inits, counters = op.group("initVals"), op.body.arguments
-    if 0 in trips:
-        return inits
-    if None not in trips:
-        reducers = [region.blocks[0] for region in op.body.terminator.regions]
-        with rewriter.at_end(op.body):
-            rewriter.create("scf.yield", op.body.terminator.operands)
-        reduce = op.body.terminator.previous
-        assert reduce is not None
-        values = rewriter.inline_block(op.body, lowers)
-        results = [rewriter.inline_block(r, pair)[0] for r, *pair in zip(reducers, inits, values, strict=True)]
-        rewriter.erase(reduce)
-        return results
-    single = [position for position, count in enumerate(trips) if count]
-    for position in single:
-        rewriter.replace_uses(counters[position], lowers[position])
-    if single:
-        drop_operands(rewriter, op, [op.group_range(name)[position] for name in _BOUNDS for position in single])
-        rewriter.erase_values([counters[position] for position in single])
-    return None
+            loop.stop_carrying(rewriter, [position])
 
 
 @rule("scf.parallel")
@@ -154,7 +126,7 @@ def merge_the_parallel_loop_inside(rewriter: Rewriter, op: Operation) -> None:
     if inner is None or inner.name != op.name or inner.next is not op.body.last or op.results or inner.results:
         return
     if not any(map(op.contains, inner.operands)):
-        rewriter.set_operands(op, {name: [*op.group(name), *inner.group(name)] for name in _BOUNDS})
+        Loop(op).set_ranges(rewriter, [*Loop(op).ranges, *Loop(inner).ranges])
         counters: Sequence[Value] = [rewriter.add_argument(op.body, INDEX) for _ in inner.body.arguments]
         with rewriter.before(inner):
             rewriter.inline_block(inner.body, counters)

@@ -22,7 +22,7 @@ from payload_ir.core.types import INDEX
 from payload_ir.interfaces.boxes import ONE, Box, Span, Subarray, form_of, whole_box
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.support.errors import Refusal
-from payload_ir.symbolic.indices import Index, as_value
+from payload_ir.symbolic.indices import as_value
 
 
 class Level(NamedTuple):
@@ -52,13 +52,13 @@ def recipe_for(tile: Value, loops: Sequence[Loop], user: Operation) -> Recipe:
     is_safe = dominates(subarray.root, loops[0].op) and all(map(is_inside, subarray.box, whole_box(subarray.root)))
     guards = {counter for loop in loops if not is_safe and not always_runs(loop) for counter in loop.counters}
     needed: set[Value | Operation] = set()
-    pending: list[Index] = [tile, *(bound for counter in guards for bound in _bounds(spans[counter]))]
+    pending = [tile, *(value for counter in guards for value in spans[counter].values)]
     while pending:
         value = pending.pop()
-        if isinstance(value, int) or value in needed or value.op in needed or dominates(value, loops[0].op):
+        if value in needed or value.op in needed or dominates(value, loops[0].op):
             continue
         if value in spans and value.type == INDEX:
-            pending += _bounds(spans[value])
+            pending += spans[value].values
         elif value.op is not None and is_pure(value.op):
             pending += [*value.op.operands, *value.op.captured()]
         else:
@@ -77,10 +77,6 @@ def recipe_for(tile: Value, loops: Sequence[Loop], user: Operation) -> Recipe:
     return Recipe(tile, steps)
 
 
-def _bounds(span: Range) -> list[Index]:
-    return [span.lower, span.upper, span.step]
-
-
 def build_copy_nest(
     rewriter: Rewriter, recipe: Recipe, empty: Value, order: Sequence[int], parallel: bool
 ) -> tuple[Value, Operation, dict[Operation, Operation]]:
@@ -94,9 +90,7 @@ def build_copy_nest(
             if isinstance(step, Operation):
                 rewriter.clone(step, values, clones)
                 continue
-            span = Range(
-                *(bound if isinstance(bound, int) else values.get(bound, bound) for bound in _bounds(step.span))
-            )
+            span = step.span.renamed(values)
             builder = BoxBuilder(rewriter)
             trips = Range(
                 0, builder.index(trips_of(span) if step.is_indexed else builder.minimum(trips_of(span), ONE)), 1

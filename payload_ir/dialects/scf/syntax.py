@@ -1,4 +1,4 @@
-"""The custom forms of the `scf` ops."""
+"""The custom syntax of the `scf` ops."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from payload_ir.core.attributes import UNIT, DenseArrayAttr
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.core.types import INDEX, FunctionType, Type
 from payload_ir.dialects.declare import PAREN_INDICES
+from payload_ir.dialects.scf.ranges import BOUNDS, MIXED_BOUNDS
 from payload_ir.interfaces.loops import Loop
 from payload_ir.syntax.parser import Argument, Parser, Ref, State
 from payload_ir.syntax.printer import Printer
 from payload_ir.syntax.write_builtin import types_text
 
-_FORALL_BOUNDS = [(f"dynamic{part}", f"static{part}") for part in ("LowerBound", "UpperBound", "Step")]
+_WORDS = dict(zip(("=", "to", "step"), BOUNDS, strict=True))
 
 
 def _assignments(parser: Parser, state: State, group: str) -> list[Ref]:
@@ -54,25 +55,25 @@ def _write_assignments(printer: Printer, word: str, arguments: Sequence[Value], 
 def read_for(parser: Parser, state: State) -> None:
     if parser.accept("unsigned"):
         state.attributes["unsignedCmp"] = UNIT
-    counter, bounds = parser.ref(), {"=": "lowerBound", "to": "upperBound", "step": "step"}
-    for word, group in bounds.items():
+    counter = parser.ref()
+    for word, group in _WORDS.items():
         parser.expect(word)
         state.operands[group] = [parser.ref()]
     carried = _assignments(parser, state, "initArgs") if parser.accept("iter_args") else []
     types = state.types["initArgs"] = _read_results(parser, state)
     type = parser.type() if parser.accept(":") else INDEX
-    state.types.update((group, [type]) for group in bounds.values())
+    state.types.update((group, [type]) for group in BOUNDS)
     state.regions["region"] = [parser.region([(counter, type), *_typed(parser, state, carried, types)])]
     parser.attr_dict(state)
 
 
 def write_for(printer: Printer, op: Operation) -> None:
     loop = Loop(op)
-    names = map(printer.name, (loop.counters[0], *op.operands[:3]))
-    printer.write(" unsigned" * ("unsignedCmp" in op.attributes) + " {} = {} to {} step {}".format(*names))
+    names = map(printer.name, (loop.counter, *map(op.operand, BOUNDS)))
+    printer.write(" unsigned" * loop.is_unsigned + " {} = {} to {} step {}".format(*names))
     _write_assignments(printer, "iter_args", loop.carried, loop.inits)
     _write_results(printer, op)
-    printer.write("" if op.operands[0].type == INDEX else f" : {op.operands[0].type}")
+    printer.write("" if loop.counter.type == INDEX else f" : {loop.counter.type}")
     printer.region(op.regions[0], arguments=False, terminators=False)
     printer.attr_dict(op, ["unsignedCmp"])
 
@@ -80,9 +81,7 @@ def write_for(printer: Printer, op: Operation) -> None:
 def read_forall(parser: Parser, state: State) -> None:
     counters = parser.listed("(", parser.ref, ")")
     is_normal = parser.at("in")
-    for word, groups, usual in zip(
-        ("=", "in" if is_normal else "to", "step"), _FORALL_BOUNDS, (0, None, 1), strict=True
-    ):
+    for word, groups, usual in zip(("=", "in" if is_normal else "to", "step"), MIXED_BOUNDS, (0, None, 1), strict=True):
         if is_normal and usual is not None:
             state.attributes[groups[1]] = DenseArrayAttr((usual,) * len(counters))
         else:
@@ -99,15 +98,13 @@ def write_forall(printer: Printer, op: Operation) -> None:
     loop = Loop(op)
     printer.write(f" ({printer.names(loop.counters)})")
     is_normal = set(op.integers("staticLowerBound")) <= {0} and set(op.integers("staticStep")) <= {1}
-    for word, groups in (
-        [("in", _FORALL_BOUNDS[1])] if is_normal else zip(("=", "to", "step"), _FORALL_BOUNDS, strict=True)
-    ):
+    for word, groups in [("in", MIXED_BOUNDS[1])] if is_normal else zip(("=", "to", "step"), MIXED_BOUNDS, strict=True):
         printer.write(f" {word} ")
         PAREN_INDICES.write(printer, op, *groups)
     _write_assignments(printer, "shared_outs", loop.carried, loop.inits)
     _write_results(printer, op)
     printer.region(op.regions[0], arguments=False, terminators=loop.parallel_inserts.first is not None)
-    printer.attr_dict(op, [static for _, static in _FORALL_BOUNDS])
+    printer.attr_dict(op, [static for _, static in MIXED_BOUNDS])
 
 
 def read_if(parser: Parser, state: State) -> None:
@@ -124,7 +121,7 @@ def _with_block(region: Region) -> Region:
 
 
 def write_if(printer: Printer, op: Operation) -> None:
-    printer.token(printer.name(op.operands[0]))
+    printer.token(printer.name(op.operand("condition")))
     _write_results(printer, op)
     for word, region in zip(("", " else"), op.regions, strict=True):
         if region.blocks:
@@ -167,7 +164,7 @@ def read_index_switch(parser: Parser, state: State) -> None:
 
 
 def write_index_switch(printer: Printer, op: Operation) -> None:
-    printer.token(printer.name(op.operands[0]))
+    printer.token(printer.name(op.operand("arg")))
     printer.attr_dict(op, ["cases"])
     printer.write(f" -> {types_text(result.type for result in op.results)}" if op.results else "")
     labels = [*(f"case {case}" for case in op.integers("cases")), "default"]
@@ -192,12 +189,9 @@ def write_execute_region(printer: Printer, op: Operation) -> None:
     printer.attr_dict(op, ["no_inline"])
 
 
-_PARALLEL_BOUNDS = {"=": "lowerBound", "to": "upperBound", "step": "step"}
-
-
 def read_parallel(parser: Parser, state: State) -> None:
     counters = parser.listed("(", parser.ref, ")")
-    for word, group in _PARALLEL_BOUNDS.items():
+    for word, group in _WORDS.items():
         parser.expect(word)
         state.operands[group] = parser.listed("(", parser.ref, ")")
     state.operands["initVals"] = parser.listed("(", parser.ref, ")") if parser.accept("init") else []
@@ -208,7 +202,7 @@ def read_parallel(parser: Parser, state: State) -> None:
 
 def write_parallel(printer: Printer, op: Operation) -> None:
     printer.write(f" ({printer.names(op.body.arguments)})")
-    for word, group in (*_PARALLEL_BOUNDS.items(), ("init", "initVals")):
+    for word, group in (*_WORDS.items(), ("init", "initVals")):
         printer.write(f" {word} ({printer.names(op.group(group))})" if op.group(group) else "")
     _write_results(printer, op)
     printer.region(op.regions[0], arguments=False)
