@@ -44,6 +44,8 @@ def depths(module, name):
 class GraphWriter:
     """Each value is a name and a shape. In a dynamic graph, every size but 1 is an argument."""
 
+    element, seven = "i32", "7"
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.dynamic = self.random.random() < 0.3
@@ -62,15 +64,18 @@ class GraphWriter:
             source = self.random.choice(self.values[-2:])
             if math.prod(source[1]) < 400:
                 self.values.append(self.random.choice(kinds)(*source) or source)
-        last = self.random.choice([self.elementwise, self.elementwise, self.contract, self.window])(*self.values[-1])
-        results = [last, *self.random.sample(self.values, self.random.random() < 0.3)]
+        results = [self.last(), *self.random.sample(self.values, self.random.random() < 0.3)]
         types = ", ".join(self.type(shape) for _, shape in results)
         header = f"func.func @main({', '.join(self.parameters)}) -> ({types}) {{"
         returned = f"return {', '.join(name for name, _ in results)} : {types}"
-        return "\n".join([header, "%seven = arith.constant 7 : i32", *self.lines, returned, "}"]), self.arguments
+        seven = f"%seven = arith.constant {self.seven} : {self.element}"
+        return "\n".join([header, seven, *self.lines, returned, "}"]), self.arguments
+
+    def last(self):
+        return self.random.choice([self.elementwise, self.elementwise, self.contract, self.window])(*self.values[-1])
 
     def type(self, shape):
-        return f"tensor<{''.join('?x' if self.dynamic and size != 1 else f'{size}x' for size in shape)}i32>"
+        return f"tensor<{''.join('?x' if self.dynamic and size != 1 else f'{size}x' for size in shape)}{self.element}>"
 
     def name(self):
         self.names += 1
@@ -93,8 +98,11 @@ class GraphWriter:
     def argument(self, shape):
         name = self.name()
         self.parameters.append(f"{name}: {self.type(shape)}")
-        self.arguments.append(np.random.default_rng(self.names).integers(-9, 10, shape, dtype=np.int32))
+        self.arguments.append(self.data(shape))
         return name, list(shape)
+
+    def data(self, shape):
+        return np.random.default_rng(self.names).integers(-9, 10, shape, dtype=np.int32)
 
     def empty(self, shape):
         sizes = ", ".join(self.size(size) for size in shape if self.dynamic and size != 1)
@@ -109,32 +117,23 @@ class GraphWriter:
         if self.random.random() < 0.4:
             return self.like(shape)
         type = self.type(shape)
-        return self.emit(f"linalg.fill ins(%seven : i32) outs({self.empty(shape)[0]} : {type}) -> {type}", shape)
+        return self.emit(
+            f"linalg.fill ins(%seven : {self.element}) outs({self.empty(shape)[0]} : {type}) -> {type}", shape
+        )
 
     def generic(self, rank, inputs, outputs, reductions=(), reads_output=True):
-        """Operands are pairs of a value and its map's results. Each result mixes all inputs, and maybe a counter."""
+        """Operands are pairs of a value and its map's results."""
         counters = ", ".join(f"d{loop}" for loop in range(rank))
         maps = ", ".join(f"affine_map<({counters}) -> ({', '.join(map)})>" for _, map in inputs + outputs)
         kinds = ", ".join('"reduction"' if loop in reductions else '"parallel"' for loop in range(rank))
-        body, total = [], "%seven"
+        body = []
 
         def add(text):
             body.append(f"%t{len(body)} = {text}")
             return f"%t{len(body) - 1}"
 
-        terms = [f"%a{position}" for position in range(len(inputs))]
-        if rank and self.random.random() < 0.3:
-            terms.append(
-                add(f"arith.index_cast {add(f'linalg.index {self.random.randrange(rank)} : index')} : index to i32")
-            )
-        for term in terms:
-            total = add(f"arith.addi {add(f'arith.muli {total}, %seven : i32')}, {term} : i32")
-        yielded = []
-        for position in range(len(inputs), len(inputs + outputs)):
-            running = f"%a{position}" if reads_output else "%seven"
-            if reads_output and self.random.random() < 0.2:  # now the order of the terms matters
-                running = add(f"arith.muli {running}, %seven : i32")
-            yielded.append(add(f"arith.addi {running}, {total} : i32"))
+        elements = [f"%a{position}" for position in range(len(inputs + outputs))]
+        yielded = self.body(add, rank, elements[: len(inputs)], elements[len(inputs) :], reductions, reads_output)
 
         def listed(operands):
             names, types = (
@@ -146,12 +145,27 @@ class GraphWriter:
         self.lines += [
             f"{', '.join(names)} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
             f"ins({listed(inputs)}) outs({listed(outputs)}) {{",
-            f"^bb0({', '.join(f'%a{position}: i32' for position in range(len(inputs + outputs)))}):",
+            f"^bb0({', '.join(f'%a{position}: {self.element}' for position in range(len(inputs + outputs)))}):",
             *body,
-            f"linalg.yield {', '.join(yielded)} : {', '.join(['i32'] * len(outputs))}",
+            f"linalg.yield {', '.join(yielded)} : {', '.join([self.element] * len(outputs))}",
             f"}} -> ({', '.join(self.type(shape) for (_, shape), _ in outputs)})",
         ]
         return [(name, shape) for name, ((_, shape), _) in zip(names, outputs, strict=True)]
+
+    def body(self, add, rank, terms, outputs, reductions, reads_output):
+        """What to yield. Each result mixes all inputs, and maybe a counter."""
+        if rank and self.random.random() < 0.3:
+            counter = add(f"linalg.index {self.random.randrange(rank)} : index")
+            terms = [*terms, add(f"arith.index_cast {counter} : index to i32")]
+        total, yielded = "%seven", []
+        for term in terms:
+            total = add(f"arith.addi {add(f'arith.muli {total}, %seven : i32')}, {term} : i32")
+        for output in outputs:
+            running = output if reads_output else "%seven"
+            if reads_output and self.random.random() < 0.2:  # now the order of the terms matters
+                running = add(f"arith.muli {running}, %seven : i32")
+            yielded.append(add(f"arith.addi {running}, {total} : i32"))
+        return yielded
 
     def plain(self, shape):
         return [f"d{loop}" for loop in range(len(shape))]
@@ -228,11 +242,10 @@ class GraphWriter:
         low, high = ([self.random.randrange(4) * (size != 1) for size in shape] for _ in range(2))
         larger = [sum(parts) for parts in zip(low, shape, high, strict=True)]
         indices = ", ".join(f"%i{axis}: index" for axis in range(len(shape)))
-        body = self.random.choice(["tensor.yield %seven", "%p = arith.index_cast %i0 : index to i32\ntensor.yield %p"])
+        bodies = ["tensor.yield %seven", "%p = arith.index_cast %i0 : index to i32\ntensor.yield %p"]
+        body = f"{self.random.choice(bodies if self.element == 'i32' else bodies[:1])} : {self.element}"
         types = f"{self.type(shape)} to {self.type(larger)}"
-        return self.emit(
-            f"tensor.pad {name} low{low} high{high} {{ ^bb0({indices}):\n{body} : i32 }} : {types}", larger
-        )
+        return self.emit(f"tensor.pad {name} low{low} high{high} {{ ^bb0({indices}):\n{body} }} : {types}", larger)
 
     def part(self, name, shape, offsets, sizes, strides, drop=False):
         kept = [size for size in sizes if size != 1 or not drop] or [1]
@@ -282,7 +295,7 @@ class GraphWriter:
         packed = [counts[axis] for axis in order] + blocks
         layout = f"outer_dims_perm = {order} inner_dims_pos = {axes} inner_tiles = {blocks}"
         into = f"into {self.empty(packed)[0]} : {self.type(shape)} -> {self.type(packed)}"
-        value = self.emit(f"linalg.pack {name} padding_value(%seven : i32) {layout} {into}", packed)
+        value = self.emit(f"linalg.pack {name} padding_value(%seven : {self.element}) {layout} {into}", packed)
         if self.random.random() < 0.3:
             return value
         source = self.elementwise(*value)[0]

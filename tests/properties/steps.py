@@ -1,0 +1,112 @@
+"""The steps that the property tests draw. To add one, add a line to `STEPS`."""
+
+from functools import cached_property
+
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.rewrites.tiling import tiler_of
+
+SUGGEST = "suggest"
+STEPS = {
+    # A step, with the attributes of `Choices` in braces, and its weight.
+    SUGGEST: 2,
+    "canonicalize()": 1,
+    "cse()": 1,
+    "dce()": 1,
+    "licm()": 1,
+    "inline()": 1,
+    "fold_loop_ranges()": 1,
+    "hoist_subsets()": 1,
+    "bufferize()": 1,
+    "eliminate_empty_tensors()": 1,
+    "fuse_elementwise()": 2,
+    "vectorize()": 3,
+    "unroll({loop}, {factor})": 1,
+    "peel({loop}, front={flag})": 1,
+    "forall_to_for({loop})": 0.5,
+    "promote_if_one_iteration({loop})": 0.5,
+    "generalize({op})": 0.5,
+    "interchange({op}, {order})": 1,
+    "to_loops({op})": 1,
+    "decompose({op})": 0.5,
+    "tile({op}, {sizes}, {order}, parallel={flag})": 3,
+    "tile_and_fuse({op}, {sizes}, {order}, parallel={flag})": 3,
+    "tile_and_fuse({op}, {sizes}, innermost=true)": 1,
+    "tile_reduction({op}, {sizes}, parallel={flag})": 1,
+    "split({op}, {dimension}, [{factor}])": 1,
+    "pad({op}, {sizes})": 1,
+    "pack({op}, {sizes})": 1,
+    "pack_operand({op}, {operand})": 1,
+    "vectorize({op}, whole={flag})": 1,
+    "vectorize({op}, along={dimension})": 1,
+    "vectorize({op}, sizes={block})": 1,
+    "fuse_producer({op}, into={loop}, innermost={flag})": 2,
+    "fuse_consumer({op}, into={loop})": 2,
+}
+
+
+class Choices:
+    """Arguments that give a step a fair chance on the module as it is. IndexError means that there is none."""
+
+    def __init__(self, module, random):
+        self.module, self.random = module, random
+
+    def __getitem__(self, name):
+        return getattr(self, name)
+
+    def handle(self, op):
+        namesakes = [other for other in self.module.walk() if other.name == op.name]
+        return f'match("{op.name}")[{namesakes.index(op)}]'
+
+    @cached_property
+    def tileable(self):
+        ops = [op for op in self.module.walk() if tiler_of(op)]
+        return self.random.choice([ops[-1], self.random.choice(ops)])
+
+    @property
+    def rank(self):
+        return len(tiler_of(self.tileable).domain())
+
+    @property
+    def op(self):
+        return self.handle(self.tileable)
+
+    @property
+    def loop(self):
+        return self.handle(self.random.choice([op for op in self.module.walk() if is_loop(op)]))
+
+    @property
+    def sizes(self):
+        return self.random.choices([0, 0, 1, 2, 3, 4, 9], k=self.rank)
+
+    @property
+    def block(self):
+        return self.random.choices([1, 1, 2, 3, 4, 8], k=self.rank)
+
+    @property
+    def order(self):
+        return self.random.sample(range(self.rank), self.rank)
+
+    @property
+    def dimension(self):
+        return self.random.choice(range(self.rank))
+
+    @property
+    def operand(self):
+        return self.random.randint(0, 1)
+
+    @property
+    def factor(self):
+        return self.random.randint(2, 4)
+
+    @property
+    def flag(self):
+        return self.random.choice(["false", "false", "true"])
+
+
+def draw_step(module, random):
+    while True:
+        (template,) = random.choices(list(STEPS), STEPS.values())
+        try:
+            return template.format_map(Choices(module, random))
+        except IndexError:
+            continue
