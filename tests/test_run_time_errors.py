@@ -127,6 +127,11 @@ def test_sizes_that_do_not_fit_in_a_branch_fail_only_if_it_is_taken():
     assert_fails_only_on([True, *ones(6, 7)], [False, *ones(6, 7)], main(body, "%on: i1, %u: T?, %v: T?"), TILE)
 
 
+def test_a_scalar_condition_chooses_between_different_sizes():
+    payload = main("%r = arith.select %on, %u, %v : T?\nreturn %r : T?", "%on: i1, %u: T?, %v: T?")
+    assert [len(kernel(False, *ones(6, 7))) for kernel in engines(payload, CLEAN)] == [7, 7]
+
+
 def test_a_check_is_written_only_where_an_op_no_longer_makes_it():
     payload = main(MISFITS["inner size"][1], MISFITS["inner size"][0])
     assert count(scheduled(payload, 'generalize(match("linalg.matmul"))'), "cf.assert") == 0

@@ -10,13 +10,13 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 
 from payload_ir.core.attributes import AffineMapAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import OPPOSITE, Linear, Nonlinear
-from payload_ir.core.types import INDEX, IntegerType, ShapedType
+from payload_ir.core.types import INDEX, IntegerType
 from payload_ir.interfaces.loops import Range, loop_counted_by
-from payload_ir.interfaces.shapes import trace_size
-from payload_ir.interfaces.structured import Structured, is_structured, loop_of
-from payload_ir.symbolic.constants import integer_of
+from payload_ir.interfaces.shapes import size_asked, trace_size
+from payload_ir.interfaces.structured import extent_counted_by
 from payload_ir.symbolic.indices import Index, arithmetic_of, exact, linear
 from payload_ir.symbolic.prover import MAX_SIZE, WORD, Facts, Prover
 
@@ -154,15 +154,11 @@ class PayloadProver(Prover):
             return self._of_extreme(value, "min" if name in _MINIMA else "max", choices)
         if name == "arith.select":
             return self._one_of([self._read(operand) for operand in operands[1:]])
-        if name in ("tensor.dim", "memref.dim"):
-            dimension, type = integer_of(operands[1]), operands[0].type
-            if dimension is None or not isinstance(type, ShapedType) or not 0 <= dimension < type.rank:
-                return between(value, [_ZERO], [])
-            return self._one_of([size_form(operands[0], dimension)])
-        if name == "linalg.index":
-            owner = next(filter(is_structured, op.ancestors()), None)
-            extents = [size_form(*Structured(owner).extent_sources(loop_of(op))[0]) - 1] if owner else []
-            return between(value, [_ZERO], extents)
+        if op.has(Trait.SIZE_QUERY):
+            asked = size_asked(value)
+            return self._one_of([size_form(*asked)]) if asked else between(value, [_ZERO], [])
+        if (extent := extent_counted_by(value)) is not None:
+            return between(value, [_ZERO], [size_form(*extent) - 1])
         if name in _DIVISIONS or (name in _DIVISIONS_OF_NATURALS and self.proves(self._read(operands[0]))):
             left, right = (self._read(operand) for operand in operands)
             kind = _DIVISIONS.get(name) or _DIVISIONS_OF_NATURALS[name]

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from payload_ir.analysis.bounds import choices_of, is_nonnegative, known_multiple, upper_bound
+from payload_ir.analysis.bounds import PayloadProver, between, is_nonnegative, known_multiple, upper_bound
 from payload_ir.analysis.effects import is_speculatable
 from payload_ir.core.dominance import dominates
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.interfaces.boxes import ONE, ZERO, Box, Span, form_of, values_in
 from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.symbolic.prover import Facts
 
-_STEPS = 64  # sums that one bound looks at
 _UNKNOWN_SIZE = 1024  # stands for a size without a bound when volumes are compared
 
 
@@ -40,18 +40,13 @@ def is_fixed_before(forms: Iterable[Linear | Span], anchor: Operation) -> bool:
     return needed_before(values_in(forms), anchor) is not None
 
 
-def _choices(atom: Hashable, *names: str) -> list[Linear]:
-    """What an `affine.min` or `affine.max` of these names chooses from; nothing for another atom."""
-    op = atom.defined_by(*names) if isinstance(atom, Value) else None
-    return list(map(form_of, choices_of(op))) if op else []
-
-
 def minimum_of(form: Linear) -> list[Linear]:
     """Sums whose least is `form`."""
     atom = form.as_atom
     if isinstance(atom, Nonlinear) and atom.kind == "ceildiv" and (atom.right.as_constant or 0) > 0:
         return [choice.ceildiv(atom.right) for choice in minimum_of(atom.left)]
-    return _choices(atom, "affine.min") or [form]
+    known = PayloadProver().facts(atom)
+    return [form_of(case) for case in known.cases] if known.cases and known.ceilings else [form]
 
 
 def divides(divisor: Linear, form: Linear) -> bool:
@@ -108,43 +103,32 @@ def _at(form: Linear, counter: Value, value: Linear) -> Linear:
     return form.substitute(lambda leaf: value if leaf is counter else Linear.atom(leaf))
 
 
-def _greatest(form: Linear, loop: Loop) -> Linear | None:
-    """A sum, fixed before the loop, that `form` exceeds on no trip."""
-    found: list[tuple[Linear, int]] = []  # a bound, and how many counters it took to their last trip
-    pending = [form]
-    for _ in range(_STEPS):
-        if not pending:
-            break
-        form = pending.pop()
-        for atom, weight in form.terms.items():
-            choices = _choices(atom, "affine.min" if weight > 0 else "affine.max")
-            if choices and not is_fixed_before([Linear.atom(atom)], loop.op):
-                pending += [form + (choice - Linear.atom(atom)) * weight for choice in choices]
-                break
-        else:
-            bound = _at_extreme_trip(form, loop)
-            if bound is not None and is_fixed_before([bound], loop.op):
-                found.append((bound, sum(counter in form.leaves() for counter in loop.counters)))
-    tightest = [
-        (bound, counters)
-        for bound, counters in found
-        if not any(((bound - other).as_constant or 0) > 0 for other, _ in found)
-    ]
-    return min(tightest, key=lambda entry: entry[1])[0] if tightest else None
+class _Trips(PayloadProver):
+    """Bounds what a loop varies by its first and its last trip, in the sums that boxes count in."""
 
+    def __init__(self, loop: Loop) -> None:
+        super().__init__()
+        self._loop = loop
 
-def _at_extreme_trip(form: Linear, loop: Loop) -> Linear | None:
-    for counter, span in zip(loop.counters, loop.ranges, strict=True):
-        weight, first = _weight_of(counter, form), form_of(span.lower)
-        if weight is None:
-            return None
-        if is_nonnegative(-weight):
-            form = _at(form, counter, first)
-        elif is_nonnegative(weight):
-            form = _at(form, counter, first + _reach(span) - form_of(span.step))
-        else:
-            return None
-    return form
+    def varies(self, atom: Hashable) -> bool:
+        return not is_fixed_before([Linear.atom(atom)], self._loop.op)
+
+    def find_facts(self, atom: Hashable) -> Facts:
+        form = Linear.atom(atom)
+        for counter, span in zip(self._loop.counters, self._loop.ranges, strict=True):
+            if counter in form.leaves() and (weight := _weight_of(counter, form)) is not None:
+                first = form_of(span.lower)
+                ends = [_at(form, counter, trip) for trip in (first, first + _reach(span) - form_of(span.step))]
+                for sign, (least, most) in ((1, ends), (-1, ends[::-1])):
+                    if is_nonnegative(weight * sign):
+                        return between(atom, [least], [most])
+        known = super().find_facts(atom)
+        return Facts([form_of(fact) for fact in known.floors], [form_of(fact) for fact in known.ceilings])
+
+    def greatest(self, form: Linear) -> Linear | None:
+        """A sum, fixed before the loop, that `form` exceeds on no trip."""
+        found = [-floor for floor in self.floors_without(-form, self.varies)]
+        return next((bound for bound in found if all(((bound - b).as_constant or 0) <= 0 for b in found)), None)
 
 
 def densified(span: Span, whole: Span) -> Span:
@@ -160,10 +144,11 @@ def swept(box: Box, loops: Iterable[Loop], whole: Box) -> Box:
     """A box around all that `box` is during these loops, innermost first. It may stick out of `whole`."""
     spans = list(box)
     for loop in loops:
+        trips = _Trips(loop)
         for position, span in enumerate(spans):
             if not is_fixed_before([span], loop.op):
                 span = densified(span, whole[position])
-                start, end = _greatest(-span.offset, loop), _greatest(span.end, loop)
+                start, end = trips.greatest(-span.offset), trips.greatest(span.end)
                 spans[position] = whole[position] if start is None or end is None else Span.between(-start, end)
     return tuple(spans)
 
@@ -206,7 +191,7 @@ def _row_of_tiles(tile: Span, counter: Value, counted: Range, loop: Loop) -> Spa
         return Span(first, weight * _reach(counted))
     if tile.size == -pitch:
         return Span.between(first - pitch + weight * _reach(counted), first - pitch)
-    choices = _choices(tile.size.as_atom, "affine.min")
+    choices = minimum_of(tile.size)
     if len(choices) != 2 or pitch not in choices:
         return None
     length = choices[1 - choices.index(pitch)] + tile.offset - first  # the last tile stops here

@@ -9,12 +9,14 @@ from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import MemRefType, ShapedType, TensorType
+from payload_ir.core.types import MemRefType, ShapedType, TensorType, VectorType
+from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.boxes import ONE, ZERO
 from payload_ir.interfaces.packing import Packing, packed_side, padding_of, plain_side
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.requirements import Requirement, element_requirements, size_requirements
+from payload_ir.interfaces.requirements import ELEMENT_REQUIREMENTS, SIZE_REQUIREMENTS, Requirement
 from payload_ir.interfaces.reshapes import output_sizes, reassociation_of
+from payload_ir.interfaces.shapes import size_term
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.structured import Structured
 from payload_ir.symbolic.constants import splat_of
@@ -24,8 +26,8 @@ _UNKNOWABLE = Requirement(ONE, ZERO, "depends on its data")
 
 
 def _sizes(value: Value) -> list[Linear]:
-    shape = value.type.shape if isinstance(value.type, ShapedType) else ()
-    return [Linear.atom((value, dimension)) if size is None else Linear(size) for dimension, size in enumerate(shape)]
+    rank = value.type.rank if isinstance(value.type, ShapedType) else 0
+    return [size_term(value, dimension) for dimension in range(rank)]
 
 
 def _equal(left: Linear, right: Linear, problem: str) -> Requirement:
@@ -53,20 +55,22 @@ def _inside(ends: Sequence[Linear], size: Linear, what: str, waived_by: Sequence
     yield from (Requirement(end, size - 1, problem, waived_by=tuple(waived_by)) for end in highest)
 
 
-@size_requirements.of(
+@SIZE_REQUIREMENTS.of(
     lambda record: Trait.ELEMENTWISE in record.traits,
     "tensor.cast", "tensor.bitcast", "memref.cast", "memref.copy", "linalg.softmax",
     "bufferization.materialize_in_destination",
 )  # fmt: skip
 def _same_sizes(op: Operation) -> Iterator[Requirement]:
     arrays = [_sizes(operand) for operand in op.operands if isinstance(operand.type, TensorType | MemRefType)]
+    if op.has(Trait.ELEMENTWISE) and len(arrays) < len(op.operands):
+        return  # a scalar condition may choose between different sizes
     for other in arrays[1:]:
         yield from (_equal(a, b, "has operands that differ in size") for a, b in zip(arrays[0], other, strict=False))
     for result in op.results if arrays else ():
         yield from _as_typed(result, arrays[0])
 
 
-@size_requirements.of(lambda record: record.indexing is not None)
+@SIZE_REQUIREMENTS.of(lambda record: record.indexing is not None)
 def _structured(op: Operation) -> Iterator[Requirement]:
     if all(operand.type.is_static for operand in op.operands if isinstance(operand.type, ShapedType)):
         return
@@ -82,12 +86,13 @@ def _structured(op: Operation) -> Iterator[Requirement]:
                 yield from _inside(ends, size, "a subscript", extents)
 
 
-@size_requirements.of("tensor.empty", "tensor.generate", "memref.alloc", "memref.alloca")
+@SIZE_REQUIREMENTS.of(lambda record: record.allocation is not None)
 def _allocation(op: Operation) -> Iterator[Requirement]:
-    return _not_negative(op.operands[: op.result.shaped.shape.count(None)])
+    allocation = op.definition.allocation
+    return _not_negative(op.group(allocation.sizes) if allocation and allocation.sizes else ())
 
 
-@size_requirements.of("tensor.pad")
+@SIZE_REQUIREMENTS.of("tensor.pad")
 def _pad(op: Operation) -> Iterator[Requirement]:
     pad = Pad(op)
     yield from _not_negative([*pad.low, *pad.high])
@@ -95,7 +100,7 @@ def _pad(op: Operation) -> Iterator[Requirement]:
     yield from _as_typed(op.result, [linear(low) + size + linear(high) for low, size, high in parts])
 
 
-@size_requirements.of("tensor.concat")
+@SIZE_REQUIREMENTS.of("tensor.concat")
 def _concat(op: Operation) -> Iterator[Requirement]:
     joined, sizes = op.attribute("dim", IntegerAttr).value, []
     for dimension, (first, *others) in enumerate(zip(*map(_sizes, op.group("inputs")), strict=True)):
@@ -105,7 +110,7 @@ def _concat(op: Operation) -> Iterator[Requirement]:
     yield from _as_typed(op.result, sizes)
 
 
-@size_requirements.of("tensor.expand_shape", "memref.expand_shape")
+@SIZE_REQUIREMENTS.of("tensor.expand_shape", "memref.expand_shape")
 def _expansion(op: Operation) -> Iterator[Requirement]:
     sizes = output_sizes(op)
     yield from _not_negative(sizes)
@@ -114,7 +119,7 @@ def _expansion(op: Operation) -> Iterator[Requirement]:
         yield _equal(product, size, "finds that the new sizes do not multiply to the old ones")
 
 
-@size_requirements.of("linalg.pack", "linalg.unpack")
+@SIZE_REQUIREMENTS.of("linalg.pack", "linalg.unpack")
 def _packing(op: Operation) -> Iterator[Requirement]:
     packing, packed, problem = Packing.of(op), _sizes(packed_side(op)), "has tiles that do not cover its plain side"
     for tile, size in zip(packing.tiles, packed[len(packing.order) :], strict=True):
@@ -125,36 +130,31 @@ def _packing(op: Operation) -> Iterator[Requirement]:
         yield Requirement(_sizes(plain_side(op))[dimension], room, problem, is_equation=not may_overhang)
 
 
-def _slice_of(op: Operation, whole: Value) -> Iterator[Requirement]:
-    part = Slice.of(op)
+@SIZE_REQUIREMENTS.of(lambda record: record.subset is not None and bool(record.results))
+def _slice(op: Operation) -> Iterator[Requirement]:
+    subset, part = op.definition.subset, Slice.of(op)
+    assert subset is not None
     yield from _not_negative(part.sizes)
-    sizes = [linear(size) for size in part.sizes]
-    for offset, size, stride, limit in zip(part.offsets, sizes, part.strides, _sizes(whole), strict=True):
+    sizes, limits = [linear(size) for size in part.sizes], _sizes(op.operand(subset.whole))
+    for offset, size, stride, limit in zip(part.offsets, sizes, part.strides, limits, strict=True):
         yield from _inside([linear(offset), linear(offset) + (size - 1) * linear(stride)], limit, "the slice", sizes)
+    if subset.part is not None:
+        dropped = dropped_dims(op)
+        kept = (size for dimension, size in enumerate(sizes) if dimension not in dropped)
+        for wanted, size in zip(kept, _sizes(op.operand(subset.part)), strict=True):
+            yield _equal(wanted, size, "finds that its source and its slice differ in size")
 
 
-@size_requirements.of("tensor.extract_slice", "memref.subview")
-def _extraction(op: Operation) -> Iterator[Requirement]:
-    return _slice_of(op, op.operand("source"))
-
-
-@size_requirements.of("tensor.insert_slice")
-def _insertion(op: Operation) -> Iterator[Requirement]:
-    yield from _slice_of(op, op.operand("dest"))
-    dropped = dropped_dims(op)
-    kept = (linear(size) for dimension, size in enumerate(Slice.of(op).sizes) if dimension not in dropped)
-    for wanted, size in zip(kept, _sizes(op.operand("source")), strict=True):
-        yield _equal(wanted, size, "finds that its source and its slice differ in size")
-
-
-@element_requirements.of("tensor.extract", "tensor.insert", "memref.load", "memref.store")
+@ELEMENT_REQUIREMENTS.of(lambda record: record.access is not None)
 def _subscripts(op: Operation) -> Iterator[Requirement]:
-    indices = op.group("indices")
-    for index, size in zip(indices, _sizes(op.operands[-1 - len(indices)]), strict=True):
-        yield from _inside([linear(index)], size, "an index")
+    """A transfer is left out: steps make those, and leave them behind once their vectors are forwarded."""
+    access = access_of(op)
+    if access is not None and not isinstance(access.value.type, VectorType):
+        for subscript, size in zip(access.subscripts, _sizes(access.array.value), strict=False):
+            yield from _inside([subscript], size, "an index")
 
 
-@element_requirements.of(
+@ELEMENT_REQUIREMENTS.of(
     "arith.divsi", "arith.divui", "arith.remsi", "arith.remui", "arith.floordivsi", "arith.ceildivsi", "arith.ceildivui"
 )
 def _divisor(op: Operation) -> Iterator[Requirement]:
@@ -163,11 +163,11 @@ def _divisor(op: Operation) -> Iterator[Requirement]:
         yield Requirement(ONE, exact(op.operand("rhs")), "divides by zero")
 
 
-@element_requirements.of("math.ipowi")
+@ELEMENT_REQUIREMENTS.of("math.ipowi")
 def _exponent(op: Operation) -> Iterator[Requirement]:
     yield Requirement(ZERO, exact(op.operand("rhs")), "raises 0 to a negative power")
 
 
-@element_requirements.of("tensor.gather", "tensor.scatter", "vector.gather", "vector.scatter")
+@ELEMENT_REQUIREMENTS.of("tensor.gather", "tensor.scatter", "vector.gather", "vector.scatter")
 def _positions_in_data(op: Operation) -> Iterator[Requirement]:
     yield _UNKNOWABLE

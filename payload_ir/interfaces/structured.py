@@ -83,3 +83,10 @@ class Structured:
 def loop_of(index_op: Operation) -> int:
     """The loop that a `linalg.index` reads."""
     return index_op.attribute("dim", IntegerAttr).value
+
+
+def extent_counted_by(value: Value) -> tuple[Value, int] | None:
+    """If the value is the counter of a structured op's loop: an operand and its dimension that have that extent."""
+    op = value.defined_by("linalg.index")
+    owner = next(filter(is_structured, op.ancestors()), None) if op else None
+    return Structured(owner).extent_sources(loop_of(op))[0] if op and owner else None

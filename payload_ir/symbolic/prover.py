@@ -7,6 +7,7 @@ one path at a time. So `i + min(6, n - i) - n` becomes `i + (n - i) - n`, which 
 
 from __future__ import annotations
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -77,17 +78,14 @@ class Prover(ABC):
         return math.gcd(form.constant, *(weight * self.facts(atom).multiple for atom, weight in form.terms.items()))
 
     def floors_without(self, form: Linear, varies: Callable[[Hashable], bool]) -> Iterator[Linear]:
-        """Sums that `form` is never below, and in which no atom `varies`."""
-        pending = [form]
-        for _ in range(_STEPS):
-            if not pending:
-                return
-            form = pending.pop()
-            atom = max(filter(varies, form.terms), key=self.age, default=None)
+        """Sums that `form` is never below, and in which no atom `varies`. Those that take few steps come first."""
+        found = [form]
+        for floor in itertools.islice(found, _STEPS):
+            atom = max(filter(varies, floor.terms), key=self.age, default=None)
             if atom is None:
-                yield form
+                yield floor
             else:
-                pending += [rest for rest, scale, _ in self._eliminations(form, atom, ()) if scale == 1]
+                found += [rest for rest, scale, _ in self._eliminations(floor, atom, ()) if scale == 1]
 
     def descend(self, levels: int = 1) -> bool:
         """Take a step of the current query, unless it has gone on too long. If so, `ascend` afterwards."""
