@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import statistics
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from payload_ir.call_convention.arrays import Array
 from payload_ir.call_convention.signature import Runnable
 from payload_ir.core.ir import Operation
+from payload_ir.evaluate.work import predict_work
 from payload_ir.native.lowering.pipeline import isolate
-from transform_script.report.work import flops_by_op
 
 _MOST_CALLS = 10_000
 
@@ -38,10 +38,6 @@ def time_calls(kernel: Runnable, arguments: Sequence[Array], seconds: float) -> 
 def count_flops(function: Operation, arguments: Sequence[Array]) -> int | None:
     """In one call. None if the count depends on the data."""
     entry = isolate(function)
-    sizes: dict[Hashable, int] = {}
-    for value, array in zip(entry.body.arguments, arguments, strict=True):
-        sizes.update({(value, dimension): size for dimension, size in enumerate(array.shape)})
-        if array.ndim == 0 and array.dtype.kind == "i":
-            sizes[value] = int(array)
-    total = sum(math.nan if count is None else count for _, count in flops_by_op(entry, sizes))
+    counts = map(predict_work(entry, arguments).flops_of, entry.walk())
+    total = sum(math.nan if count is None else count for count in counts)
     return None if math.isnan(total) else int(total)

@@ -12,6 +12,7 @@ from payload_ir.call_convention import dtype_of, find_entry
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType, VectorType, byte_size, is_memref
+from payload_ir.evaluate.work import Work, predict_work
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
@@ -24,7 +25,6 @@ from transform_script.report.nest import array_text, loop_text, structured_text
 from transform_script.report.outline import Piece
 from transform_script.report.places import place
 from transform_script.report.trace import Trace
-from transform_script.report.work import runs_of
 
 _NOTABLE_GROWTH = 1.05
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
@@ -53,12 +53,12 @@ def findings_of(trace: Trace, payload: Operation, entry: str | None) -> dict[str
         message = f"{error.message}{f' ({error.help})' if error.help else ''}"
         found["Allocations, copies and scalar loops are unknown"] = [Finding(error.location, message)]
     else:
-        ops = list(module.walk())
+        ops, work = list(module.walk()), predict_work(module)
         copies = [op for op in ops if op.name == "memref.copy"]
         causes = {op: trace.causes[op.location] for op in copies if op.location in trace.causes} | causes
-        found["Allocations"] = [_allocation(op, origins, causes) for op in ops if op.name in _ALLOCATIONS]
-        found["Copies"] = [_copy(op, causes.get(op)) for op in copies]
-        found["Scalar loops"] = [finding for op in ops if (finding := _scalar_loop(op))]
+        found["Allocations"] = [_allocation(op, work, origins, causes) for op in ops if op.name in _ALLOCATIONS]
+        found["Copies"] = [_copy(op, work, causes.get(op)) for op in copies]
+        found["Scalar loops"] = [finding for op in ops if (finding := _scalar_loop(op, work))]
     found["Recomputation"] = list(_recomputation(trace, origins))
     found["Steps that changed nothing"] = list(_idle_steps(trace))
     return {heading: sorted(items, key=lambda item: -item.weight) for heading, items in found.items()}
@@ -80,9 +80,9 @@ def _bytes(buffer: Value) -> int | None:
     return int(size) if size < 1 << 50 else None
 
 
-def _amount(buffer: Value, op: Operation) -> tuple[str, float]:
+def _amount(buffer: Value, op: Operation, work: Work) -> tuple[str, float]:
     """The buffer and how often the op runs, in words, and the bytes in all."""
-    size, runs, text = _bytes(buffer), runs_of(op), array_text(buffer)
+    size, runs, text = _bytes(buffer), work.runs_of(op), array_text(buffer)
     if size is not None:
         unit = max(size.bit_length() - 1, 0) // 10
         text += f", {size / 1024**unit:.4g} {_UNITS[unit]}"
@@ -91,10 +91,12 @@ def _amount(buffer: Value, op: Operation) -> tuple[str, float]:
     return text, math.inf if size is None else size * (runs or 1)
 
 
-def _allocation(op: Operation, origins: Mapping[Location, Operation], causes: Mapping[Operation, Cause]) -> Finding:
+def _allocation(
+    op: Operation, work: Work, origins: Mapping[Location, Operation], causes: Mapping[Operation, Cause]
+) -> Finding:
     users = _users(op.result)
     writers = [user for user, buffer in users if buffer in _written(user)]
-    text, weight = _amount(op.result, op)
+    text, weight = _amount(op.result, op, work)
     if any(user.name == "func.return" for user, _ in users):
         cause = "it is a result"
     elif writers and writers[0] in causes:
@@ -122,23 +124,23 @@ def _written(op: Operation) -> tuple[Value, ...]:
     return op.destinations if is_structured(op) else op.operands[1:] if is_store else ()
 
 
-def _copy(op: Operation, cause: Cause | None) -> Finding:
-    text, weight = _amount(op.operands[0], op)
+def _copy(op: Operation, work: Work, cause: Cause | None) -> Finding:
+    text, weight = _amount(op.operands[0], op, work)
     if cause is None:
         return Finding(op.location, f"{text}: the payload asks for it", weight)
     read = f" at {place(cause.read)}" if cause.read else ""
     return Finding(cause.write, f"{text}: {cause.reason}{read}", weight)
 
 
-def _scalar_loop(op: Operation) -> Finding | None:
+def _scalar_loop(op: Operation, work: Work) -> Finding | None:
     if is_structured(op):
         text = structured_text(op)
     elif is_loop(op) and _moves_scalars(op):
         text = loop_text(op)
     else:
         return None
-    trips = runs_of(op.body.terminator)
-    if trips is not None and trips == runs_of(op):
+    trips = work.runs_of(op.body.terminator)
+    if trips is not None and trips == work.runs_of(op):
         return None
     return Finding(op.location, text if trips is None else f"{text}: {trips:,} trips in all", trips or math.inf)
 

@@ -10,11 +10,11 @@ from attrs import frozen
 from payload_ir.core.attributes import DenseElementsAttr
 from payload_ir.core.ir import Operation, Region, Value
 from payload_ir.core.rewriter import Listener
+from payload_ir.evaluate.work import predict_work
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.support.errors import Location
 from payload_ir.syntax.printer import Printer
 from transform_script.report.nest import heading, nest_lines
-from transform_script.report.work import flops_by_op
 
 _MOST_BYTES_SHOWN = 128
 _LONGEST_LINE = 600
@@ -134,8 +134,9 @@ def _piece(ir: list[str], depth: int, nest: list[str], nest_depth: int, work: Co
 
 def _work(root: Operation) -> Counter[Location]:
     work: Counter[Location] = Counter()
-    for op, flops in flops_by_op(root):
-        holder = op.parent
-        if flops and holder and is_structured(holder) and (not holder.results or any(r.uses for r in holder.results)):
-            work[op.location] += flops
+    predicted = predict_work(root)
+    for holder in filter(is_structured, root.walk()):
+        for op in holder.body if not holder.results or any(result.uses for result in holder.results) else ():
+            if flops := predicted.flops_of(op):
+                work[op.location] += flops
     return work

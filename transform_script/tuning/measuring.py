@@ -14,11 +14,11 @@ from payload_ir.call_convention import Signature, compare, find_entry
 from payload_ir.call_convention.arrays import Array
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.evaluate.work import totals_of
 from payload_ir.native.lowering.pipeline import isolate
 from payload_ir.native.runtime.kernel import Kernel
 from payload_ir.rewrites.bufferize import bufferize
 from payload_ir.support.errors import Error
-from transform_script.tuning.counting import cost_of
 from transform_script.tuning.trials import Objective, Outcome
 
 _TURN_SECONDS = 0.03
@@ -88,8 +88,8 @@ class Bench:
     def _count(self, module: Operation) -> int:
         entry = find_entry(module, self.entry)
         if self.objective == "ops":
-            return cost_of(Signature(entry), self.arguments).ops
+            return totals_of(Signature(entry), self.arguments).ops
         entry = isolate(entry)
         assert entry.parent is not None
         bufferize(Rewriter(), entry.parent, entry=entry)
-        return cost_of(Signature(entry), self.arguments).peak
+        return totals_of(Signature(entry), self.arguments).peak
