@@ -1,18 +1,37 @@
-"""Which buffers may share memory, judged by where they come from."""
+"""Which buffers may share memory. Two buffers overlap unless they are shown not to.
+
+Any function can be run as an entry, on any arrays. So a step that needs two of its arguments apart proves that for each
+call in the module, and marks them. From then on the mark is a fact, and the engines refuse arrays that break it.
+"""
 
 from __future__ import annotations
 
 import enum
 from collections.abc import Hashable, Iterable
+from itertools import product
 
-from payload_ir.analysis.control_flow import inputs_to_operands
-from payload_ir.core.definition import Effect, EffectKind
-from payload_ir.core.ir import Value
-from payload_ir.core.types import is_memref
-from payload_ir.interfaces.arguments import NO_ALIAS, marked
-from payload_ir.interfaces.views import viewed
+from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.analysis.call_graph import CallGraph
+from payload_ir.analysis.origins import Global, Origins, Tracer, global_of
+from payload_ir.analysis.places import Frame, Place
+from payload_ir.core.definition import Effect, EffectKind, Resource
+from payload_ir.core.dominance import dominates
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.layouts import strided_layout
+from payload_ir.core.linear import Linear
+from payload_ir.core.memory import Shows
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import MemRefType, is_memref
+from payload_ir.interfaces.arguments import are_marked_apart, function_taking, is_marked_unique, mark_apart
+from payload_ir.interfaces.boxes import box_of, extent_of, form_of, whole_box
+from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.interfaces.views import base_of, shown_by, viewed
 
-_STEPS = 256  # values that one query looks through
+_CLAIMS = 256  # that one proof may rest on
+_WITHIN_SOURCE = (Shows.SAME, Shows.SLICE, Shows.RESHAPED, Shows.REARRANGED)
+
+_Claim = tuple[Value, Value | Global, bool]
+"""That two buffers share no element or, with the flag, not even an allocation."""
 
 
 class _Memory(enum.Enum):
@@ -22,61 +41,231 @@ class _Memory(enum.Enum):
     SOMETHING = enum.auto()
 
 
-def _origins(buffer: Value | None) -> set[Hashable]:
-    """The allocations and the names of globals that a buffer may be part of, or kinds of `_Memory`."""
-    if buffer is None:
-        return {_Memory.UNKNOWN}
-    found: set[Hashable] = set()
-    seen, pending = {buffer}, [buffer]
-    while pending:
-        value = pending.pop()
-        op, sources = value.op, []
-        owner = op or value.block.op
-        if owner is None or not is_memref(value.type) or len(seen) > _STEPS:
-            return {_Memory.UNKNOWN}
-        if op is None and owner.name == "func.func" and value.block is owner.body:
-            found.add(value if value.position in marked(owner, NO_ALIAS) else _Memory.ARGUMENTS)
-        elif op is not None and op.name == "memref.get_global":
-            found.add(op.attributes["name"])
-        elif (source := viewed(value)) is not None:
-            sources = [source]
-        elif op is not None and op.name == "arith.select":
-            sources = list(op.operands[1:])
-        elif op is not None and op.name in ("memref.alloc", "memref.alloca"):
-            found.add(value)
-        elif not (sources := [use.value for use in inputs_to_operands(owner).get(value, ())]):
-            return {_Memory.UNKNOWN}
-        pending += [source for source in sources if source not in seen]
-        seen.update(sources)
-    return found
+class Aliasing:
+    """It remembers what it has found, so make a new one once buffers come from elsewhere."""
 
+    def __init__(self) -> None:
+        self._tracer = Tracer()
+        self._places: dict[Value | Global, Place] = {}
+        self._graph: CallGraph | None = None
+        self._assumed: set[tuple[Value, Value]] = set()
 
-def marks_of_write(buffer: Value | None) -> set[Hashable]:
-    """A write can change what a read gives only if its marks meet `marks_of_read`. None stands for any memory."""
-    marks = _origins(buffer)
-    is_global = any(not isinstance(mark, Value | _Memory) for mark in marks)
-    return marks | {_Memory.SOMETHING} | ({_Memory.SOME_GLOBAL} if is_global else set())
+    # Pairs of buffers
 
+    def may_overlap(self, a: Value, b: Value, across: Operation | None = None) -> bool:
+        """Whether they may share an element at one moment or, `across` a loop, in any two of its trips."""
+        return self._conditions(a, b, across) != set()
 
-def marks_of_read(buffer: Value | None) -> set[Hashable]:
-    marks = _origins(buffer)
-    if _Memory.UNKNOWN in marks:
-        return {_Memory.SOMETHING}
-    if _Memory.ARGUMENTS in marks:
-        marks.add(_Memory.SOME_GLOBAL)
-    if any(not isinstance(mark, Value | _Memory) for mark in marks):
-        marks.add(_Memory.ARGUMENTS)
-    return marks | {_Memory.UNKNOWN}
+    def assume_apart(self, a: Value, b: Value, across: Operation | None = None) -> bool:
+        """Whether they share no element once `mark` has been called, which a step that acts on the answer must do."""
+        conditions = self._conditions(a, b, across)
+        self._assumed |= conditions or set()
+        return conditions is not None
 
+    def mark(self, rewriter: Rewriter) -> None:
+        """Mark the pairs of arguments that `assume_apart` relied on."""
+        for first, second in self._assumed:
+            mark_apart(rewriter, first, second)
+        self._assumed.clear()
 
-def marks_written(effects: Iterable[Effect] | None) -> set[Hashable]:
-    """The marks of all that these effects write or free. None stands for unknown effects."""
-    if effects is None:
-        return marks_of_write(None)
-    changes = (effect for effect in effects if effect.kind in (EffectKind.WRITE, EffectKind.FREE))
-    return {mark for effect in changes for mark in marks_of_write(effect.buffer)}
+    def are_identical(self, a: Value, b: Value) -> bool:
+        """Whether the same subscripts give the same element in both."""
+        return self._place(a).is_identical(self._place(b))
+
+    def _conditions(self, a: Value, b: Value, across: Operation | None) -> set[tuple[Value, Value]] | None:
+        """The pairs of arguments that must be apart for these two to be. None if that would not do."""
+        conditions: set[tuple[Value, Value]] = set()
+        a, b = _fixed_during(a, across), _fixed_during(b, across)
+        varies = across is not None and (across.contains(a) or across.contains(b))
+        pending = self._by_origin((a, b, False), conditions) if varies else [(a, b, False)]
+        seen: set[_Claim] = set()
+        while pending:
+            claim = pending.pop()
+            if claim not in seen:  # around a loop or a recursion, a claim may rest on itself
+                seen.add(claim)
+                premises = self._by_structure(claim)
+                premises = self._by_origin(claim, conditions) if premises is None else premises
+                if premises is None or len(seen) > _CLAIMS:
+                    return None
+                pending += premises
+        return None if pending is None else conditions
+
+    def _by_structure(self, claim: _Claim) -> list[_Claim] | None:
+        """The claims that this one follows from, by how the two values stand to each other."""
+        a, b, wholly = claim
+        if isinstance(b, Global):
+            return None
+        bases = base_of(a), base_of(b)
+        inner = base_of(a, *_WITHIN_SOURCE), base_of(b, *_WITHIN_SOURCE)
+        if (global_of(bases[0]) or bases[0]) == (global_of(bases[1]) or bases[1]):
+            is_apart = not wholly and self._place(a).is_apart(self._place(b)) and not self.may_repeat(inner[0])
+            return [] if is_apart else None
+        if _is_allocated_after(*bases) or _is_allocated_after(*bases[::-1]):
+            return []
+        edges = self._tracer.arrivals(*bases) if bases[0].owner is bases[1].owner else None
+        return edges and [(first, second, wholly or inner != bases) for first, second in edges]
+
+    def _by_origin(self, claim: _Claim, conditions: set[tuple[Value, Value]]) -> list[_Claim] | None:
+        """The claims about its callers that this one follows from. It adds the conditions that it needs."""
+        a, b, wholly = claim
+        ours = self._tracer.origins(a)
+        theirs = Origins(frozenset([b])) if isinstance(b, Global) else self._tracer.origins(b)
+        if ours is None or theirs is None or not ours.roots.isdisjoint(theirs.roots):
+            return None
+        wholly |= ours.strays or theirs.strays
+        premises: list[_Claim] = []
+        for pair in product(ours.roots, theirs.roots):
+            first, second = pair[::-1] if isinstance(pair[0], Global) else pair
+            if isinstance(first, Global) or (function := function_taking(first)) is None:
+                continue
+            if isinstance(second, Global):
+                is_known = is_marked_unique(first)
+            elif function_taking(second) is None:
+                continue
+            elif not (is_known := are_marked_apart(first, second)):
+                conditions.add((first, second))
+            if wholly or not is_known:
+                if (calls := self._calls_to(function)) is None:
+                    return None
+                for call in calls:
+                    other = second if isinstance(second, Global) else call.operands[second.position]
+                    premises.append((call.operands[first.position], other, wholly))
+        return premises
+
+    def _calls_to(self, function: Operation) -> list[Operation] | None:
+        """None if the module may call it in other ways too."""
+        if self._graph is None:
+            self._graph = CallGraph([function, *function.ancestors()][-1])
+        return None if function in self._graph.passed_around else self._graph.calls_to[function]
+
+    def _place(self, buffer: Value) -> Place:
+        views = []
+        while buffer not in self._places and (source := viewed(buffer, *_WITHIN_SOURCE)) is not None:
+            views.append((buffer, source))
+            buffer = source
+        place = self._places.setdefault(global_of(buffer) or buffer, Place(Frame()))
+        for view, source in reversed(views):
+            place = self._places[view] = _place_of_view(view, source, place)
+        return place
+
+    # One buffer
+
+    def may_repeat(self, buffer: Value) -> bool:
+        """Whether two subscripts may give the same element, as they do along a stride of 0."""
+        seen, pending = {buffer}, [buffer]
+        while pending:
+            value = pending.pop()
+            repeats = _repeats(value)
+            sources = None if repeats else [] if repeats is False else self._laid_out_by(value)
+            if sources is None or len(seen) > _CLAIMS:
+                return True
+            pending += [source for source in sources if source not in seen]
+            seen.update(sources)
+        return False
+
+    def _laid_out_by(self, buffer: Value) -> list[Value] | None:
+        """The buffers that give this one its strides. The engines give an entry's arguments strides that are sound."""
+        if (function := function_taking(buffer)) is not None:
+            calls = self._calls_to(function)
+            return None if calls is None else [call.operands[buffer.position] for call in calls]
+        sources = self._tracer.sources(buffer)
+        return None if sources is None else [source for source in sources if is_memref(source.type)]
+
+    # Many accesses at once. A write can change what a read gives only if their keys meet.
+
+    def keys_written(self, effects: Iterable[Effect] | None) -> set[Hashable]:
+        """Of all that these effects write or free. None stands for unknown effects."""
+        keys: set[Hashable] = set()
+        for effect in [Effect(EffectKind.WRITE)] if effects is None else effects:
+            if effect.on is Resource.MEMORY and effect.kind in (EffectKind.WRITE, EffectKind.FREE):
+                keys.add(_Memory.SOMETHING)
+                roots = self._roots(effect.buffer)
+                keys.update([_Memory.UNKNOWN] if roots is None else roots)
+                for root in roots or ():
+                    if isinstance(root, Global):
+                        keys.add(_Memory.SOME_GLOBAL)
+                    elif function_taking(root) is not None and not is_marked_unique(root):
+                        keys.add(_Memory.ARGUMENTS)
+        return keys
+
+    def keys_read(self, buffer: Value | None) -> set[Hashable]:
+        """None stands for any memory."""
+        if (roots := self._roots(buffer)) is None:
+            return {_Memory.SOMETHING}
+        keys: set[Hashable] = {_Memory.UNKNOWN, *roots}
+        for root in roots:
+            if isinstance(root, Global):
+                keys.add(_Memory.ARGUMENTS)
+            elif function_taking(root) is not None and not is_marked_unique(root):
+                others = [value for value in root.block.arguments if is_memref(value.type)]
+                keys.update([_Memory.SOME_GLOBAL], (value for value in others if not are_marked_apart(root, value)))
+        return keys
+
+    def _roots(self, buffer: Value | None) -> frozenset[Value | Global] | None:
+        origins = None if buffer is None else self._tracer.origins(buffer)
+        if origins is None or (origins.strays and any(isinstance(r, Value) and r.op is None for r in origins.roots)):
+            return None
+        return origins.roots
 
 
 def may_alias(a: Value, b: Value) -> bool:
     """Whether two buffers may share memory. Two arguments of a function may; an allocation is apart from the rest."""
-    return not marks_of_write(a).isdisjoint(marks_of_read(b))
+    aliasing = Aliasing()
+    return not aliasing.keys_written([Effect(EffectKind.WRITE, a)]).isdisjoint(aliasing.keys_read(b))
+
+
+def _fixed_during(buffer: Value, loop: Operation | None) -> Value:
+    """The buffer without the views that differ from trip to trip."""
+    while loop is not None and loop.contains(buffer) and (source := viewed(buffer, *_WITHIN_SOURCE)) is not None:
+        buffer = source
+    return buffer
+
+
+def _is_allocated_after(new: Value, old: Value) -> bool:
+    op = new.op
+    return op is not None and op.definition.allocation is not None and not global_of(new) and dominates(old, op)
+
+
+def _place_of_view(view: Value, source: Value, place: Place) -> Place:
+    op = view.op
+    assert op is not None
+    shows, is_ranked = shown_by(op), isinstance(view.type, MemRefType) and isinstance(source.type, MemRefType)
+    if shows is Shows.SAME and is_ranked:
+        return place
+    if shows is Shows.SLICE:
+        return place.sliced(source, box_of(op), dropped_dims(op))
+    if shows is Shows.REARRANGED:
+        return Place(Frame(place), whole_box(view), tuple(range(view.shaped.rank)))
+    return place.reshaped_by(op)
+
+
+def _repeats(buffer: Value) -> bool | None:
+    """Whether two subscripts may give one element. None if that is up to the buffers that it comes from."""
+    type, op, shows = buffer.type, buffer.op, shown_by(buffer.op)
+    if not isinstance(type, MemRefType):
+        return True if shows is Shows.ANYTHING else None
+    layout = strided_layout(type)
+    if type.layout is None or layout is None:
+        return False
+    known = [(extent_of(buffer, at), Linear(stride)) for at, stride in enumerate(layout.strides) if stride is not None]
+    if len(known) == type.rank and _are_nested(known):
+        return False
+    if op is not None and shows is Shows.SLICE:
+        return None if all(is_nonnegative(s.stride - 1) or is_nonnegative(-s.stride - 1) for s in box_of(op)) else True
+    if op is not None and shows is Shows.ANYTHING:
+        part = Slice.of(op) if "static_strides" in op.attributes else None
+        return not part or not _are_nested(list(zip(map(form_of, part.sizes), map(form_of, part.strides), strict=True)))
+    return None if shows is not None or _are_nested(known) else True
+
+
+def _are_nested(dimensions: list[tuple[Linear, Linear]]) -> bool:
+    """Whether each stride steps over all that the smaller ones reach. Each dimension is a size and a stride."""
+    moving = [(size, stride if stride.terms else Linear(abs(stride.constant))) for size, stride in dimensions]
+    moving.reverse()  # strides that are not numbers are tried in row-major order
+    reach = Linear()
+    for size, stride in sorted(moving, key=lambda pair: (bool(pair[1].terms), pair[1].as_constant or 0)):
+        if size != 1 and size != 0:
+            if not is_nonnegative(stride - reach - 1):
+                return False
+            reach += (size - 1) * stride
+    return True

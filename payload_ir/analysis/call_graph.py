@@ -3,33 +3,50 @@
 from __future__ import annotations
 
 from payload_ir.core.attributes import SymbolRefAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation
 from payload_ir.core.symbols import lookup
 from payload_ir.support.errors import Refusal
 from payload_ir.support.trampoline import Task, run
 
 
+def callee_of(op: Operation) -> Operation | None:
+    """The function that a direct call runs, if it has a body."""
+    callee = lookup(op, op.attribute("callee", SymbolRefAttr).name) if op.has(Trait.CALL) else None
+    return callee if callee is not None and callee.has(Trait.FUNCTION) and callee.regions[0].blocks else None
+
+
+def returns_of(function: Operation) -> list[Operation]:
+    return [block.terminator for block in function.regions[0].blocks if block.terminator.has(Trait.RETURN)]
+
+
 class CallGraph:
-    """The `func.func` ops under a root, and the direct calls between them. A snapshot."""
+    """The functions under a root, and the direct calls between them. A snapshot."""
 
     def __init__(self, root: Operation) -> None:
-        self.functions = [op for op in root.walk() if op.name == "func.func"]
+        ops = list(root.walk())
+        self.functions = [op for op in ops if op.has(Trait.FUNCTION)]
         self.callee: dict[Operation, Operation] = {}
-        """The function that each `func.call` calls."""
+        """The function that each direct call runs."""
         self.calls_to: dict[Operation, list[Operation]] = {function: [] for function in self.functions}
         self.callees: dict[Operation, dict[Operation, None]] = {function: {} for function in self.functions}
-        for call in root.walk():
-            if call.name == "func.call":
-                self._add(call)
+        self.passed_around: set[Operation | None] = set()
+        """Holds the functions that are named other than by a direct call, and so may have any caller."""
+        for op in ops:
+            if op.has(Trait.CALL):
+                self._add(op)
+            elif op.attributes and op.definition.allocation is None:
+                names = (item.name for item in op.attributes.values() if isinstance(item, SymbolRefAttr))
+                self.passed_around.update(lookup(op, name) for name in names)
 
     def _add(self, call: Operation) -> None:
         name = call.attribute("callee", SymbolRefAttr).name
         callee = lookup(call, name)
-        if callee is None or callee.name != "func.func":
+        if callee is None or not callee.has(Trait.FUNCTION):
             raise Refusal(f"there is no function `@{name}` to call", call.location, help="define it, or declare it")
         self.callee[call] = callee
         self.calls_to.setdefault(callee, []).append(call)
-        caller = next((op for op in call.ancestors() if op.name == "func.func"), None)
+        caller = next((op for op in call.ancestors() if op.has(Trait.FUNCTION)), None)
         if caller in self.callees and callee in self.callees:
             self.callees[caller][callee] = None
 

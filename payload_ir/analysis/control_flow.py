@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from payload_ir.core.definition import Edge
-from payload_ir.core.ir import Operation, Region, Use, Value
+from payload_ir.core.ir import Block, Operation, Region, Use, Value
 
 
 def edges_of(op: Operation) -> Sequence[Edge]:
@@ -92,6 +92,24 @@ def sources_along(edges: Iterable[Edge]) -> dict[Value, list[Use]]:
         for operand, input in zip(edge.operands, edge.inputs, strict=True):
             found.setdefault(input, []).append(operand)
     return found
+
+
+def arrivals(owner: Operation | Block) -> list[dict[Value, Use]]:
+    """For each edge or branch that sets an op's results or a block's arguments, the operand that each comes from."""
+    if isinstance(owner, Operation):
+        passed = [(edge.inputs, edge.operands) for edge in edges_of(owner) if edge.target is None]
+    elif owner.region is None or owner.op is None:
+        passed = []
+    elif owner is owner.region.blocks[0]:
+        passed = [(edge.inputs, edge.operands) for edge in edges_of(owner.op) if edge.target is owner.region]
+    else:
+        passed = [
+            (owner.arguments, operands(end, number)) if (operands := end.definition.successor_operands) else ((), ())
+            for end in (block.last for block in owner.region.blocks if block.last is not None)
+            for number, successor in enumerate(end.successors)
+            if successor is owner
+        ]
+    return [dict(zip(inputs, operands, strict=True)) for inputs, operands in passed]
 
 
 def reachable_values(value: Value, limit: int | None = None) -> set[Value] | None:

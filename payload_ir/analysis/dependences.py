@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.combiners import combiner_of
 from payload_ir.analysis.effects import effects_of
 from payload_ir.core.affine import AffineMap, Dim
-from payload_ir.core.definition import EffectKind
+from payload_ir.core.definition import EffectKind, Resource
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.types import MemRefType
-from payload_ir.interfaces.boxes import Box, box_of
-from payload_ir.interfaces.structured import Structured
-from payload_ir.interfaces.views import base_of
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import is_memref
+from payload_ir.interfaces.structured import Structured, is_structured
 
 
 def _pinned_loops(map: AffineMap) -> set[int]:
@@ -56,49 +55,45 @@ def reordered_result(op: Structured, tiled: Sequence[int], unit: Collection[int]
 def ordered_effect(op: Operation) -> Operation | None:
     """An op in the body that changes memory, or does what is unknown, so that the order of iterations shows."""
     for inner in op.walk():
-        if inner is not op and inner.name != "cf.assert" and not inner.regions:
+        if inner is not op and not inner.regions:
             effects = effects_of(inner)
-            if effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
+            if effects is None or any(e.kind is not EffectKind.READ and e.on is not Resource.RUN for e in effects):
                 return inner
     return None
 
 
-def overlapping_buffer(op: Structured) -> Value | None:
-    """A buffer that one iteration may write where another reads or writes, as far as the payload shows.
+def overlapping_buffer(op: Operation) -> Value | None:
+    """A buffer that one iteration of a linalg op may write where another reads or writes.
 
-    Different arguments and allocations are taken not to overlap, as linalg's iterator types promise.
+    Arguments count as apart only once they are marked, so a step calls `mark_operands_apart` first.
     """
-    loads = [(inner.operands[0], None) for inner in op.op.walk() if inner.name == "memref.load"]
-    accesses: list[tuple[Value, AffineMap | None]] = [*zip(op.op.operands, op.maps, strict=True), *loads]
-    for written in range(len(op.inputs), len(op.op.operands)):
-        buffer, map = accesses[written]
-        if not isinstance(buffer.type, MemRefType):
-            continue
-        for position, (other, other_map) in enumerate(accesses):
-            if position == written or base_of(other) is not base_of(buffer):
-                continue
-            in_step = (
-                other_map == map and _same_view(buffer, other) and not revisiting_loops(op, written - len(op.inputs))
-            )
-            if not in_step and not _apart(buffer, other):
-                return buffer
-    return None
+    aliasing = Aliasing()
+    repeating = (init for init in op.destinations if is_memref(init.type) and aliasing.may_repeat(init))
+    shared = (init for init, other in _rivals(op, aliasing) if other is None or aliasing.may_overlap(init, other, op))
+    return next(repeating, None) or next(shared, None)
 
 
-def _sibling_boxes(a: Value, b: Value) -> tuple[Box, Box] | None:
-    first, second = a.defined_by("memref.subview"), b.defined_by("memref.subview")
-    return (box_of(first), box_of(second)) if first and second and first.operands[0] is second.operands[0] else None
+def mark_operands_apart(rewriter: Rewriter, op: Operation) -> None:
+    """Mark the arguments that must be apart for `overlapping_buffer` to find nothing, if that would do."""
+    aliasing = Aliasing()
+    if all(other is not None and aliasing.assume_apart(init, other, op) for init, other in _rivals(op, aliasing)):
+        aliasing.mark(rewriter)
 
 
-def _same_view(a: Value, b: Value) -> bool:
-    boxes = _sibling_boxes(a, b)
-    return a is b or (boxes is not None and boxes[0] == boxes[1] and a.type == b.type)
-
-
-def _apart(a: Value, b: Value) -> bool:
-    boxes = _sibling_boxes(a, b)
-    return boxes is not None and any(
-        is_nonnegative(first.stride) and is_nonnegative(second.stride) and is_nonnegative(later.offset - earlier.end)
-        for first, second in zip(*boxes, strict=True)
-        for earlier, later in ((first, second), (second, first))
-    )
+def _rivals(op: Operation, aliasing: Aliasing) -> Iterator[tuple[Value, Value | None]]:
+    """Each buffer that the op writes, with each other that it uses, unless in step with it. None is any memory."""
+    first = len(op.operands) - len(op.destinations)
+    written = [at for at in range(first, len(op.operands)) if is_memref(op.operands[at].type)]
+    if not written:
+        return
+    view = Structured(op) if is_structured(op) else None
+    effects = (effect for inner in list(op.walk())[1:] for effect in inner.definition.effects(inner) or ())
+    loaded = [effect.buffer for effect in effects if effect.kind is EffectKind.READ]
+    for at in written:
+        init = op.operands[at]
+        for position, other in enumerate(op.operands):
+            if position != at and is_memref(other.type):
+                in_step = not view or (view.maps[position] == view.maps[at] and not revisiting_loops(view, at - first))
+                if not (in_step and aliasing.are_identical(init, other)):
+                    yield init, other
+        yield from ((init, buffer) for buffer in loaded)

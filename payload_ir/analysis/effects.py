@@ -47,7 +47,7 @@ def is_pinned(op: Operation) -> bool:
     if op.has(Trait.TERMINATOR) or op.has(Trait.SYMBOL) or op.has(Trait.SYMBOL_TABLE) or op.successors:
         return True
     parent = op.parent
-    if parent is None or parent.name in ("scf.forall.in_parallel", "vector.mask"):
+    if parent is None or parent.has(Trait.WRAPPER):
         return True
     return op.next is None and not op.definition.name and not parent.has(Trait.NO_TERMINATOR)  # an unknown terminator
 

@@ -10,6 +10,7 @@ from attrs import frozen
 
 from payload_ir.call_convention.arrays import Array, array_shape, dtype_of, round_to_bf16, scalar_of
 from payload_ir.call_convention.entry import name_of
+from payload_ir.call_convention.overlap import Sharing, are_one_view, arrays_overlap, overlaps_itself
 from payload_ir.call_convention.sizes import Agreement, Axis, agreements
 from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.ir import Operation
@@ -24,7 +25,7 @@ from payload_ir.core.types import (
     is_memref,
     is_scalable,
 )
-from payload_ir.interfaces.arguments import NO_ALIAS, copied_on_entry, marked
+from payload_ir.interfaces.arguments import copied_on_entry
 from payload_ir.support.errors import Error, Note
 
 
@@ -77,7 +78,7 @@ class Signature:
         self.buffers = [i for i, input in enumerate(type.inputs) if is_memref(input) and i not in copied]
         """The positions of the arguments whose changes the caller sees."""
         self.agreements = agreements(function)
-        self._apart = [(i, j) for i in marked(function, NO_ALIAS) for j in self.buffers if i != j and i in self.buffers]
+        self.sharing = Sharing.of(function)
 
     def _parameter(self, type: Type, is_copied: bool = False) -> Parameter:
         dtype, scalar = dtype_of(type), scalar_of(type)
@@ -103,6 +104,7 @@ class Signature:
                 help="pass " + (", ".join(f"arg{i}: {p.type}" for i, p in enumerate(self.parameters)) or "none"),
             )
         arrays: list[Array] = []
+        converted = []
         for parameter, given in zip(self.parameters, arguments, strict=True):
             if not (
                 type(given) is np.ndarray
@@ -112,29 +114,50 @@ class Signature:
                 and parameter.is_exact
                 and not parameter.is_copied
             ):
+                converted.append(len(arrays))
                 given = self._converted(len(arrays), given)
             arrays.append(given)
         for agreement in self.agreements:
             self._check_agreement(agreement, arrays)
-        for first, second in self._apart:
-            if np.may_share_memory(arrays[first], arrays[second]):
-                raise Error(
-                    f"arg{first} of `@{self.name}` is marked `{NO_ALIAS}`, but it overlaps arg{second}",
-                    self.function.location,
-                    help="pass a copy of one of them",
-                )
+        if self.sharing.written:
+            self._separate(arguments, arrays, converted)
         return arrays
+
+    def _separate(self, given: Sequence[Any], arrays: list[Array], converted: Sequence[int]) -> None:
+        """Refuse arrays that overlap where the function would not see it as it is, or relies on their being apart."""
+        sharing = self.sharing
+        for first in (at for at in converted if at in self.buffers and not np.may_share_memory(given[at], arrays[at])):
+            for second in self.buffers if first in sharing.written else sharing.written:
+                if second != first and arrays_overlap(given[first], given[second]):
+                    if not (self.parameters[first].is_exact and are_one_view(given[first], given[second])):
+                        raise self._overlap(first, second, f"arg{first} must be converted, so a write would be lost")
+                    arrays[second] = arrays[first]
+        for first, second in sharing.apart:
+            if np.may_share_memory(arrays[first], arrays[second]):
+                raise self._overlap(first, second, "the function writes one and relies on their being apart")
+        for tensor, buffer in sharing.unchanging:
+            if np.may_share_memory(arrays[tensor], arrays[buffer]):
+                arrays[tensor] = arrays[tensor].copy()
+
+    def _overlap(self, first: int, second: int, harm: str) -> Error:
+        message = f"arg{first} of `@{self.name}` overlaps arg{second}, but {harm}"
+        return Error(message, self.function.location, help="pass a copy of the one that is only read, or of either")
 
     def _converted(self, position: int, given: object) -> Array:
         parameter = self.parameters[position]
         array = self._scalar(position, given) if parameter.is_scalar else self._array(position, given)
+        if position in self.sharing.written:
+            if not isinstance(given, np.ndarray) or not given.flags.writeable:
+                raise self._mismatch(position, "a read-only array, and the function writes it", "pass a copy")
+            if overlaps_itself(given):
+                raise self._mismatch(position, "elements that overlap, and the function writes them", "pass a copy")
         if scalar_of(parameter.type) == BF16:
             array = round_to_bf16(array)
         elif not parameter.is_exact and array.size:
             array = self._wrapped(position, array)
         if parameter.is_copied:
             return np.array(array, order="C")
-        return np.require(array, requirements=("C", "A", "W") if position in self.buffers else ("C", "A"))
+        return np.require(array, requirements=("C", "A"))
 
     def _array(self, position: int, given: object) -> Array:
         parameter = self.parameters[position]
@@ -207,8 +230,9 @@ class Signature:
         buffers = []
         for position in self.buffers:
             given, used = arguments[position], checked[position]
-            if given is not used and isinstance(given, np.ndarray) and given.flags.writeable:
-                given[...] = used
+            if given is not used and isinstance(given, np.ndarray):
+                if position in self.sharing.written:
+                    given[...] = used
                 used = given
             buffers.append(used)
         outputs = results if self.results else buffers

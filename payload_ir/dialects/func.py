@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, SymbolRefAttr, TypeAttr
+from payload_ir.core.attributes import (
+    ArrayAttr,
+    Attribute,
+    DenseArrayAttr,
+    DictionaryAttr,
+    StringAttr,
+    SymbolRefAttr,
+    TypeAttr,
+)
 from payload_ir.core.definition import ANY, Trait, always
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.symbols import lookup
-from payload_ir.core.types import FunctionType, Type
+from payload_ir.core.types import FunctionType, Type, is_memref
 from payload_ir.dialects.declare import FLAG, STRING, SYMBOL, SYMBOL_NAME, TYPE, array_of, instance, op, require
+from payload_ir.interfaces.arguments import APART_FROM, marks_at
 from payload_ir.support.errors import Error, Note
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
@@ -93,6 +102,12 @@ def verify_function(op: Operation) -> None:
     for name, types in (("arg_attrs", type.inputs), ("res_attrs", type.results)):
         given = op.find(name, ArrayAttr)
         require(op, given is None or len(given.items) == len(types), f"has the wrong number of `{name}`")
+    buffers = [position for position, input in enumerate(type.inputs) if is_memref(input)]
+    for position in range(len(type.inputs)):
+        if (mark := marks_at(op, position).get(APART_FROM)) is not None:
+            others = mark.values if isinstance(mark, DenseArrayAttr) and position in buffers else [position]
+            fits = all(other in buffers and other != position for other in others)
+            require(op, fits, f"needs `{APART_FROM}` to be an `array<i64: ...>` of its other buffer arguments")
     if op.regions[0].blocks:
         require(op, _types(op.body.arguments) == type.inputs, "has block arguments that differ from its type")
     else:

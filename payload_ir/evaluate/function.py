@@ -9,12 +9,14 @@ import numpy as np
 
 from payload_ir.call_convention import Signature
 from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.overlap import address_of, overlapping_runs
 from payload_ir.call_convention.turns import Turns
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import is_memref
+from payload_ir.core.types import I8, MemRefType, is_memref
 from payload_ir.evaluate.evaluator import Evaluator, located
 from payload_ir.evaluate.handlers import Fault
 from payload_ir.evaluate.memory import Buffer, contents
+from payload_ir.interfaces.buffer_types import accepts_row_major
 from payload_ir.support import trampoline
 from payload_ir.support.errors import Error
 
@@ -47,7 +49,7 @@ class ReferenceFunction:
             results = [np.array(contents(value), order="C") for value in returned]
         except Fault as fault:
             raise Error(f"the result of `@{self.signature.name}` {fault}", self.signature.function.location) from None
-        for position in self.signature.buffers:
+        for position in self.signature.sharing.written:
             checked[position][...] = passed[position].array
         if self._check_leaks:
             kept = {value.allocation for value in returned if isinstance(value, Buffer)}
@@ -60,18 +62,30 @@ class ReferenceFunction:
 def run_entry(evaluator: Evaluator, signature: Signature, checked: Sequence[Array]) -> tuple[list[Any], list[Any]]:
     """The values that the function was passed, and those that it returned."""
     function = signature.function
-    buffers: dict[object, Buffer] = {}  # one array passed twice is one buffer
-    passed: list[Any] = []
     try:
-        for parameter, array in zip(signature.parameters, checked, strict=True):
+        shared = _overlapping_buffers(evaluator, signature, checked)
+        passed: list[Any] = []
+        for position, (parameter, array) in enumerate(zip(signature.parameters, checked, strict=True)):
             if is_memref(parameter.type):
-                key = id(array), parameter.type
-                if key not in buffers:
-                    buffers[key] = evaluator.heap.holding(function, parameter.type, array, "argument")
-                passed.append(buffers[key])
+                passed.append(
+                    shared.get(position) or evaluator.heap.holding(function, parameter.type, array, "argument")
+                )
             else:
                 passed.append(array[()])
         with np.errstate(all="ignore"):  # floats overflow and integers wrap by definition
             return passed, trampoline.run(evaluator.call(function, passed))
     except Fault as fault:
         raise located(fault, function) from None
+
+
+def _overlapping_buffers(evaluator: Evaluator, signature: Signature, arrays: Sequence[Array]) -> dict[int, Buffer]:
+    """Arrays that share memory become views of one allocation."""
+    types = {at: signature.parameters[at].type for at in signature.buffers}
+    buffers = {}
+    for run in overlapping_runs([(at, arrays[at]) for at, type in types.items() if accepts_row_major(type)]):
+        if len(run) > 1:
+            starts = {at: address_of(arrays[at]) - address_of(arrays[run[0]]) for at in run}
+            size = max(starts[at] + arrays[at].nbytes for at in run)
+            whole = evaluator.heap.allocate(signature.function, MemRefType((size,), I8), [size], "argument")
+            buffers.update({at: whole.holding(types[at], arrays[at], starts[at]) for at in run})
+    return buffers

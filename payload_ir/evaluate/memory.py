@@ -50,6 +50,14 @@ class Buffer:
     def view(self, offset: int, sizes: Sequence[int], strides: Sequence[int]) -> Buffer:
         return evolve(self, offset=offset, sizes=tuple(sizes), strides=tuple(strides))
 
+    def holding(self, type: Type, array: Array, start: int) -> Buffer:
+        """A row-major buffer in the same allocation, from that byte on, with a copy of the array."""
+        sizes = array.shape[: array.ndim - len(element_shape(type))]
+        buffer = Buffer(self.allocation, type, _place(type, sizes)[0], sizes, row_major(sizes))
+        buffer.start = start - buffer.offset * buffer.element_bytes
+        buffer.array[...] = array
+        return buffer
+
     def check_alive(self) -> None:
         freed_by = self.allocation.freed_by
         if freed_by is not None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.overlap import arrays_overlap, overlaps_itself
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType, is_memref, is_tensor
@@ -28,7 +29,6 @@ from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.support.trampoline import Task
 
 _MATRIX_ELEMENTS = 1 << 22  # of each matrix handed to BLAS; a convolution's input is copied to make one
-_OVERLAP_WORK = 10_000
 _PRODUCTS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
 
 
@@ -165,7 +165,7 @@ class Nest:
             self.evaluator.heap.writable(buffer, tuple(indices))
 
     def _overlaps(self, accesses: Sequence[Access], revisits: bool) -> bool:
-        """Whether one point may write what another reads or writes, by way of a second operand."""
+        """Whether one point may write what another reads or writes, other than by the output's own map."""
         view = self.view
         if not any(is_memref(init.type) for init in view.inits):
             return False
@@ -177,7 +177,7 @@ class Nest:
             for other in accesses:
                 if other is not output and (revisits or not _same_elements(other, output)):
                     others.append(other.array)
-            if any(_shares_memory(output.array, other) for other in others):
+            if overlaps_itself(output.array) or any(arrays_overlap(output.array, other) for other in others):
                 return True
         return False
 
@@ -245,13 +245,6 @@ class Nest:
 
 def _same_elements(a: Access, b: Access) -> bool:
     return a.view is not None and b.view is not None and a.view.__array_interface__ == b.view.__array_interface__
-
-
-def _shares_memory(a: Array, b: Lanes) -> bool:
-    try:
-        return np.shares_memory(a, b, max_work=_OVERLAP_WORK)  # type: ignore[arg-type, unused-ignore]
-    except np.exceptions.TooHardError:
-        return True
 
 
 @runs(STRUCTURED)

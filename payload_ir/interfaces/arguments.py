@@ -2,24 +2,65 @@
 
 from __future__ import annotations
 
-from payload_ir.core.attributes import ArrayAttr, DictionaryAttr
-from payload_ir.core.ir import Operation
+from payload_ir.core.attributes import ArrayAttr, Attribute, DenseArrayAttr, DictionaryAttr
+from payload_ir.core.definition import Trait
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.rewriter import Rewriter
 
 COPY_ON_ENTRY = "payload.copy_on_entry"
 """A unit attribute, on a buffer argument that was a tensor and that the function writes."""
 NO_ALIAS = "llvm.noalias"
 """A unit attribute, on a buffer argument that shares no memory with any other."""
+APART_FROM = "payload.apart_from"
+"""The positions of the other buffer arguments that this one shares no element with."""
+
+
+def function_taking(value: Value) -> Operation | None:
+    """The function that it is an argument of."""
+    owner = value.block.op if value.op is None else None
+    return owner if owner is not None and owner.has(Trait.FUNCTION) and value.block is owner.body else None
 
 
 def copied_on_entry(function: Operation) -> set[int]:
-    return marked(function, COPY_ON_ENTRY)
-
-
-def marked(function: Operation, mark: str) -> set[int]:
-    """The positions of the arguments that have the mark."""
     listed = function.find("arg_attrs", ArrayAttr)
-    return {
-        position
-        for position, attributes in enumerate(listed.items if listed else ())
-        if isinstance(attributes, DictionaryAttr) and mark in dict(attributes.entries)
-    }
+    return {at for at in range(len(listed.items) if listed else 0) if COPY_ON_ENTRY in marks_at(function, at)}
+
+
+def marks_at(function: Operation, position: int) -> dict[str, Attribute]:
+    """The attributes of one argument."""
+    listed = function.find("arg_attrs", ArrayAttr)
+    marks = listed.items[position] if listed else None
+    return dict(marks.entries) if isinstance(marks, DictionaryAttr) else {}
+
+
+def _marks_of(argument: Value) -> dict[str, Attribute]:
+    function = function_taking(argument)
+    assert function is not None
+    return marks_at(function, argument.position)
+
+
+def _apart_from(argument: Value) -> tuple[int, ...]:
+    listed = _marks_of(argument).get(APART_FROM)
+    return tuple(map(int, listed.values)) if isinstance(listed, DenseArrayAttr) else ()
+
+
+def is_marked_unique(argument: Value) -> bool:
+    return NO_ALIAS in _marks_of(argument)
+
+
+def are_marked_apart(a: Value, b: Value) -> bool:
+    """For two arguments of one function."""
+    return a is not b and any(is_marked_unique(x) or y.position in _apart_from(x) for x, y in ((a, b), (b, a)))
+
+
+def mark_apart(rewriter: Rewriter, a: Value, b: Value) -> None:
+    """Only for what holds of every call in the module: see `analysis.aliasing`. The later one gets the mark."""
+    function = function_taking(a)
+    assert function is not None
+    if not are_marked_apart(a, b):
+        earlier, later = sorted((a, b), key=lambda argument: argument.position)
+        marks = {**_marks_of(later), APART_FROM: DenseArrayAttr(tuple(sorted([*_apart_from(later), earlier.position])))}
+        listed = function.find("arg_attrs", ArrayAttr)
+        items = list(listed.items) if listed else [DictionaryAttr(())] * len(function.body.arguments)
+        items[later.position] = DictionaryAttr(tuple(sorted(marks.items())))
+        rewriter.set_attribute(function, "arg_attrs", ArrayAttr(tuple(items)))

@@ -8,7 +8,7 @@ from itertools import pairwise
 from attrs import evolve
 
 from payload_ir.core.attributes import AffineMapAttr, Attribute, StridedLayoutAttr
-from payload_ir.core.layouts import strided_layout
+from payload_ir.core.layouts import row_major_strides, strided_layout
 from payload_ir.core.types import INDEX, MemRefType, Shape, Type, UnrankedMemRefType
 from payload_ir.interfaces.reshapes import Groups, collapsed_shape
 
@@ -129,3 +129,12 @@ def only_loosens(source: Type, target: Type) -> bool:
     return not isinstance(target, MemRefType) or all(
         b in (a, None) for a, b in zip(source.shape, target.shape, strict=True)
     )
+
+
+def accepts_row_major(type: Type) -> bool:
+    """Whether a row-major array of any fitting shape has the strides that the type promises."""
+    layout = strided_layout(type) if isinstance(type, MemRefType) and type.layout is not None else None
+    if layout is None or not isinstance(type, MemRefType):
+        return True
+    pairs = zip(layout.strides, row_major_strides(type.shape), strict=True)
+    return all(promised in (None, stride) for promised, stride in pairs)

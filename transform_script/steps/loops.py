@@ -9,7 +9,6 @@ from payload_ir.rewrites.loops import forall_to_for as serial
 from payload_ir.rewrites.loops import hoist_subsets as hoisting
 from payload_ir.rewrites.loops import peel as peeling
 from payload_ir.rewrites.loops import unroll as unrolling
-from payload_ir.rewrites.marks.distinct_arguments import assume_distinct_arguments
 from transform_script.steps.declaration import Flag, Loops, Positive, Scope, step
 
 
@@ -63,14 +62,12 @@ def promote_if_one_iteration(rewriter: Rewriter, target: Loops) -> None:
 def hoist_subsets(rewriter: Rewriter, target: Scope, distinct_arguments: Flag = False) -> None:
     """Carry a slice or a vector through a loop, where every trip reads and writes that same part of a tensor or buffer.
 
-    Two buffer arguments may be the same memory, which is in the way. `distinct_arguments` marks them `llvm.noalias` in
-    a function that nothing calls; running it on arrays that overlap is then refused.
+    Two buffer arguments may be the same memory, which is in the way. `distinct_arguments` takes them to be apart if
+    every call in the payload keeps them so; running the function on arrays that overlap is then refused.
 
         for k: c[0:8] = c[0:8] + f(k)   ->   v = c[0:8]
                                              for k: v = v + f(k)
                                              c[0:8] = v
     """
     for root in target:
-        if distinct_arguments:
-            assume_distinct_arguments(rewriter, root)
-        hoisting.hoist_subsets(rewriter, root)
+        hoisting.hoist_subsets(rewriter, root, distinct_arguments)

@@ -145,15 +145,17 @@ class _EntryWriter:
             return rebased(self.e, array, layout_of(type).offset)
         own = evolve(on_heap(self.e, type, array.sizes), heap="null")
         copy(self.e, array, own)
-        if position in self.signature.buffers:
+        if position in self.signature.sharing.written:
             self._copied_back.append((own, array))
         return own
 
     def write(self) -> trampoline.Task[None]:
         e, body, signature = self.e, self.function.body, self.signature
-        # A caller may pass one array twice, so the arguments share a root.
-        arrays = [self._array(Port(False, i), value.type, "arguments") for i, value in enumerate(body.arguments)]
+        roots = ["entangled" if value.position in signature.sharing.entangled else value for value in body.arguments]
+        arrays = [self._array(Port(False, i), value.type, roots[i]) for i, value in enumerate(body.arguments)]
         self._results = [self._array(Port(True, i), result.type, i) for i, result in enumerate(signature.results)]
+        if self.standalone:
+            self._require_apart(arrays)
         for (argument, dimension), other, op in signature.agreements if self.standalone else ():
             wanted = arrays[other.argument].sizes[other.dimension] if isinstance(other, Axis) else Linear(other)
             e.location, size = op.location, arrays[argument].sizes[dimension]
@@ -167,6 +169,25 @@ class _EntryWriter:
         yield write_region(e, self.function.regions[0], self._leave, self._top_level)
         ports = [(port.type, name) for port, name in zip(self.ports, self._registers, strict=True)]
         e.unit.define([("ptr", "%scratch"), ("ptr", "%call"), *ports], e.code, "@ts.main")
+
+    def _require_apart(self, arguments: Sequence[Buffer]) -> None:
+        code, indices, sharing = self.e.code, self.e.indices, self.signature.sharing
+        pairs = [(arguments[first], arguments[second]) for first, second in (*sharing.apart, *sharing.unchanging)]
+        arrays = [
+            array for array, given in zip(arguments, self.signature.parameters, strict=True) if not given.is_scalar
+        ]
+        pairs += [(result, other) for i, result in enumerate(self._results) for other in (*arrays, *self._results[:i])]
+
+        def is_clear_of(a: Buffer, b: Buffer) -> str:
+            """Whether `b` is empty, or starts outside `a`."""
+            start, other = (code.pure(f"ptrtoint ptr {array.base} to i64") for array in (a, b))
+            size, other_size = (indices.register(indices.product(*x.sizes) * byte_size(x.element)) for x in (a, b))
+            outside = code.pure(f"icmp uge i64 {code.pure(f'sub i64 {other}, {start}')}, {size}")
+            return code.pure(f"or i1 {outside}, {code.pure(f'icmp eq i64 {other_size}, 0')}")
+
+        if pairs:
+            clear = code.all_of(is_clear_of(*order) for pair in pairs for order in (pair, pair[::-1]))
+            self.e.require(clear, "two arrays overlap that must be apart")
 
     def _top_level(self, op: Operation) -> Any:
         is_nest = (op.regions or op.name == "memref.copy") and not op.results

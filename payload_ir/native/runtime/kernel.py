@@ -170,7 +170,7 @@ class Kernel:
             raise Error(f"there is not enough memory to run `@{signature.name}`", signature.function.location) from None
         if status:
             raise Error(*self._needs.failures[status - 1])
-        for i in signature.buffers if self._converts else ():
+        for i in signature.sharing.written if self._converts else ():
             arrays[i][...] = _from_native(signature.parameters[i], passed[i])
         return results
 

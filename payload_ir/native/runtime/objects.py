@@ -95,14 +95,14 @@ def _header(signature: Signature, program: Program, symbol: str) -> str:
             f"{_c_type(parameter)} {port.name}" if _is_by_value(signature, port) else pointer + port.name
         )
         described.append(f"  {port.name}: {parameter.type}")
-    unit = program.unit
+    unit, sharing = program.unit, signature.sharing
     failures = [
         f"  {i}: {location}: {message}" for i, (message, location) in enumerate(unit.failures[:_MOST_LISTED], 1)
     ]
     lines = [
         f"@{signature.name}, for {unit.target.cpu}, on {unit.threads if unit.is_parallel else 1} thread(s).",
-        "Arrays are contiguous, row-major and the caller's. No result may overlap another array,",
-        "and nor may an argument that the payload marks llvm.noalias.",
+        "Arrays are contiguous, row-major and the caller's. No result may overlap another array.",
+        *(f"arg{first} may not overlap arg{second}." for first, second in (*sharing.apart, *sharing.unchanging)),
         *described,
         "Returns 0 on success, or else:",
         f"  {OUT_OF_MEMORY}: out of memory",

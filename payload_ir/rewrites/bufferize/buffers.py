@@ -7,6 +7,7 @@ from itertools import count
 
 from attrs import evolve
 
+from payload_ir.analysis.places import Frame, Place
 from payload_ir.builders.sizes import size_of
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.structured import build_structured
@@ -20,7 +21,6 @@ from payload_ir.interfaces.boxes import box_of
 from payload_ir.interfaces.buffer_types import fits, space_of, with_any_strides
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.bufferize.options import Options
-from payload_ir.rewrites.bufferize.places import Frame, Place
 from payload_ir.rewrites.bufferize.reports import Cause, Copy
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import Index, as_value

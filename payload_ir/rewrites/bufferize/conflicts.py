@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from payload_ir.analysis.control_flow import are_mutually_exclusive
+from payload_ir.analysis.places import Place
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.interfaces.boxes import Box, box_of
 from payload_ir.interfaces.slices import dropped_dims
-from payload_ir.rewrites.bufferize.places import Place
 from payload_ir.rewrites.bufferize.reports import Cause
 from payload_ir.rewrites.bufferize.roles import moves_in_step
 from payload_ir.rewrites.bufferize.storage import Home

@@ -11,6 +11,7 @@ from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.arguments import mark_apart
 from payload_ir.rewrites.bufferize import signatures
 from payload_ir.rewrites.bufferize.buffers import Buffers
 from payload_ir.rewrites.bufferize.lowering import Lowering
@@ -50,7 +51,10 @@ class OneShot:
             unit: Lowering(self.buffers, plan, self.calls, self.graph.callee) for unit, plan in self.plans.items()
         }
         results = {f: [i for i, type in enumerate(signature(f).results) if is_tensor(type)] for f in self.converted}
+        unchanging = [pair for f in self.converted for pair in signatures.tensors_and_written_buffers(f)]
         self._declare_signatures()
+        for pair in unchanging:
+            mark_apart(self.buffers.rewriter, *pair)
         for unit, lowering in lowerings.items():
             lowering.run()
             if unit in self.converted:

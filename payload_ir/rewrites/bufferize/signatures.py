@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from attrs import evolve
 
+from payload_ir.analysis.origins import written_arguments
 from payload_ir.core.attributes import FALSE, UNIT, AffineMapAttr, ArrayAttr, DictionaryAttr, TypeAttr
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import MemRefType, Type, is_tensor
@@ -58,6 +59,14 @@ def convert_arguments(
     kept = [tuple(sorted(e for e in item.items() if not e[0].startswith("bufferization."))) for item in listed]
     rewriter.set_attribute(function, "arg_attrs", ArrayAttr(tuple(map(DictionaryAttr, kept))) if any(kept) else None)
     rewriter.set_attribute(function, "function_type", TypeAttr(evolve(old, inputs=tuple(inputs))))
+
+
+def tensors_and_written_buffers(function: Operation) -> list[tuple[Value, Value]]:
+    """Pairs of arguments. Once the tensor is a buffer too, it stays as it is only if the two are apart."""
+    arguments = () if is_external(function) else function.body.arguments
+    tensors = [argument for argument in arguments if is_tensor(argument.type)]
+    written = written_arguments(function) if tensors else ()
+    return [(tensor, arguments[position]) for tensor in tensors for position in written]
 
 
 def declare_results(buffers: Buffers, function: Operation, strided: bool) -> None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from attrs import define, field
 
+from payload_ir.analysis.places import Frame, Place
 from payload_ir.core.ir import Value
-from payload_ir.rewrites.bufferize.places import Frame, Place
 from payload_ir.rewrites.bufferize.reports import Cause
 
 

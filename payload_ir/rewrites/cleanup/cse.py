@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from payload_ir.analysis.aliasing import marks_of_read, marks_written
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.control_flow import edges_of
 from payload_ir.analysis.effects import effects_of, is_pinned
 from payload_ir.analysis.equivalence import fingerprint, outline
@@ -30,13 +30,15 @@ from payload_ir.support.trampoline import Task
 def cse(rewriter: Rewriter, root: Operation) -> None:
     """Replace each op inside `root` by an equal one that has run before it, and erase dead ops."""
     dce(rewriter, root)
-    trampoline.run(_Merger(rewriter).inside(root, root, marks_written(effects_of(root))))
+    merger = _Merger(rewriter)
+    trampoline.run(merger.inside(root, root, merger.aliasing.keys_written(effects_of(root))))
     dce(rewriter, root)
 
 
 class _Merger:
     def __init__(self, rewriter: Rewriter) -> None:
         self.rewriter = rewriter
+        self.aliasing = Aliasing()
         self.clock = itertools.count(1)
         self.first: dict[Hashable, tuple[Operation, int]] = {}
         """By outline, for ops with regions. A fingerprint costs more, so it is taken only once two outlines agree."""
@@ -68,7 +70,7 @@ class _Merger:
             self._write(written)  # an earlier trip may have written it
         for region in op.regions:
             if region.blocks:
-                yield self._tree(region.blocks[0], _Graph(region), op if _starts_afresh(op) else scope)
+                yield self._tree(region.blocks[0], _Graph(region, self.aliasing), op if _starts_afresh(op) else scope)
 
     def _tree(self, block: Block, graph: _Graph, scope: Operation) -> Task[None]:
         """A block, and then those that it dominates."""
@@ -76,13 +78,13 @@ class _Merger:
         self._write(graph.written_on_the_way_to(block))
         for op in block:
             effects = effects_of(op)
-            written = marks_written(effects) if effects != [] else set()
+            written = self.aliasing.keys_written(effects) if effects != [] else set()
             if op.regions:
                 yield self.inside(op, scope, written)
             if effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
                 self._write(written)
             elif op.results and not is_pinned(op):
-                self._merge(op, scope, {mark for effect in effects for mark in marks_of_read(effect.buffer)})
+                self._merge(op, scope, {key for effect in effects for key in self.aliasing.keys_read(effect.buffer)})
         for child in graph.children.get(block, ()):
             yield self._tree(child, graph, scope)
         self._roll_back(mark)
@@ -121,7 +123,8 @@ def _runs_one_region_once(op: Operation) -> bool:
 class _Graph:
     """The blocks of a region."""
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Region, aliasing: Aliasing) -> None:
+        self.aliasing = aliasing
         self.dominator = immediate_dominators(region) if len(region.blocks) > 1 else {}
         self.children: dict[Block, list[Block]] = {}
         for block, parent in self.dominator.items():
@@ -142,6 +145,8 @@ class _Graph:
                     seen.add(earlier)
                     pending.append(earlier)
                     if earlier not in self._written:
-                        self._written[earlier] = {mark for op in earlier for mark in marks_written(effects_of(op))}
+                        self._written[earlier] = {
+                            k for op in earlier for k in self.aliasing.keys_written(effects_of(op))
+                        }
                     marks |= self._written[earlier]
         return marks

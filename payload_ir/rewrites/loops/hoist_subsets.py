@@ -8,7 +8,7 @@ from functools import reduce
 
 from attrs import frozen
 
-from payload_ir.analysis.aliasing import may_alias
+from payload_ir.analysis.aliasing import Aliasing, may_alias
 from payload_ir.analysis.bounds import lower_bound
 from payload_ir.analysis.effects import effects_of
 from payload_ir.builders.loops import build_if, compare
@@ -55,10 +55,10 @@ def _part(op: Operation) -> _Part | None:
     return _Part(tuple(zip(map(linear, part.offsets), reach, strict=True)), (strides, small.type))
 
 
-def hoist_subsets(rewriter: Rewriter, root: Operation) -> None:
+def hoist_subsets(rewriter: Rewriter, root: Operation, distinct_arguments: bool = False) -> None:
     """Hoist from each `scf.for` in `root`: a buffer's parts from a whole nest at once, a tensor's loop by loop."""
     for op in [op for op in root.walk() if op.name == "scf.for"]:
-        _hoist_from_buffers(rewriter, Loop(op))
+        _hoist_from_buffers(rewriter, Loop(op), distinct_arguments)
     for op in root.walk_post_order():
         if op.name == "scf.for":
             _hoist_from_tensors(rewriter, Loop(op))
@@ -93,18 +93,22 @@ def _nest_ops(loop: Loop) -> list[Operation]:
     return found
 
 
-def _hoist_from_buffers(rewriter: Rewriter, loop: Loop) -> None:
+def _hoist_from_buffers(rewriter: Rewriter, loop: Loop, distinct_arguments: bool = False) -> None:
     buffers = dict.fromkeys(
         op.operands[0] for op in _nest_ops(loop) if op.name == READ and is_memref(op.operands[0].type)
     )
     if buffers:
         licm(rewriter, loop.op)
     for buffer in buffers:
-        if not loop.op.contains(buffer) and (accesses := _buffer_accesses(loop, buffer)):
+        aliasing = Aliasing()
+        if loop.op.contains(buffer) or aliasing.may_repeat(buffer):
+            continue
+        if accesses := _buffer_accesses(loop, buffer, aliasing, distinct_arguments):
             for group in _hoistable(loop, accesses):
                 nest = [Loop(op) for op in itertools.takewhile(loop.op.contains, group[0].ancestors())][::-1]
                 is_fixed = not any(loop.op.contains(bound) for inner in nest for bound in inner.op.operands[:3])
                 if is_fixed and all(op.block is group[0].block for op in group):
+                    aliasing.mark(rewriter)
                     _hoist_transfers(rewriter, [loop, *nest], group)
 
 
@@ -158,8 +162,14 @@ def _chain(loop: Loop, position: int) -> list[Operation]:
         value = writes[0].result
 
 
-def _buffer_accesses(loop: Loop, buffer: Value) -> list[Operation]:
+def _buffer_accesses(loop: Loop, buffer: Value, aliasing: Aliasing, distinct_arguments: bool) -> list[Operation]:
     """The nest's transfers on a buffer; none if anything else in it could disturb them."""
+
+    def is_apart(other: Value) -> bool:
+        if distinct_arguments:
+            return aliasing.assume_apart(other, buffer, loop.op)
+        return not aliasing.may_overlap(other, buffer, loop.op)
+
     ops = _nest_ops(loop)
     accesses = [op for op in ops if op.name in (READ, WRITE) and Transfer(op).base is buffer]
     written, own = any(op.name == WRITE for op in accesses), set(accesses)
@@ -169,7 +179,7 @@ def _buffer_accesses(loop: Loop, buffer: Value) -> list[Operation]:
             if _may_reach(op, buffer):
                 return []
         elif any(
-            (written or effect.kind is not EffectKind.READ) and (not effect.buffer or may_alias(effect.buffer, buffer))
+            (written or effect.kind is not EffectKind.READ) and not (effect.buffer and is_apart(effect.buffer))
             for effect in effects
             if effect.kind is not EffectKind.ALLOCATE
         ):

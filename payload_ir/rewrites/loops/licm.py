@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cached_property
 
-from payload_ir.analysis.aliasing import marks_of_read, marks_written
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.control_flow import edges_of, has_loop
 from payload_ir.analysis.effects import effects_of, is_pinned, is_speculatable
 from payload_ir.analysis.footprints import always_runs
@@ -25,11 +25,12 @@ def licm(rewriter: Rewriter, root: Operation) -> None:
 class _Hoister:
     def __init__(self, rewriter: Rewriter, loop: Operation) -> None:
         self.rewriter, self.loop = rewriter, loop
+        self.aliasing = Aliasing()
         self.blocks = {block for region in loop.regions for block in region.blocks}
 
     @cached_property
     def written(self) -> set[Hashable]:
-        return marks_written(effects_of(self.loop))
+        return self.aliasing.keys_written(effects_of(self.loop))
 
     def run(self) -> None:
         for region in self.loop.regions:
@@ -56,7 +57,7 @@ class _Hoister:
         effects = effects_of(op)
         if effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
             return False
-        return is_reached and all(self.written.isdisjoint(marks_of_read(effect.buffer)) for effect in effects)
+        return is_reached and all(self.written.isdisjoint(self.aliasing.keys_read(e.buffer)) for e in effects)
 
 
 def _may_be_a_guard(op: Operation) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.analysis.dependences import mark_operands_apart
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.definition import Indexing
@@ -27,6 +28,7 @@ def interchange(rewriter: Rewriter, op: Operation, order: Sequence[int]) -> Oper
             op.location,
             help=f"list the loops from 0 to {view.rank - 1}, each once",
         )
+    mark_operands_apart(rewriter, op)
     StructuredTiler(op).check_loops(order, unit=order, parallel=False)  # tiles of size 1 run in just this order
     allow_reordering(rewriter, op, order, order)
     generic = generalize(rewriter, op)

@@ -27,6 +27,7 @@ class SoftmaxTiler(Tiler):
         return self.domain_for(0, box) if is_whole else None
 
     def check_loops(self, tiled: Sequence[int], unit: Collection[int], parallel: bool) -> None:
+        self.check_buffers()
         if self._axis in tiled:
             raise self.refuse(
                 f"normalises along dimension {self._axis}, so a tile needs all of it",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.analysis.dependences import mark_operands_apart
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.slices import insert_slice
 from payload_ir.builders.tensors import cast
@@ -34,6 +35,7 @@ def split(rewriter: Rewriter, op: Operation, dimension: int, sizes: Sequence[Ind
             raise tiler.refuse(f"cannot have a part of size {size}")
         if isinstance(size, Value) and (size.type != INDEX or not dominates(size, op)):
             raise tiler.refuse("needs each size to be an `index` that is computed before it")
+    mark_operands_apart(rewriter, op)
     tiler.check_loops([dimension], (), parallel=False)
     allow_reordering(rewriter, op, [dimension], ())
     with rewriter.before(op):

@@ -89,11 +89,7 @@ class StructuredTiler(Tiler):
     def check_loops(self, tiled: Sequence[int], unit: Collection[int], parallel: bool) -> None:
         if effect := dependences.ordered_effect(self.op):
             raise self.refuse(f"runs `{effect.name}` in its body, and tiling would reorder its effects")
-        if dependences.overlapping_buffer(self.view):
-            raise self.refuse(
-                "writes a buffer that its other iterations may use, so their order matters",
-                "tile it on tensors, before `bufferize`",
-            )
+        self.check_buffers()
         if parallel and (shared := [loop for loop in tiled if loop in dependences.carrying_loops(self.view)]):
             raise self.refuse(
                 f"updates the same elements all along loop {shared[0]}, so its tiles cannot run in parallel",

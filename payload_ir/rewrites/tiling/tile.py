@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.analysis.dependences import mark_operands_apart
 from payload_ir.analysis.footprints import divides
 from payload_ir.builders.boxes import BoxBuilder, write_back
 from payload_ir.builders.loops import build_forall, build_nest
@@ -61,6 +62,7 @@ def tile(
     if isinstance(mapping, ArrayAttr) and len(mapping.items) != len(tiled):
         raise tiler.refuse(f"gets {len(tiled)} parallel loops, but the mapping has {len(mapping.items)} entries")
     unit = [loop for loop in tiled if sizes[loop] == 1 and not count_tiles]
+    mark_operands_apart(rewriter, op)
     tiler.check_loops(tiled, unit, parallel)
     allow_reordering(rewriter, op, tiled, unit)
     if any(isinstance(value.type, MemRefType) and not strided_layout(value.type) for value in op.operands):

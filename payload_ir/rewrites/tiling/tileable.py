@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from payload_ir.analysis.dependences import overlapping_buffer
 from payload_ir.analysis.footprints import densified
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.core.ir import Operation, Use, Value
@@ -64,6 +65,13 @@ class Tiler(ABC):
 
     def check_loops(self, tiled: Sequence[int], unit: Collection[int], parallel: bool) -> None:  # noqa: B027
         """Refuse unless these loops can be tiled, outermost first. Those in `unit` get tiles of size 1."""
+
+    def check_buffers(self) -> None:
+        if overlapping_buffer(self.op) is not None:
+            raise self.refuse(
+                "writes a buffer that may overlap what its other iterations use, so their order matters",
+                "give it buffers that are apart in every call, or tile it on tensors, before `bufferize`",
+            )
 
     @abstractmethod
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:

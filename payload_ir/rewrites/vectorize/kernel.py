@@ -8,7 +8,7 @@ from attrs import frozen
 
 from payload_ir.analysis.bounds import lower_bound, upper_bound
 from payload_ir.analysis.combiners import Combiner, combiner_of
-from payload_ir.analysis.dependences import ordered_effect, overlapping_buffer
+from payload_ir.analysis.dependences import mark_operands_apart, ordered_effect, overlapping_buffer
 from payload_ir.builders.structured import loop_extents
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -37,6 +37,7 @@ class Kernel:
 def examine(rewriter: Rewriter, structured: Structured) -> Kernel:
     """Builds the ops that hold the extents."""
     _check_types(structured)
+    mark_operands_apart(rewriter, structured.op)
     _check_memory(structured)
     extents = [linear(extent) for extent in loop_extents(rewriter, structured)]
     bounds = [upper_bound(extent) for extent in extents]
@@ -81,5 +82,5 @@ def _check_memory(structured: Structured) -> None:
     """Blocks reorder the iterations, so none may see what another writes, but through its own destination element."""
     if (writer := ordered_effect(structured.op)) is not None:
         raise _refusal(structured, f"`{writer.name}` in its body may write to memory")
-    if overlapping_buffer(structured) is not None:
+    if overlapping_buffer(structured.op) is not None:
         raise _refusal(structured, "it writes a buffer that may overlap another that it uses")

@@ -21,7 +21,7 @@ def test_the_marks_let_a_transfer_leave_its_loop():
     assert outline(checked(main(BODY), "hoist_subsets()")) == "for{transfer_read transfer_read addf transfer_write}"
     module = checked(main(BODY), HOIST)
     assert outline(module) == "transfer_read for{transfer_read addf} transfer_write"
-    assert str(module).count("llvm.noalias") == 2
+    assert str(module).count("payload.apart_from") == 1
 
 
 @pytest.mark.parametrize("engine", [evaluate.prepare, payload_ir.compile])
@@ -35,5 +35,7 @@ def test_arrays_that_overlap_are_refused(engine):
 
 
 @pytest.mark.parametrize("use", ["call @main(%v, %v) : (M8, M8) -> ()", "%f = func.constant @main : (M8, M8) -> ()"])
-def test_a_function_that_the_payload_may_call_is_not_marked(use):
-    assert "noalias" not in str(scheduled(main(BODY, others=f"func.func @caller(%v: M8) {{ {use}\nreturn }}"), HOIST))
+def test_a_function_that_the_payload_may_pass_one_buffer_twice_is_not_marked(use):
+    assert "apart_from" not in str(
+        scheduled(main(BODY, others=f"func.func @caller(%v: M8) {{ {use}\nreturn }}"), HOIST)
+    )

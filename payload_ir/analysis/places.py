@@ -24,6 +24,11 @@ def _ends_before(span: Span, other: Span) -> bool:
     return _goes_forward(span) and _goes_forward(other) and is_nonnegative(other.offset - span.end)
 
 
+def boxes_are_apart(a: Box, b: Box) -> bool:
+    """Whether one ends before the other starts, along some dimension."""
+    return any(_ends_before(x, y) or _ends_before(y, x) for x, y in zip(a, b, strict=False))
+
+
 def _contains(span: Span, other: Span) -> bool:
     if span == other or span.stride != 1 or not _goes_forward(other):
         return span == other
@@ -60,7 +65,7 @@ class Place:
         return Place(frame, source=self)
 
     def reshaped_by(self, op: Operation) -> Place:
-        type = op.result.type
+        type = op.results[0].type
         return self.reshaped(type.shape if isinstance(type, ShapedType) and type.is_static else op)
 
     def sliced(self, whole: Value, spans: Box, dropped: Sequence[int]) -> Place:
@@ -98,11 +103,7 @@ class Place:
     def is_apart(self, other: Place) -> bool:
         """Whether they provably share no element."""
         boxes = {place.frame: place.box for place in self._framings()}
-        return any(
-            _ends_before(a, b) or _ends_before(b, a)
-            for place in other._framings()
-            for a, b in zip(boxes.get(place.frame) or (), place.box or (), strict=False)
-        )
+        return any(boxes_are_apart(boxes.get(place.frame) or (), place.box or ()) for place in other._framings())
 
     def is_aligned_with(self, other: Place) -> bool:
         """Whether they are tiles of one grid, and so either the same or apart."""
