@@ -34,7 +34,8 @@ def _argument(kind: Kind) -> Schema:
     """A string or a mapping is an expression, which may give anything. The kind says which literals it takes."""
     words = re.findall(r'"([^"]*)"', kind.description)
     if kind.is_text and words and not kind.holds("\0"):
-        return {"description": kind.description, "anyOf": [{"enum": words}, {"type": "object"}]}
+        lists = [_list({"enum": words})] if kind.holds(words) else []
+        return {"description": kind.description, "anyOf": [{"enum": words}, *lists, {"type": "object"}]}
     if kind.ops or kind.is_text:
         literals = ["array"] if kind.ops or takes(kind, ["a"]) else []
     else:

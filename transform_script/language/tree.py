@@ -218,6 +218,14 @@ def parts_of(node: Node) -> Sequence[Expression]:
     return []
 
 
+def nodes_in(block: Block) -> list[Node]:
+    """Every statement and expression, at any depth."""
+    nodes: list[Node] = list(walk(block))
+    for node in nodes:
+        nodes += parts_of(node)
+    return nodes
+
+
 def names_bound(statement: Statement) -> Sequence[str]:
     if isinstance(statement, Run):
         return statement.names

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import Any
 
-from payload_ir.analysis.control_flow import has_loop
 from payload_ir.core.attributes import Attribute
 from payload_ir.core.ir import Operation
-from payload_ir.interfaces.loops import is_loop
-from payload_ir.interfaces.structured import is_structured
-from payload_ir.rewrites.tiling import tiler_of
 from payload_ir.support.errors import Error
-from transform_script.steps.declaration import Anything, Count, Flag, Name, Names, Ops, Positive, Scope, one_of, step
+from transform_script.steps.declaration import (
+    Anything,
+    Count,
+    Flag,
+    Integers,
+    Name,
+    Names,
+    Ops,
+    Positive,
+    Scope,
+    step,
+)
+from transform_script.steps.filters import Kinds, listed, tests_for
 from transform_script.steps.values import check_length
-
-_KINDS: dict[str, Callable[[Operation], bool]] = {
-    "structured": is_structured,
-    "tileable": lambda op: (op.name.startswith("linalg.") or op.name == "tensor.pad") and tiler_of(op) is not None,
-    "loop": lambda op: is_loop(op) or op.name == "scf.while" or has_loop(op),
-}
-
-
-def _listed(names: str | Sequence[str] | None) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names or []
 
 
 @step(example="root = module()")
@@ -46,16 +43,22 @@ def select(
     target: Ops,
     name: Names | None = None,
     *,
-    kind: Annotated[str, one_of(*_KINDS)] | None = None,
+    kind: Kinds | None = None,
+    rank: Count | None = None,
+    sizes: Integers | None = None,
+    element: Name | None = None,
+    source: Names | None = None,
     attributes: Names | None = None,
     result_type: Name | None = None,
     operand_types: Names | None = None,
 ) -> list[Operation]:
     """Those of the ops that pass every test given, which may be none of them.
 
-    Each of `attributes` is a name, or `name = value`. Values and types are written as they print. A single operand type
-    stands for all the operands.
+    `kind`, `rank`, `sizes`, `element` and `source` are as in `match`. Each of `attributes` is a name, or
+    `name = value`. Values and types are written as they print. A single operand type stands for all the operands.
     """
+
+    tests = [test for _, test, _ in tests_for(kind=kind, rank=rank, sizes=sizes, element=element, source=source)]
 
     def has(op: Operation, attribute: str) -> bool:
         key, _, value = attribute.partition(" = ")
@@ -63,11 +66,11 @@ def select(
         return found is not None and value in ("", str(found))
 
     def passes(op: Operation) -> bool:
-        wanted = _listed(operand_types)
+        wanted = listed(operand_types)
         return (
-            (name is None or op.name in _listed(name))
-            and (kind is None or _KINDS[kind](op))
-            and all(has(op, attribute) for attribute in _listed(attributes))
+            (name is None or op.name in listed(name))
+            and all(test(op) for test in tests)
+            and all(has(op, attribute) for attribute in listed(attributes))
             and (result_type is None or [str(result.type) for result in op.results] == [result_type])
             and (
                 operand_types is None

@@ -14,7 +14,22 @@ from payload_ir.core.types import I1
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.support.errors import Error, Refusal
-from transform_script.steps.declaration import Anything, Count, Flag, Log, Name, Names, Ops, Positive, Scope, step
+from transform_script.steps.declaration import (
+    Anything,
+    Count,
+    Flag,
+    Integers,
+    Log,
+    Name,
+    Names,
+    Ops,
+    Positive,
+    Scope,
+    step,
+)
+from transform_script.steps.filters import Kinds, tests_for
+
+_MOST_LISTED = 8
 
 
 def near(word: str, known: Iterable[str]) -> str | None:
@@ -44,19 +59,33 @@ def _has(op: Operation, name: str, value: object) -> bool:
 def match(
     name: Names | None = None,
     *,
+    kind: Kinds | None = None,
+    rank: Count | None = None,
+    sizes: Integers | None = None,
+    element: Name | None = None,
+    source: Names | None = None,
     attribute: Name | None = None,
     value: Anything = None,
     within: Scope,
     allow_empty: Flag = False,
 ) -> list[Operation]:
-    """The ops of a name, or of any of several, in program order.
+    """The ops of a name, or of any of several, that pass every test given, in program order.
 
-    `attribute` keeps those that have it, with that `value` if one is given. `within` searches inside other ops. Finding
-    nothing is an error unless `allow_empty` is set.
+    `kind` goes by an op's indexing maps and body, so it finds a product however it is spelt. `rank` and `sizes` are
+    those of a structured op's loops, or else of the result, and a size of -1 stands for any. `element` is the element
+    type of an operand or a result. `source` is a glob for the model's layers that the op came from, such as
+    `"encoder.layer.*.intermediate"`. `attribute` keeps the ops that have it, with that `value` if one is given.
+    `within` searches inside other ops. Finding nothing is an error unless `allow_empty` is set.
     """
     names = [name] if isinstance(name, str) else name
     searched = list(dict.fromkeys(op for root in within for op in root.walk() if op is not root))
     named = [op for op in searched if names is None or op.name in names]
+    for word, test, instead in tests_for(kind=kind, rank=rank, sizes=sizes, element=element, source=source):
+        named, before = list(filter(test, named)), named
+        if before and not named and not allow_empty:
+            others = list(dict.fromkeys(str(has) for has in map(instead, before) if has is not None))
+            shown = ", ".join(others[:_MOST_LISTED] + ["..."] * (len(others) > _MOST_LISTED))
+            raise Error(f"no such op has that `{word}`", help=f"they have {shown or 'none'}")
     found = [op for op in named if attribute is None or _has(op, attribute, value)]
     if found or allow_empty:
         return found

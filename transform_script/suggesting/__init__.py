@@ -2,103 +2,114 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 
 from payload_ir.core.clone import clone
-from payload_ir.core.ir import Block, Operation
+from payload_ir.core.ir import Operation
 from payload_ir.core.types import F32
-from payload_ir.interfaces.structured import is_structured
 from payload_ir.native.targets import named
-from payload_ir.support.errors import Error, Source
+from payload_ir.rewrites.size_checks import sizes_checked
+from payload_ir.support.collector import collector_slowed
+from payload_ir.support.errors import UNKNOWN, Error, Source
 from transform_script.interpreter.statements import Interpreter
+from transform_script.language import tree as t
 from transform_script.language.files import read_schedule
-from transform_script.language.tree import Schedule
-from transform_script.suggesting.classify import classify
-from transform_script.suggesting.groups import form_groups
-from transform_script.suggesting.recipes import Recipes, Section
+from transform_script.suggesting.alike import Alike, detail_of, sort_groups
+from transform_script.suggesting.locating import Locator, globs_of
+from transform_script.suggesting.nodes import call, item, under
+from transform_script.suggesting.recipe import groups_in
+from transform_script.suggesting.section import OPS, Section
 
-_MOST_UNPACKED = 8
 _DECOMPOSED = "linalg.softmax"
+_MOST_SOURCES = 4
 
 
-def suggest(module: Operation, cpu: str | None = None) -> Schedule:
-    """Each part is tried on a copy of the module as it is written, so the whole is certain to apply."""
+@collector_slowed()
+def suggest(module: Operation, cpu: str | None = None) -> t.Schedule:
+    """Each distinct group is tried on a copy of the module, and left alone if a step refuses it."""
     target, trial = named(cpu), Interpreter(clone(module), cpu=cpu)
+    notes: list[str] = []
+    with sizes_checked(trial.module):
+        preparation = _preparation(module)
+        if cause := _refusal(trial, preparation):
+            notes.append(f"The ops are not merged: {cause}")
+            preparation = ()
+        if strange := sorted({op.name for op in trial.module.walk() if not op.definition.name}):
+            notes.append(f"Left alone, since nothing is known of them: {', '.join(map(ascii, strange))}")
+        locator = Locator(trial.module)
+        kinds = sort_groups(groups_in(trial.module, target), locator, target)
+        # Packing takes over the copy or cast that feeds it, unless that has been tiled, so those go first.
+        kinds.sort(key=lambda kind: _packs(kind.section))
+        with suppress(_Undo), trial.transaction():
+            kinds = [kind for kind in (_accepted(trial, kind, notes) for kind in kinds) if kind.groups]
+            raise _Undo
+        body = under(["Drop unused results, and merge elementwise ops into those that read them"], preparation)
+        body += _alone(kinds[0], locator) if [len(kind.groups) for kind in kinds] == [1] else _parts(kinds, locator)
+    body += under([*notes, "All the rest"], [t.Run(call("vectorize"))])
     header = f"Suggested for {target.cpu}: {target.vector_registers} registers of {target.lanes(F32)} floats."
-    sections = [_tried(trial, section) for section in _preparation(module)]
-    names = _Names(trial.module)
-    recipes = Recipes(target, names.of)
-    groups = [recipes.section(group) for block in _blocks(trial.module) for group in form_groups(block, target)]
-    groups = [section for section in groups if section.steps]
-    strange = sorted({op.name for op in trial.module.walk() if not op.definition.name})
-    if bindings := names.bindings():
-        sections.append(_tried(trial, Section("The ops, in program order", steps=bindings)))
-    sections += [_tried(trial, section) for section in groups]
-    if strange:
-        sections.append(Section(f"Left alone, since nothing is known of them: {', '.join(map(ascii, strange))}"))
-    sections.append(_tried(trial, Section("All the rest", steps=["vectorize()"])))
-    parts = [_comment(header), *("\n".join([_comment(s.comment), *s.params, *s.steps]) for s in sections)]
-    return _read(parts, "\n\n")
+    # Read back, each statement has the line and column by which messages name it.
+    return read_schedule(Source("<suggested>", str(t.Schedule(tuple(under([header], body))))))
 
 
-def _comment(text: str) -> str:
-    return textwrap.fill(" ".join(text.split()), 110, initial_indent="# ", subsequent_indent="# ")
+class _Undo(Exception):
+    pass
 
 
-def _read(lines: Iterable[str], separator: str = "\n") -> Schedule:
-    return read_schedule(Source("<suggested>", separator.join(lines) + "\n"))
+def _preparation(module: Operation) -> t.Block:
+    present = {op.name for op in module.walk()}
+    steps = [call("inline")] if "func.call" in present else []
+    steps += [call("decompose", call("match", _DECOMPOSED))] if _DECOMPOSED in present else []
+    return tuple(map(t.Run, [*steps, call("canonicalize"), call("fuse_elementwise"), call("canonicalize")]))
 
 
-def _tried(trial: Interpreter, section: Section) -> Section:
+def _packs(section: Section) -> bool:
+    return any(isinstance(node, t.Call) and node.name == "pack_operand" for node in t.nodes_in(section.steps))
+
+
+def _refusal(trial: Interpreter, block: t.Block) -> str | None:
+    """Why the statements do not apply. If they do, they have been."""
     try:
         with trial.transaction():
-            trial.run(_read([*section.params, *section.steps]).body)
+            trial.run(block)
     except Error as error:
-        cause = error.notes[0].message if error.notes else error.message
-        return Section(f"{section.comment}. Left alone: {cause}")
-    return section
+        return error.notes[0].message if error.notes else error.message
+    return None
 
 
-def _preparation(module: Operation) -> Iterator[Section]:
-    present = {op.name for op in module.walk()}
-    steps = ["inline()"] if "func.call" in present else []
-    steps += [f'decompose(match("{_DECOMPOSED}"))'] if _DECOMPOSED in present else []
-    steps += ["canonicalize()", "fuse_elementwise()", "canonicalize()"]
-    yield Section("Drop unused results, and merge elementwise ops into those that read them", steps=steps)
+def _accepted(trial: Interpreter, kind: Alike, notes: list[str]) -> Alike:
+    section, details = kind.section, [detail_of(group) for group in kind.groups]
+    causes: dict[Hashable, str | None] = {}
+    for group, detail in zip(kind.groups, details, strict=True):
+        if detail not in causes:
+            trial.scope[OPS.name] = trial.tracker.handle(group, UNKNOWN)
+            causes[detail] = _refusal(trial, (*section.params.values(), *section.bindings(), *section.steps))
+    notes += (
+        f"{section.name}: {section.comment}. Left alone: {cause}" for cause in dict.fromkeys(causes.values()) if cause
+    )
+    return Alike(section, [group for group, detail in zip(kind.groups, details, strict=True) if not causes[detail]])
 
 
-def _blocks(module: Operation) -> list[Block]:
-    """Those that hold structured ops, but for their bodies."""
-    outermost = (op for op in module.walk() if is_structured(op) and not any(map(is_structured, op.ancestors())))
-    return list(dict.fromkeys(op.block for op in outermost if op.block))
+def _alone(kind: Alike, locator: Locator) -> Sequence[t.Statement]:
+    """The only group needs no `def`."""
+    section = kind.section
+    *finding, found = locator.bind(OPS.name, kind.groups, is_alone=True)
+    assert isinstance(found, t.Run)
+    block = [*section.params.values(), *finding, *section.bindings(item(found.value, 0)), *section.steps]
+    return under([f"{section.name}: {section.comment}"], block)
 
 
-class _Names:
-    """A handle for each op that a recipe mentions, named for its kind."""
-
-    def __init__(self, module: Operation) -> None:
-        self.ops: dict[str, list[Operation]] = {}
-        self.names: dict[Operation, str] = {}
-        self.used: set[Operation] = set()
-        works = [work for op in module.walk() if (work := classify(op))]
-        totals, seen = Counter(work.kind for work in works), Counter[object]()
-        for work in works:
-            seen[work.kind] += 1
-            self.names[work.op] = f"{work.kind.value}{seen[work.kind] if totals[work.kind] > 1 else ''}"
-            self.ops.setdefault(work.op.name, []).append(work.op)
-
-    def of(self, op: Operation) -> str:
-        self.used.add(op)
-        return self.names[op]
-
-    def bindings(self) -> list[str]:
-        return [line for name, ops in self.ops.items() for line in self._bind(name, ops)]
-
-    def _bind(self, name: str, ops: Sequence[Operation]) -> list[str]:
-        if self.used.issuperset(ops) and len(ops) <= _MOST_UNPACKED:
-            return [f'{", ".join(self.names[op] for op in ops)} = match("{name}")']
-        handle = f"all_{name.partition('.')[2]}"
-        picks = [f"{self.names[op]} = {handle}[{i}]" for i, op in enumerate(ops) if op in self.used]
-        return [f'{handle} = match("{name}")', *picks] if picks else []
+def _parts(kinds: Sequence[Alike], locator: Locator) -> Iterator[t.Statement]:
+    """Steps change what a search would find, so all searches come first."""
+    longest_first = sorted(kinds, key=lambda kind: -len(kind.section.ops))
+    searches = [s for kind in longest_first for s in locator.bind(f"all_{kind.section.name}", kind.groups, False)]
+    yield from under(["Where each kind of layer is"], searches)
+    for section, groups in kinds:
+        sources = globs_of(groups)
+        where = ", ".join(sources[:_MOST_SOURCES] + ["..."] * (len(sources) > _MOST_SOURCES))
+        name = f"schedule_{section.name}"
+        given, bindings = (OPS, section.bindings()) if section.ops[1:] else (section.handle(section.ops[0]), ())
+        definition = t.Def(name, ((given.name, None),), (*bindings, *section.steps))
+        loop = t.For(OPS.name, t.Variable(f"all_{section.name}"), (t.Run(call(name, OPS)),))
+        comment = f"{section.name}: {section.comment}" + f". From {where}" * bool(where)
+        yield from under([comment], [*section.params.values(), definition, loop])

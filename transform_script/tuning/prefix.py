@@ -22,9 +22,7 @@ def flattened(block: t.Block) -> Iterator[t.Statement]:
 
 def names_in(statement: t.Statement) -> tuple[set[str], set[str]]:
     """The variables that a statement reads, and the steps and `def`s that it calls."""
-    nodes: list[t.Node] = list(t.walk((statement,)))
-    for node in nodes:
-        nodes += t.parts_of(node)
+    nodes = t.nodes_in((statement,))
     return {n.name for n in nodes if isinstance(n, t.Variable)}, {n.name for n in nodes if isinstance(n, t.Call)}
 
 

@@ -3,10 +3,11 @@ import pytest
 
 import payload_ir
 import transform_script
+from payload_ir.analysis.kinds import Kind
 from tests.support.fusing import random_graph
 from tests.support.scheduling import check, count
 from transform_script.language.files import write_schedule
-from transform_script.suggesting.classify import Kind, classify
+from transform_script.suggesting.work import classify
 
 
 def layer(op, inputs, output, element="f32", attributes="", ending=None):
@@ -42,12 +43,12 @@ LAYERS = {
         layer("conv_2d_nhwc_hwcf", ["1x7x9x2", "3x3x2x10"], "1x3x5x10", attributes=window(1, 2)),
     ),
     "depthwise": (
-        Kind.WINDOW,
+        Kind.CONVOLUTION,
         layer("depthwise_conv_2d_nchw_chw", ["1x3x5x13", "3x3x3"], "1x3x3x11", attributes=window(1, 1)),
     ),
-    "pooling": (Kind.WINDOW, layer("pooling_nchw_max", ["1x3x7x19", "3x3"], "1x3x3x9", attributes=window(2, 1))),
+    "pooling": (Kind.POOLING, layer("pooling_nchw_max", ["1x3x7x19", "3x3"], "1x3x3x9", attributes=window(2, 1))),
     "elementwise": (Kind.ELEMENTWISE, layer("add", ["5x19", "5x19"], "5x19")),
-    "transpose": (Kind.MOVEMENT, layer("transpose", ["19x5"], "5x19", ending="permutation = [1, 0]")),
+    "transpose": (Kind.COPY, layer("transpose", ["19x5"], "5x19", ending="permutation = [1, 0]")),
 }
 
 

@@ -1,13 +1,12 @@
-"""What kind of work an op is, from its indexing maps and its body alone."""
+"""What recipes ask about a structured op."""
 
 from __future__ import annotations
 
-import enum
 import math
 
 from attrs import frozen
 
-from payload_ir.analysis.combiners import accumulation_of
+from payload_ir.analysis.kinds import Kind, kind_of, varying_inputs
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import ShapedType, Type, byte_size, element_of
 from payload_ir.interfaces.structured import Structured, is_structured
@@ -16,16 +15,10 @@ TYPICAL_EXTENT = 256
 """Stands in for a dynamic size."""
 
 
-class Kind(enum.Enum):
-    """Each value names the handles of that kind."""
-
-    CONTRACTION = "product"
-    CONVOLUTION = "conv"
-    WINDOW = "window"  # pooling and depthwise convolution
-    REDUCTION = "reduce"
-    ELEMENTWISE = "map"
-    MOVEMENT = "copy"
-    FILL = "fill"
+_NOUNS = {
+    Kind.CONTRACTION: "product", Kind.CONVOLUTION: "conv", Kind.POOLING: "window", Kind.REDUCTION: "reduce",
+    Kind.ELEMENTWISE: "map", Kind.COPY: "copy", Kind.FILL: "fill",
+}  # fmt: skip
 
 
 @frozen
@@ -43,6 +36,8 @@ class Product:
 
 @frozen(eq=False)
 class Work:
+    """A contraction or convolution has a `product` only if one of its operands can be reused along the lanes."""
+
     structured: Structured
     kind: Kind
     extents: tuple[int, ...]
@@ -69,6 +64,34 @@ class Work:
     def element(self) -> Type:
         return element_of(self.structured.inits[0].type)
 
+    @property
+    def slides(self) -> bool:
+        return self.kind in (Kind.CONVOLUTION, Kind.POOLING)
+
+    @property
+    def is_plain_reduction(self) -> bool:
+        return any(self.structured.reductions) and not self.slides and self.product is None
+
+    @property
+    def noun(self) -> str:
+        """Names its handle."""
+        return _NOUNS[
+            Kind.REDUCTION
+            if self.is_plain_reduction
+            else Kind.POOLING
+            if self.slides and not self.product
+            else self.kind
+        ]
+
+    @property
+    def wide_results(self) -> list[int]:
+        """The loops along which there are several results, in the order of their dimensions."""
+        return [loop for loop in self.structured.init_maps[0].positions if loop is not None and self.extents[loop] > 1]
+
+    @property
+    def shape_text(self) -> str:
+        return "x".join("?" if size is None else str(size) for size in self.structured.inits[0].shaped.shape) or "1"
+
 
 def size_in_bytes(type: Type) -> int:
     shape = type.shape if isinstance(type, ShapedType) else ()
@@ -81,24 +104,16 @@ def classify(op: Operation) -> Work | None:
         return None
     structured = Structured(op)
     extents = tuple(TYPICAL_EXTENT if extent is None else extent for extent in structured.static_extents)
-    read = [i for i in range(len(structured.inputs)) if structured.reads(i) and structured.maps[i].used_dims]
-    if not any(structured.reductions):
-        kind = Kind.ELEMENTWISE if op.body.without_terminator() else Kind.MOVEMENT if read else Kind.FILL
-        return Work(structured, kind, extents)
-    slides = any(
-        None in structured.maps[i].positions and len(form.terms) > 1 for i in read for form in structured.maps[i].forms
+    kind = kind_of(structured)
+    multiplies = kind in (Kind.CONTRACTION, Kind.CONVOLUTION)
+    return Work(
+        structured, kind, extents, _product(structured, extents, kind is Kind.CONVOLUTION) if multiplies else None
     )
-    product = _product(structured, read, extents, slides)
-    if product is None:
-        return Work(structured, Kind.WINDOW if slides else Kind.REDUCTION, extents)
-    return Work(structured, Kind.CONVOLUTION if slides else Kind.CONTRACTION, extents, product)
 
 
-def _product(structured: Structured, read: list[int], extents: tuple[int, ...], slides: bool) -> Product | None:
-    """A sum of products of two inputs, one of which has a loop of its own, along which the other is reused."""
-    combiner = accumulation_of(structured, 0) if len(read) == 2 and len(structured.inits) == 1 else None
-    if combiner is None or not combiner.operand.defined_by("arith.mulf", "arith.muli"):
-        return None
+def _product(structured: Structured, extents: tuple[int, ...], slides: bool) -> Product | None:
+    """If one of the two inputs has a loop of its own, along which the other is reused."""
+    read = varying_inputs(structured)
     written = [loop for loop in structured.init_maps[0].positions if loop is not None and extents[loop] > 1]
     uses = {i: structured.maps[i].used_dims for i in read}
     for column in reversed(written):

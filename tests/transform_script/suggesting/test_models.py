@@ -1,0 +1,60 @@
+"""Payloads with many layers."""
+
+import numpy as np
+import pytest
+
+import payload_ir
+import transform_script
+from payload_ir.support.errors import Refusal
+from tests.support.models import stack
+from tests.support.scheduling import check, count
+from transform_script.language.lint import lint
+from transform_script.steps import tiling
+
+
+def suggested(text):
+    return transform_script.suggest(payload_ir.parse(text), cpu="haswell")
+
+
+def test_equal_layers_share_a_def_that_fits_any_depth():
+    schedule = suggested(stack(["dense", "norm", "turn", "wide", "turn"] * 2))
+    assert schedule == suggested(deep := stack(["dense", "norm", "turn", "wide", "turn"] * 3)) and not lint(schedule)
+    # Small weights, or else the layers would magnify a difference in rounding.
+    arguments = [
+        np.random.default_rng(0).normal(0, 0.1, size).astype("f") for size in [(12, 32), (32, 32), (32, 48), (48, 32)]
+    ]
+    assert count(check(deep, str(schedule), *arguments), "scf.forall") == 9  # each product packs its weights
+    check(stack(["wide"]), str(schedule))
+
+
+def test_each_distinct_layer_is_tried_once(monkeypatch):
+    pack, packed = tiling.packing.pack_operand, []
+    monkeypatch.setattr(tiling.packing, "pack_operand", lambda *arguments: packed.append(0) or pack(*arguments))
+    suggested(stack(["dense"] * 9))
+    assert len(packed) == 3  # the first reads an argument, and the last is returned
+
+
+def test_a_chain_keeps_its_product_from_a_shorter_one():
+    text = stack(["dense", "dense", "norm", "turn", "dense"])
+    schedule = suggested(text)
+    assert "skip=all_chain" in str(schedule)
+    check(text, str(schedule))
+
+
+@pytest.mark.parametrize(("named", "written"), [(True, 'source="block.*.dense"'), (False, "[0:2]")])
+def test_layers_that_only_their_weights_tell_apart(named, written):
+    text = stack(["dense", "learnt", "dense", "learnt"], rows=64, named=named)
+    schedule = suggested(text)
+    assert written in str(schedule)
+    assert count(check(text, str(schedule)), "scf.forall") >= 4
+
+
+def test_a_refused_layer_becomes_a_comment(monkeypatch):
+    def refuse(rewriter, op, *_):
+        raise Refusal("it will not", op.location)
+
+    monkeypatch.setattr(tiling.packing, "pack_operand", refuse)
+    text = stack(["dense", "dense"])
+    schedule = suggested(text)
+    assert "Left alone: it will not" in str(schedule)
+    check(text, str(schedule))

@@ -1,0 +1,1 @@
+"""One recipe in each file: see `transform_script.suggesting.recipe`."""

@@ -1,0 +1,118 @@
+"""A contraction or a convolution: parallel cache blocks, register tiles that run the epilogue, and a packed operand."""
+
+from __future__ import annotations
+
+import math
+from typing import Self
+
+from payload_ir.analysis.kinds import Kind
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.types import byte_size, element_of
+from payload_ir.target import Target
+from transform_script.language import tree as t
+from transform_script.suggesting.epilogues import WithEpilogue, producer
+from transform_script.suggesting.nodes import item
+from transform_script.suggesting.recipe import Free
+from transform_script.suggesting.section import Section
+from transform_script.suggesting.tiles import (
+    PARALLEL_BLOCKS,
+    WORTH_THREADS,
+    even_blocks,
+    panel_bytes,
+    register_tile,
+    spread,
+)
+from transform_script.suggesting.work import Product, size_in_bytes
+
+_WORTH_PACKING, _WORTH_TRANSPOSING = 8, 24  # rows that share each element of the panel
+_PANEL_AHEAD = 1024  # bytes
+
+
+def is_constant(value: Value) -> bool:
+    while value.op is not None and value.op.name.startswith("tensor.") and len(value.op.operands) == 1:
+        value = value.op.operands[0]
+    return value.defined_by("arith.constant") is not None
+
+
+class BlockedProduct(WithEpilogue):
+    rank = 40
+
+    @classmethod
+    def find(cls, last: Operation, free: Free, target: Target) -> Self | None:
+        return cls.ending_in(last, free, lambda work: work.product is not None)
+
+    @property
+    def product(self) -> Product:
+        assert self.anchor.product is not None
+        return self.anchor.product
+
+    @property
+    def panel(self) -> Value:
+        return self.anchor.op.operands[self.product.panel]
+
+    @property
+    def column_bytes(self) -> int:
+        """Of the panel."""
+        return self.anchor.depth * byte_size(element_of(self.panel.type))
+
+    def write(self, section: Section) -> None:
+        self.describe(section)
+        height, width = register_tile(self.anchor, self.product, section.target)
+        place = self._blocks(section, height, width)
+        if self._is_worth_packing() and self.anchor.op.results:  # only tensors can be packed
+            self._tiles(section, height, width, place)
+
+    def _is_worth_packing(self) -> bool:
+        work, product = self.anchor, self.product
+        transposes = work.structured.maps[product.panel].positions[-1] != product.column
+        worth = _WORTH_TRANSPOSING if transposes and work.kind is Kind.CONTRACTION else _WORTH_PACKING
+        return is_constant(self.panel) or math.prod(work.extents[loop] for loop in product.rows) >= worth
+
+    def _block_columns(self, target: Target, width: int, batches: int) -> int:
+        """Whichever operand fits in cache stays there, while the other streams past it once."""
+        work, columns = self.anchor, self.anchor.extents[self.product.column]
+        other = max(size_in_bytes(v.type) for i, v in enumerate(work.structured.inputs) if i != self.product.panel)
+        room = 0 if other // batches <= target.l2_bytes else panel_bytes(target)
+        block = even_blocks(columns, width, room // self.column_bytes)
+        return even_blocks(columns, width, block, 2) if room and block < columns and columns // block < 2 else block
+
+    def _blocks(self, section: Section, height: int, width: int) -> t.Expression | None:
+        """Returns the loop in which to pack, or None if the panel is packed once for all."""
+        work, product = self.anchor, self.product
+        columns, batches = work.extents[product.column], math.prod(work.extents[loop] for loop in product.batch)
+        block = self._block_columns(section.target, width, batches)
+        blocks: dict[int, int | t.Expression] = dict.fromkeys(product.batch, 1)
+        if block < columns:
+            scales = (width * max(1, block // width * n // 4) for n in (1, 2, 8))
+            blocks[product.column] = section.param("columns", block, (c for c in scales if c < 2 * columns))
+        count, is_large = batches * -(-columns // block), work.iterations >= WORTH_THREADS
+        shares_panel = count < 2 or (is_constant(self.panel) and count < PARALLEL_BLOCKS)
+        if shares_panel and is_large:
+            blocks.update(spread(work, product.rows, height, -(-PARALLEL_BLOCKS // count)))
+        if not blocks:
+            return None
+        pads = [producer(section, work, i) for i, v in enumerate(work.op.operands) if v.defined_by("tensor.pad")]
+        section.tile(self.ops[-1], self.renumbered(blocks), [*self.fused(section), *pads], parallel=is_large)
+        return None if is_constant(self.panel) or shares_panel else item(section.result("blocks"), -1)
+
+    def _tiles(self, section: Section, height: int, width: int, place: t.Expression | None) -> None:
+        work, product, handle = self.anchor, self.product, section.handle(self.anchor.op)
+        tiles: dict[int, int | t.Expression] = dict.fromkeys(product.rows, 1)
+        if product.rows:
+            tiles[product.rows[-1]] = section.param("rows", height, range(height - 2, height + 2))
+        tiles[product.column] = width
+        order = list(sizes := self.renumbered(tiles))
+        section.tile(self.ops[-1], sizes, self.fused(section), order=None if order == sorted(order) else order)
+        section.step("pack_operand", handle, operand=product.panel, at=place, order=self._taps_first())
+        if work.kind is Kind.CONTRACTION and width * self.column_bytes > section.target.l1_bytes:
+            section.step("prefetch", handle, operand=product.panel, ahead=_PANEL_AHEAD)
+        section.step("vectorize", handle, along=product.column)
+
+    def _taps_first(self) -> list[int] | None:
+        """A convolution's weights, in the order in which its vector code reads them."""
+        structured, product = self.anchor.structured, self.product
+        if self.anchor.kind is not Kind.CONVOLUTION:
+            return None
+        plain = {loop for i, map in enumerate(structured.input_maps) if i != product.panel for loop in map.positions}
+        loops = structured.maps[product.panel].positions
+        return sorted(range(len(loops)), key=lambda d: (loops[d] == product.column, loops[d] in plain))
