@@ -44,13 +44,13 @@ def select(
     name: Names | None = None,
     *,
     kind: Kinds | None = None,
+    attributes: Names | None = None,
+    result_type: Name | None = None,
+    operand_types: Names | None = None,
     rank: Count | None = None,
     sizes: Integers | None = None,
     element: Name | None = None,
     source: Names | None = None,
-    attributes: Names | None = None,
-    result_type: Name | None = None,
-    operand_types: Names | None = None,
 ) -> list[Operation]:
     """Those of the ops that pass every test given, which may be none of them.
 

@@ -59,15 +59,15 @@ def _has(op: Operation, name: str, value: object) -> bool:
 def match(
     name: Names | None = None,
     *,
+    attribute: Name | None = None,
+    value: Anything = None,
+    within: Scope,
+    allow_empty: Flag = False,
     kind: Kinds | None = None,
     rank: Count | None = None,
     sizes: Integers | None = None,
     element: Name | None = None,
     source: Names | None = None,
-    attribute: Name | None = None,
-    value: Anything = None,
-    within: Scope,
-    allow_empty: Flag = False,
 ) -> list[Operation]:
     """The ops of a name, or of any of several, that pass every test given, in program order.
 

@@ -23,7 +23,7 @@ def test_equal_layers_share_a_def_that_fits_any_depth():
     arguments = [
         np.random.default_rng(0).normal(0, 0.1, size).astype("f") for size in [(12, 32), (32, 32), (32, 48), (48, 32)]
     ]
-    assert count(check(deep, str(schedule), *arguments), "scf.forall") == 9  # each product packs its weights
+    assert count(check(deep, str(schedule), *arguments), "scf.forall") == 3  # each of the weights is packed
     check(stack(["wide"]), str(schedule))
 
 
