@@ -10,11 +10,11 @@ from payload_ir.builders.tensors import cast, empty_tensor
 from payload_ir.core.ir import Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import (
     Box,
     Subarray,
     form_of,
+    is_blank_tensor,
     shape_of,
     whole_box,
 )
@@ -72,7 +72,7 @@ class BoxBuilder:
 
     def destination(self, value: Value, box: Box, drop: Collection[int] = ()) -> Value:
         """Like `extract`, but a part of an empty tensor is a small one of its own."""
-        is_empty = isinstance(value.type, TensorType) and Subarray.behind(value).root.defined_by("tensor.empty")
+        is_empty = is_blank_tensor(Subarray.behind(value).root.op)
         return self.empty(value, box, drop) if is_empty else self.extract(value, box, drop)
 
 

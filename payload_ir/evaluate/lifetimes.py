@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.types import is_tensor
 from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.structured import is_structured
-
-_UPDATES = ("tensor.insert", "tensor.insert_slice", "vector.transfer_write")
-_READS = (
-    "tensor.dim", "tensor.extract", "tensor.extract_slice", "tensor.parallel_insert_slice", "vector.transfer_read",
-)  # fmt: skip
 
 
 def last_uses(block: Block) -> dict[Operation, list[Value]]:
@@ -28,7 +24,7 @@ def last_uses(block: Block) -> dict[Operation, list[Value]]:
 def is_unshared(value: Value, last_user: Operation) -> bool:
     """Whether `last_user` alone can still reach the array of `value`, and so may overwrite it.
 
-    Loops, structured ops and those named above give arrays of their own, and keep no view of their operands.
+    Loops, structured ops and ops that access a part give arrays of their own, and keep no view of their operands.
     """
     source = value.op or value.block.op
     if source is None or not _gives_own_arrays(source) or (value.op is None and not is_serial_loop(source)):
@@ -37,9 +33,15 @@ def is_unshared(value: Value, last_user: Operation) -> bool:
     return (
         len(others) == len(value.uses) - 1
         and last_user.block is value.block
-        and all(_gives_own_arrays(op) or op.name in _READS for op in others)
+        and all(_gives_own_arrays(op) or _takes_part(op) for op in others)
     )
 
 
 def _gives_own_arrays(op: Operation) -> bool:
-    return op.name in _UPDATES or is_structured(op) or (is_loop(op) and not Loop(op).reduces)
+    updates = bool(op.destinations) and _takes_part(op)
+    return updates or is_structured(op) or (is_loop(op) and not Loop(op).reduces)
+
+
+def _takes_part(op: Operation) -> bool:
+    """Whether it reads or writes an element, a vector or a slice, or asks for a size."""
+    return bool(op.definition.access or op.definition.subset) or op.has(Trait.SIZE_QUERY)

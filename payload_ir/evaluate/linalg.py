@@ -29,7 +29,7 @@ def _deliver(evaluator: Evaluator, elements: Array, destination: Array | Buffer)
 
 @runs_directly("linalg.softmax")
 def _softmax(evaluator: Evaluator, op: Operation, source: Any, destination: Any) -> Array:
-    x, type, axes = contents(source), op.operands[0].type, [op.attribute("dimension", IntegerAttr).value]
+    x, type, axes = contents(source), op.operand("input").type, [op.attribute("dimension", IntegerAttr).value]
     if x.size:
         evaluator.heap.make_room(x.nbytes)
         largest = reduce_axes(arithmetic("arith.maxnumf", type), x, axes)

@@ -76,7 +76,7 @@ def _extract_slice(evaluator: Evaluator, op: Operation) -> Function:
 
 @runs("tensor.insert_slice")
 def _insert_slice(evaluator: Evaluator, op: Operation) -> Function:
-    window, own = RunTimeSlice(evaluator, op), evaluator.owner_of(op, op.operands[1])
+    window, own = RunTimeSlice(evaluator, op), evaluator.owner_of(op, op.operand("dest"))
 
     def insert(tile: Array, tensor: Array, *_: Lanes) -> Array:
         result: Array = own(tensor)
@@ -100,7 +100,7 @@ def _extract(evaluator: Evaluator, op: Operation) -> Function:
 
 @runs("tensor.insert")
 def _insert(evaluator: Evaluator, op: Operation) -> Function:
-    own = evaluator.owner_of(op, op.operands[1])
+    own = evaluator.owner_of(op, op.operand("dest"))
 
     def insert(element: Lanes, tensor: Array, *indices: Lanes) -> Array:
         check_indices(indices, tensor.shape)
@@ -141,12 +141,12 @@ def size_at(sizes: Sequence[int], dimension: Lanes) -> Lanes:
 
 @runs_directly("tensor.dim")
 def _dim(evaluator: Evaluator, op: Operation, tensor: Array, dimension: Lanes) -> Lanes:
-    return size_at(sizes_of(tensor, op.operands[0].type), dimension)
+    return size_at(sizes_of(tensor, op.operand("source").type), dimension)
 
 
 @runs_directly("tensor.rank")
 def _rank(evaluator: Evaluator, op: Operation, tensor: Array) -> Lanes:
-    return np.int64(len(sizes_of(tensor, op.operands[0].type)))
+    return np.int64(len(sizes_of(tensor, op.operand("tensor").type)))
 
 
 def collapsed_sizes(op: Operation, expanded: Sequence[int]) -> tuple[int, ...]:

@@ -84,11 +84,11 @@ def _read(evaluator: Evaluator, op: Operation) -> Function:
 @runs("vector.transfer_write")
 def _write(evaluator: Evaluator, op: Operation) -> Function:
     reach = Reach(evaluator, op)
-    own = evaluator.owner_of(op, op.operands[1])
+    own = evaluator.owner_of(op, op.operand("base"))
 
     def write(vector: Array, base: Any, *_: Lanes) -> Array:
         there, here = reach.select(contents(base))
-        array: Array = own(base) if is_tensor(op.operands[1].type) else evaluator.heap.writable(base, there)
+        array: Array = own(base) if is_tensor(op.operand("base").type) else evaluator.heap.writable(base, there)
         array[there] = reach.to_block(vector)[here]
         return array
 

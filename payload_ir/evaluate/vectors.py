@@ -109,7 +109,7 @@ def _deinterleave(evaluator: Evaluator, op: Operation, vector: Array) -> tuple[A
 
 @runs_directly("vector.bitcast")
 def _bitcast(evaluator: Evaluator, op: Operation, vector: Array) -> Lanes:
-    source, target = op.operands[0].type, op.result.type
+    source, target = op.operand("source").type, op.result.type
     places = [np.arange(width_of(type), dtype=np.uint64) for type in (source, target)]
     bits = to_bits(vector, source).astype(np.uint64)[..., None] >> places[0] & 1
     return from_bits((bits.reshape(*_shape(op), -1) << places[1]).sum(-1, dtype=np.uint64), target)
@@ -196,7 +196,7 @@ def _contract(evaluator: Evaluator, op: Operation) -> Function:
     type, maps = op.result.type, op.attribute("indexing_maps", ArrayAttr).items
     left, right, kept = ([p or 0 for p in map.value.positions] for map in maps if isinstance(map, AffineMapAttr))
     order = kept + sorted({*left, *right} - {*kept})  # the axes of the products
-    widen = [cast(operand.type, type) for operand in op.operands[:2]]
+    widen = [cast(op.operand(side).type, type) for side in ("lhs", "rhs")]
     multiply = _multiplier(type)
 
     def spread(vector: Array, loops: list[int]) -> Array:
@@ -219,7 +219,7 @@ def _outer_product(evaluator: Evaluator, op: Operation, a: Array, b: Lanes, *sta
 
 @runs_directly("vector.scan")
 def _scan(evaluator: Evaluator, op: Operation, vector: Array, initial: Lanes) -> tuple[Array, Lanes]:
-    axis, combine = op.attribute("reduction_dim", IntegerAttr).value, _combiner(op, op.operands[0].type)
+    axis, combine = op.attribute("reduction_dim", IntegerAttr).value, _combiner(op, op.operand("source").type)
     rows = list(np.moveaxis(vector, axis, 0))
     first, *rest = rows if op.attribute("inclusive", IntegerAttr).value else [initial, *rows[:-1]]
     totals = [first]

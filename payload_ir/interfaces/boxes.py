@@ -11,7 +11,7 @@ from attrs import frozen
 
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.memory import Shows
+from payload_ir.core.memory import Lifetime, Shows
 from payload_ir.core.types import Shape, TensorType
 from payload_ir.interfaces.shapes import size_asked, size_from_operands, trace_size
 from payload_ir.interfaces.slices import Slice, dropped_dims
@@ -149,3 +149,9 @@ def shows_subarray(op: Operation) -> bool:
     """Whether the op's result is a part of a ranked tensor, or all of it, under the same order of subscripts."""
     source = viewed(op.results[0], Shows.SAME, Shows.SLICE) if op.results else None
     return source is not None and isinstance(source.type, TensorType) and isinstance(op.result.type, TensorType)
+
+
+def is_blank_tensor(op: Operation | None) -> bool:
+    """Whether it makes a tensor whose elements are undefined."""
+    allocation = op.definition.allocation if op else None
+    return allocation is not None and allocation.is_blank and allocation.lifetime is Lifetime.VALUE

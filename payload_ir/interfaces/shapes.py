@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -36,13 +38,13 @@ def _shape_preserving_init(op: Operation, carried: Value) -> Value | None:
     if loop.is_parallel or op.body.last is None or not op.body.last.has(Trait.TERMINATOR):
         return loop.inits[position]  # a loop still being built is one of ours, and keeps its shapes
     # A serial loop may yield another size on each trip, so follow the yielded value back to the argument.
-    pending = [(op.body.terminator.operands[position], carried)]
+    pending = [(loop.yielded[position], carried)]
     while pending:
         value, wanted = pending.pop()
         while value is not wanted:
             inner = value.op
             if inner is not None and is_serial_loop(inner):
-                pending.append((inner.body.terminator.operands[value.position], Loop(inner).carried[value.position]))
+                pending.append((Loop(inner).yielded[value.position], Loop(inner).carried[value.position]))
                 value = Loop(inner).inits[value.position]
             elif inner is not None and (source := same_shape_source(value)) is not None:
                 value = source
@@ -62,6 +64,12 @@ def index_term(index: Index) -> Linear:
     return Linear(index) if isinstance(index, int) else Linear.atom(index)
 
 
+def given_sizes(allocation: Operation) -> Sequence[Value]:
+    """The operands that stand for each `?` of a new tensor or buffer."""
+    record = allocation.definition.allocation
+    return allocation.group(record.sizes) if record and record.sizes else ()
+
+
 def size_from_operands(result: Value, dimension: int) -> Linear | None:
     """A dynamic size as a sum of its op's operands and their sizes; None if the op's record does not tell."""
     op = result.op
@@ -71,7 +79,7 @@ def size_from_operands(result: Value, dimension: int) -> Linear | None:
     if record.result_size:
         return record.result_size(op, dimension)
     if record.allocation and record.allocation.sizes:
-        return index_term(op.group(record.allocation.sizes)[result.shaped.shape[:dimension].count(None)])
+        return index_term(given_sizes(op)[result.shaped.shape[:dimension].count(None)])
     if record.subset and not record.subset.part:
         dropped = dropped_dims(op)
         return index_term([size for at, size in enumerate(Slice.of(op).sizes) if at not in dropped][dimension])

@@ -52,7 +52,7 @@ def _generic_indexing(op: Operation) -> Indexing:
 
 
 def _reduce_indexing(op: Operation) -> Indexing:
-    rank, count, reduced = op.operands[0].shaped.rank, len(op.operands) // 2, op.integers("dimensions")
+    rank, count, reduced = op.group("inputs")[0].shaped.rank, len(op.destinations), op.integers("dimensions")
     kept = AffineMap.projection(rank, (loop for loop in range(rank) if loop not in reduced))
     return Indexing((AffineMap.identity(rank),) * count + (kept,) * count, tuple(d in reduced for d in range(rank)))
 
@@ -60,7 +60,7 @@ def _reduce_indexing(op: Operation) -> Indexing:
 def _fold_unmoved(op: Operation) -> Sequence[Value] | None:
     """A transpose or a broadcast that leaves each element where it is."""
     is_unmoved = NAMED_OPS[op.name].indexing(op).maps[0].is_identity
-    return op.operands[:1] if is_unmoved and op.results and op.result.type == op.operands[0].type else None
+    return op.group("input") if is_unmoved and op.results and op.result.type == op.operand("input").type else None
 
 
 def _add_parsed_body(op: Operation) -> None:

@@ -147,7 +147,7 @@ def _transpose(op: Operation) -> Indexing:
 
 
 def _broadcast(op: Operation) -> Indexing:
-    rank, added = op.operands[1].shaped.rank, op.integers("dimensions")
+    rank, added = op.operand("init").shaped.rank, op.integers("dimensions")
     kept = AffineMap.projection(rank, (loop for loop in range(rank) if loop not in added))
     return Indexing((kept, AffineMap.identity(rank)), (False,) * rank)
 

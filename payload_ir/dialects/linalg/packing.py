@@ -14,7 +14,7 @@ from payload_ir.symbolic.indices import same_index
 
 def verify_layout(op: Operation) -> None:
     plain, packed = plain_side(op).shaped, packed_side(op).shaped
-    if op.result.type != op.operands[1].type or plain.element != packed.element:
+    if op.result.type != op.operand("dest").type or plain.element != packed.element:
         raise invalid(op, "must keep the element type, and give its destination's type")
     verify_mixed(op, "static_inner_tiles", "inner_tiles", len(op.integers("inner_dims_pos")))
     packing = Packing.of(op)
@@ -31,7 +31,7 @@ def verify_layout(op: Operation) -> None:
 
 def verify_pack(op: Operation) -> None:
     verify_layout(op)
-    plain, packing, padding = op.operands[0].shaped, Packing.of(op), padding_of(op)
+    plain, packing, padding = op.operand("source").shaped, Packing.of(op), padding_of(op)
     if padding is not None:
         if padding.type != plain.element:
             raise invalid(op, f"needs a padding value of type {plain.element}, but has {padding.type}")
@@ -45,8 +45,8 @@ def verify_pack(op: Operation) -> None:
 
 def _undoes(op: Operation, name: str) -> Operation | None:
     """The op before this one, if it has that name and the same packing, and started from this op's type."""
-    earlier = op.operands[0].defined_by(name)
-    if earlier is None or earlier.operands[0].type != op.result.type:
+    earlier = op.operand("source").defined_by(name)
+    if earlier is None or earlier.operand("source").type != op.result.type:
         return None
     ours, theirs = Packing.of(op), Packing.of(earlier)
     is_same = (ours.dims, ours.order) == (theirs.dims, theirs.order) and all(map(same_index, ours.tiles, theirs.tiles))
@@ -54,7 +54,7 @@ def _undoes(op: Operation, name: str) -> Operation | None:
 
 
 def _splat(op: Operation, padding: Value | None) -> Sequence[Attribute] | None:
-    element, type = splat_of(op.operands[0]), op.result.shaped
+    element, type = splat_of(op.operand("source")), op.result.shaped
     if element is None or not type.is_static or not type.count:
         return None
     return [dense(type, [element])] if padding is None or constant_of(padding) == element else None
@@ -62,9 +62,9 @@ def _splat(op: Operation, padding: Value | None) -> Sequence[Attribute] | None:
 
 def fold_pack(op: Operation) -> Sequence[Value | Attribute] | None:
     unpack = _undoes(op, "linalg.unpack") if padding_of(op) is None else None
-    return unpack.operands[:1] if unpack else _splat(op, padding_of(op))
+    return unpack.group("source") if unpack else _splat(op, padding_of(op))
 
 
 def fold_unpack(op: Operation) -> Sequence[Value | Attribute] | None:
     pack = _undoes(op, "linalg.pack") if op.result.shaped.is_static else None  # or it might keep some padding
-    return pack.operands[:1] if pack else _splat(op, None)
+    return pack.group("source") if pack else _splat(op, None)

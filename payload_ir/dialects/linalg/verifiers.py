@@ -102,7 +102,7 @@ def _expect_shape(op: Operation, number: int, shape: Shape) -> None:
 def map_(op: Operation) -> None:
     verify_destinations(op)
     for number in range(len(op.operands) - 1):
-        _expect_shape(op, number, op.operands[-1].shaped.shape)
+        _expect_shape(op, number, op.operand("init").shaped.shape)
     _verify_structure(op)
 
 
@@ -120,7 +120,7 @@ def reduce(op: Operation) -> None:
     verify_destinations(op)
     if list(op.integers("dimensions")) != sorted(op.integers("dimensions")):
         raise invalid(op, "needs its `dimensions` in increasing order")
-    first = op.operands[0].shaped
+    first = op.group("inputs")[0].shaped
     for number in range(count):
         _expect_shape(op, number, first.shape)
         _expect_shape(op, count + number, _without(op, first))
@@ -128,14 +128,14 @@ def reduce(op: Operation) -> None:
 
 
 def _transpose(op: Operation) -> None:
-    source, order = op.operands[0].shaped, op.integers("permutation")
+    source, order = op.operand("input").shaped, op.integers("permutation")
     if sorted(order) != list(range(source.rank)):
         raise invalid(op, f"needs a permutation of the dimensions of {source}")
     _expect_shape(op, 1, tuple(source.shape[dimension] for dimension in order))
 
 
 def _broadcast(op: Operation) -> None:
-    _expect_shape(op, 0, _without(op, op.operands[1].shaped))
+    _expect_shape(op, 0, _without(op, op.operand("init").shaped))
 
 
 def _contraction_maps(op: Operation) -> tuple[AffineMap, ...]:
@@ -169,8 +169,9 @@ def _matmul(op: Operation) -> None:
 
 
 def _fill(op: Operation) -> None:
-    if op.operands[0].type != op.operands[1].shaped.element:
-        raise invalid(op, f"needs an element of {op.operands[1].type}, but has {op.operands[0].type}")
+    element, init = op.operand("inputs"), op.operand("outputs")
+    if element.type != init.shaped.element:
+        raise invalid(op, f"needs an element of {init.type}, but has {element.type}")
 
 
 _SPECIAL_CHECKS = {
@@ -215,7 +216,7 @@ def in_body(op: Operation) -> None:
 
 def softmax(op: Operation) -> None:
     verify_destinations(op)
-    source, output = (operand.shaped for operand in op.operands)
+    source, output = op.operand("input").shaped, op.operand("output").shaped
     if source.element != output.element or not shapes_agree(source.shape, output.shape):
         raise invalid(op, f"cannot write {source} into {output}")
     if not 0 <= (axis := op.attribute("dimension", IntegerAttr).value) < source.rank:

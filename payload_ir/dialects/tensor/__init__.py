@@ -38,11 +38,11 @@ op("tensor.rank", "$tensor attr-dict `:` type($tensor)", operands={"tensor": TEN
 op("tensor.empty", "`(` $dynamicSizes `)` attr-dict `:` type($result)",
    operands={"dynamicSizes*": INDEX_TYPE}, results=_RESULT,
    allocation=Allocation(Lifetime.VALUE, "dynamicSizes", is_blank=True),
-   verify=verifiers.empty, may_trap=traps.dynamic_sizes)
+   verify=verifiers.dynamic_sizes, may_trap=traps.dynamic_sizes)
 op("tensor.splat", "$input (`[` $dynamicSizes^ `]`)? attr-dict `:` type($aggregate)",
    operands={"input": ANY, "dynamicSizes*": INDEX_TYPE}, results={"aggregate": RANKED_TENSOR},
    types={"input": ("aggregate", element_of)}, allocation=Allocation(Lifetime.VALUE, "dynamicSizes"),
-   verify=verifiers.splat, fold=folds.from_elements, may_trap=traps.dynamic_sizes)
+   verify=verifiers.dynamic_sizes, fold=folds.from_elements, may_trap=traps.dynamic_sizes)
 op("tensor.from_elements", "$elements attr-dict `:` type($result)",
    operands={"elements*": ANY}, results=_RESULT, types={"elements": ("result", element_of)},
    verify=verifiers.from_elements, fold=folds.from_elements)
@@ -83,11 +83,11 @@ op("tensor.scatter",
 op("tensor.extract_slice", f"$source {_SLICE} attr-dict `:` type($source) `to` type($result)",
    operands={"source": RANKED_TENSOR, **_SLICE_OPERANDS}, results=_RESULT, properties=_SLICE_PROPERTIES,
    view=View("source", Shows.SLICE), subset=Subset("source"),
-   verify=verifiers.extract_slice, fold=folds.extract_slice, may_trap=traps.extract_slice)
+   verify=verifiers.slice_, fold=folds.extract_slice, may_trap=traps.extract_slice)
 op("tensor.insert_slice", _INSERTION,
    operands={"source": RANKED_TENSOR, "dest": RANKED_TENSOR, **_SLICE_OPERANDS}, results=_RESULT,
    properties=_SLICE_PROPERTIES, types={"result": "dest"}, destinations="dest", subset=Subset("dest", "source"),
-   verify=verifiers.insert_slice, fold=folds.insert_slice, may_trap=traps.insert_slice)
+   verify=verifiers.slice_, fold=folds.insert_slice, may_trap=traps.insert_slice)
 op("tensor.parallel_insert_slice", _INSERTION,
    operands={"source": RANKED_TENSOR, "dest": RANKED_TENSOR, **_SLICE_OPERANDS}, properties=_SLICE_PROPERTIES,
    subset=Subset("dest", "source"), verify=verifiers.parallel_insert_slice, may_trap=traps.insert_slice)

@@ -8,7 +8,7 @@ from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, 
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import INDEX, FloatType, IndexType, IntegerType, ShapedType
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.reshapes import is_regrouping, reassociation_of
 from payload_ir.interfaces.shapes import size_asked, size_from_operands, size_term
 from payload_ir.interfaces.slices import Slice
 from payload_ir.symbolic.constants import constant_of, integer_of, splat_of
@@ -19,11 +19,11 @@ Folded = Sequence[Value | Attribute] | None
 
 def same_type_source(op: Operation) -> Folded:
     """For ops that do nothing if they keep their only input's type."""
-    return op.operands if len(op.operands) == 1 and op.operands[0].type == op.result.type else None
+    return op.operands if [operand.type for operand in op.operands] == [op.result.type] else None
 
 
 def rank(op: Operation) -> Folded:
-    type = op.operands[0].type
+    type = op.operand("tensor").type
     return [IntegerAttr(type.rank, INDEX)] if isinstance(type, ShapedType) else None
 
 
@@ -50,13 +50,13 @@ def flat_position(type: ShapedType, indices: Sequence[Value]) -> int | None:
 
 
 def extract(op: Operation) -> Folded:
-    tensor, *indices = op.operands
+    tensor, indices = op.operand("tensor"), op.group("indices")
     if (element := splat_of(tensor)) is not None:
         return [element]
     if source := tensor.defined_by("tensor.splat"):
-        return source.operands[:1]
-    if (source := tensor.defined_by("tensor.insert")) and all(map(same_index, source.operands[2:], indices)):
-        return source.operands[:1]
+        return source.group("input")
+    if (source := tensor.defined_by("tensor.insert")) and all(map(same_index, source.group("indices"), indices)):
+        return source.group("scalar")
     position = flat_position(tensor.shaped, indices)
     if position is None:
         return None
@@ -68,7 +68,7 @@ def extract(op: Operation) -> Folded:
 
 
 def insert(op: Operation) -> Folded:
-    scalar, dest = op.operands[:2]
+    scalar, dest = op.operand("scalar"), op.operand("dest")
     element = splat_of(dest)
     return [dest] if element is not None and element == constant_of(scalar) else None
 
@@ -94,47 +94,47 @@ def _is_whole(part: Slice, whole: Value, small: Value) -> bool:
 
 
 def extract_slice(op: Operation) -> Folded:
-    source, part = op.operands[0], Slice.of(op)
+    source, part = op.operand("source"), Slice.of(op)
     if _is_whole(part, source, op.result):
         return [source]
     inserted = source.defined_by("tensor.insert_slice")
-    if inserted and inserted.operands[0].type == op.result.type and Slice.of(inserted).same_as(part):
-        return inserted.operands[:1]
+    if inserted and inserted.operand("source").type == op.result.type and Slice.of(inserted).same_as(part):
+        return inserted.group("source")
     return _splat_like(source, op.result)
 
 
 def insert_slice(op: Operation) -> Folded:
-    (source, dest), part = op.operands[:2], Slice.of(op)
+    source, dest, part = op.operand("source"), op.operand("dest"), Slice.of(op)
     if _is_whole(part, dest, source):
         return [source]
     extracted = source.defined_by("tensor.extract_slice")
-    if extracted and extracted.operands[0] is dest and Slice.of(extracted).same_as(part):
+    if extracted and extracted.operand("source") is dest and Slice.of(extracted).same_as(part):
         return [dest]
     return [dest] if any(integer_of(size) == 0 for size in part.sizes) else None
 
 
 def reshaped(op: Operation) -> Folded:
     """For `expand_shape` and `collapse_shape`."""
-    source, type = op.operands[0], op.result.shaped
+    source, type = op.operand("src"), op.result.shaped
     if source.type == type:
         return [source]
     elements = constant_of(source)
     if isinstance(elements, DenseElementsAttr) and type.is_static:
         return [DenseElementsAttr(type, elements.data)]
-    inverse = source.defined_by("tensor.expand_shape", "tensor.collapse_shape")
-    if inverse is None or inverse.operands[0].type != type:
+    inverse = source.op
+    if inverse is None or not is_regrouping(inverse) or inverse.operand("src").type != type:
         return None
     if type.shape.count(None) < 2:  # the count of elements settles one size
-        return inverse.operands[:1]
+        return inverse.group("src")
     groups = reassociation_of(op)
     if inverse.name == op.name or groups != reassociation_of(inverse):
         return None
     is_settled = op.name == "tensor.collapse_shape" or all([type.shape[d] for d in g].count(None) < 2 for g in groups)
-    return inverse.operands[:1] if is_settled else None
+    return inverse.group("src") if is_settled else None
 
 
 def reshape(op: Operation) -> Folded:
-    source, type = op.operands[0], op.result.type
+    source, type = op.operand("source"), op.result.type
     if source.type == type and isinstance(type, ShapedType) and (type.is_static or type.rank == 1):
         return [source]
     elements = constant_of(source)
@@ -144,7 +144,7 @@ def reshape(op: Operation) -> Folded:
 
 
 def gather(op: Operation) -> Folded:
-    return _splat_like(op.operands[0], op.result)
+    return _splat_like(op.operand("source"), op.result)
 
 
 def pad(op: Operation) -> Folded:

@@ -10,7 +10,7 @@ from payload_ir.core.types import ShapedType
 from payload_ir.dialects.shape_checks import slice_may_overrun
 from payload_ir.dialects.tensor.folds import flat_position
 from payload_ir.interfaces.padding import Pad, padded_shape
-from payload_ir.interfaces.shapes import size_asked
+from payload_ir.interfaces.shapes import given_sizes, size_asked
 from payload_ir.symbolic.constants import integer_of
 from payload_ir.symbolic.indices import Index
 
@@ -27,14 +27,12 @@ def _may_be_negative(sizes: Iterable[Index]) -> bool:
 
 def dynamic_sizes(op: Operation) -> bool:
     """For ops that are given the dynamic sizes of their result."""
-    allocation = op.definition.allocation
-    assert allocation is not None and allocation.sizes is not None
-    return _may_be_negative(op.group(allocation.sizes))
+    return _may_be_negative(given_sizes(op))
 
 
 def cast(op: Operation) -> bool:
     """If it claims a rank or a size that its source does not show."""
-    source, result = op.operands[0].type, op.result.type
+    source, result = op.operand("source").type, op.result.type
     if not isinstance(result, ShapedType):
         return False
     if not isinstance(source, ShapedType):
@@ -47,19 +45,19 @@ def dim(op: Operation) -> bool:
 
 
 def extract(op: Operation) -> bool:
-    return flat_position(op.operands[0].shaped, op.operands[1:]) is None
+    return flat_position(op.operand("tensor").shaped, op.group("indices")) is None
 
 
 def insert(op: Operation) -> bool:
-    return flat_position(op.operands[1].shaped, op.operands[2:]) is None
+    return flat_position(op.operand("dest").shaped, op.group("indices")) is None
 
 
 def extract_slice(op: Operation) -> bool:
-    return slice_may_overrun(op, op.operands[0].shaped)
+    return slice_may_overrun(op, op.operand("source").shaped)
 
 
 def insert_slice(op: Operation) -> bool:
-    return slice_may_overrun(op, op.operands[1].shaped) or not op.operands[0].shaped.is_static
+    return slice_may_overrun(op, op.operand("dest").shaped) or not op.operand("source").shaped.is_static
 
 
 def pad(op: Operation) -> bool:

@@ -16,7 +16,8 @@ from payload_ir.dialects.shape_checks import (
     verify_slice,
 )
 from payload_ir.interfaces.padding import Pad, padded_shape
-from payload_ir.interfaces.slices import Slice
+from payload_ir.interfaces.shapes import given_sizes
+from payload_ir.interfaces.slices import Slice, part_of, whole_of
 from payload_ir.symbolic.indices import static_shape
 
 
@@ -26,41 +27,32 @@ def _same_elements(op: Operation, a: Type, b: Type) -> None:
 
 
 def cast(op: Operation) -> None:
-    source, result = op.operands[0].type, op.result.type
+    source, result = op.operand("source").type, op.result.type
     if element_of(source) != element_of(result) or not types_agree(source, result):
         raise invalid(op, f"cannot turn {source} into {result}")
 
 
 def bitcast(op: Operation) -> None:
-    source, result = op.operands[0].type, op.result.type
+    source, result = op.operand("source").type, op.result.type
     widths = [e.width for e in map(element_of, (source, result)) if isinstance(e, IntegerType | FloatType)]
     if len(widths) != 2 or widths[0] != widths[1] or not types_agree(source, result):
         raise invalid(op, f"cannot turn {source} into {result}")
 
 
 def dim(op: Operation) -> None:
-    type = op.operands[0].type
+    type = op.operand("source").type
     if isinstance(type, ShapedType) and type.rank == 0:
         raise invalid(op, f"needs a tensor with a dimension, but has {type}")
 
 
-def _dynamic_sizes(op: Operation, count: int) -> None:
-    type = op.result.shaped
+def dynamic_sizes(op: Operation) -> None:
+    type, count = op.result.shaped, len(given_sizes(op))
     if count != type.shape.count(None):
         raise invalid(op, f"needs a size for each `?` of {type}, but has {count}")
 
 
-def empty(op: Operation) -> None:
-    _dynamic_sizes(op, len(op.operands))
-
-
-def splat(op: Operation) -> None:
-    _dynamic_sizes(op, len(op.operands) - 1)
-
-
 def element_access(op: Operation) -> None:
-    count = len(op.group("indices"))
-    tensor = op.operands[-count - 1].shaped
+    count, tensor = len(op.group("indices")), op.operand("dest" if op.destinations else "tensor").shaped
     if count != tensor.rank:
         raise invalid(op, f"needs {tensor.rank} indices for {tensor}, but has {count}")
 
@@ -71,7 +63,8 @@ def from_elements(op: Operation) -> None:
         raise invalid(op, f"cannot make {type} of {len(op.operands)} elements")
 
 
-def _slice(op: Operation, whole: ShapedType, small: ShapedType) -> None:
+def slice_(op: Operation) -> None:
+    whole, small = whole_of(op).shaped, part_of(op).shaped
     verify_slice(op, whole)
     _same_elements(op, whole, small)
     sizes = static_shape(Slice.of(op).sizes)
@@ -79,26 +72,18 @@ def _slice(op: Operation, whole: ShapedType, small: ShapedType) -> None:
         raise invalid(op, f"has the sizes {shape_text(sizes)}, which are not those of {small}")
 
 
-def extract_slice(op: Operation) -> None:
-    _slice(op, op.operands[0].shaped, op.result.shaped)
-
-
-def insert_slice(op: Operation) -> None:
-    _slice(op, op.operands[1].shaped, op.operands[0].shaped)
-
-
 def parallel_insert_slice(op: Operation) -> None:
     if op.parent is None or op.parent.name != "scf.forall.in_parallel":
         raise invalid(op, "must be directly inside `scf.forall.in_parallel`")
-    insert_slice(op)
+    slice_(op)
 
 
 def collapse_shape(op: Operation) -> None:
-    verify_reassociation(op, op.operands[0].type, op.result.type)
+    verify_reassociation(op, op.operand("src").type, op.result.type)
 
 
 def reshape(op: Operation) -> None:
-    source, shape, result = op.operands[0].type, op.operands[1].shaped, op.result.type
+    source, shape, result = op.operand("source").type, op.operand("shape").shaped, op.result.type
     _same_elements(op, source, result)
     if shape.rank != 1 or not (shape.element == INDEX or isinstance(shape.element, IntegerType)):
         raise invalid(op, f"needs a list of integers as its shape, but has {shape}")
@@ -134,12 +119,12 @@ def _element_body(op: Operation) -> None:
 
 
 def generate(op: Operation) -> None:
-    _dynamic_sizes(op, len(op.operands))
+    dynamic_sizes(op)
     _element_body(op)
 
 
 def pad(op: Operation) -> None:
-    source, result = op.operands[0].shaped, op.result.shaped
+    source, result = op.operand("source").shaped, op.result.shaped
     verify_mixed(op, "static_low", "low", source.rank)
     verify_mixed(op, "static_high", "high", source.rank)
     _same_elements(op, source, result)
@@ -168,12 +153,12 @@ def _gathered(op: Operation, attribute: str, whole: ShapedType, gathered: Shaped
 
 
 def gather(op: Operation) -> None:
-    _gathered(op, "gather_dims", op.operands[0].shaped, op.result.shaped)
+    _gathered(op, "gather_dims", op.operand("source").shaped, op.result.shaped)
 
 
 def scatter(op: Operation) -> None:
     if op.attributes.get("unique") != UNIT:
         raise invalid(op, "needs `unique`")
-    _gathered(op, "scatter_dims", op.operands[1].shaped, op.operands[0].shaped)
-    if not shapes_agree(op.result.shaped.shape, op.operands[1].shaped.shape):
-        raise invalid(op, f"must give its destination's type, {op.operands[1].type}")
+    _gathered(op, "scatter_dims", op.operand("dest").shaped, op.operand("source").shaped)
+    if not shapes_agree(op.result.shaped.shape, op.operand("dest").shaped.shape):
+        raise invalid(op, f"must give its destination's type, {op.operand('dest').type}")

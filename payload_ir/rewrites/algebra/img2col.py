@@ -109,7 +109,7 @@ def _collapsed(rewriter: Rewriter, tensor: Value, runs: Sequence[Run]) -> Value:
 
 
 def _as_product(rewriter: Rewriter, view: Structured, extents: Sequence[Index], pixels: Run, terms: Run) -> Unrolled:
-    image, filter, init = view.op.operands
+    (image, filter), (init,) = view.inputs, view.inits
     filter_runs, result_runs = _runs(view.maps[1], terms), _runs(view.maps[2], pixels)
     batches = [run for run in result_runs if run != pixels and run[0] in view.maps[0].used_dims]
     is_channels_first = result_runs[-1] == pixels

@@ -9,17 +9,19 @@ from payload_ir.analysis.footprints import hull, is_fixed_before, revisits, swep
 from payload_ir.builders.boxes import BoxBuilder, write_back
 from payload_ir.builders.slices import extract_slice, insert_slice
 from payload_ir.builders.tensors import cast
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
+from payload_ir.interfaces.accesses import use_of
 from payload_ir.interfaces.boxes import Box, Subarray, box_of, box_within, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.slices import dropped_dims
+from payload_ir.interfaces.views import shown_by
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import split_mixed
-
-_INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
 
 
 class Revisited(Refusal):
@@ -63,13 +65,18 @@ def partition(rewriter: Rewriter, loop: Loop, position: int) -> Update:
 
 
 def _data_uses(value: Value) -> list[Use]:
-    return [use for use in value.uses if use.op.name != "tensor.dim"]
+    return [use for use in value.uses if not use.op.has(Trait.SIZE_QUERY)]
+
+
+def _is_inserted_into(use: Use) -> bool:
+    subset = use.op.definition.subset
+    return subset is not None and subset.part is not None and use == use_of(use.op, subset.whole)
 
 
 def _update_of(loop: Loop, position: int) -> Update | None:
     uses = _data_uses(loop.carried[position])
-    reads = [use.op for use in uses if use.op.name == "tensor.extract_slice" and use.op.block is loop.body]
-    writes = [use.op for use in uses if use.op.name in _INSERTS and use.position == 1]
+    reads = [use.op for use in uses if shown_by(use.op) is Shows.SLICE and use.op.block is loop.body]
+    writes = [use.op for use in uses if _is_inserted_into(use)]
     if len(writes) != 1 or len(reads) + 1 != len(uses):
         return None
     (write,) = writes
@@ -95,9 +102,9 @@ def _accesses_of(loop: Loop, position: int) -> _Accesses | None:
     for version in found.versions:
         for use in _data_uses(version):
             user, inner = use.op, carried_position(use)
-            if user.name == "tensor.extract_slice" or (user.name in _INSERTS and use.position == 1):
+            if shown_by(user) is Shows.SLICE or _is_inserted_into(use):
                 found.slices.append(user)
-                found.versions.extend(user.results if user.name in _INSERTS else ())
+                found.versions.extend(user.results if _is_inserted_into(use) else ())
             elif inner is not None:
                 found.versions.extend([Loop(user).carried[inner], user.results[inner]])
                 yields.update([] if Loop(user).is_parallel else [Use(user.body.terminator, inner)])
@@ -133,7 +140,7 @@ def _narrow(rewriter: Rewriter, loop: Loop, position: int, accesses: _Accesses, 
     parts = [box_within(box_of(op), box) for op in accesses.slices]
     uses, anchor = set(_data_uses(carried)), _first_user(loop, carried)
     for version in accesses.versions[1:]:
-        rewriter.replace_uses(version, carried, lambda use: use.op.name == "tensor.dim")
+        rewriter.replace_uses(version, carried, lambda use: use.op.has(Trait.SIZE_QUERY))
     hoist(rewriter, box, anchor)
     with rewriter.before(anchor):
         place = BoxBuilder(rewriter).slice(box)
@@ -157,7 +164,7 @@ def _move_slice(rewriter: Rewriter, op: Operation, part: Box, is_whole: bool) ->
     """Give a slice op other offsets. One that is left with nothing to do goes."""
     if is_whole and op.results and not dropped_dims(op):
         with rewriter.before(op):
-            same = cast(rewriter, op.operands[0], op.result.type)
+            same = cast(rewriter, op.operand("source"), op.result.type)
         rewriter.replace(op, [same])
         return
     with rewriter.before(op.parent if op.parent and not op.results else op):

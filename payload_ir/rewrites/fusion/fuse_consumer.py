@@ -10,12 +10,15 @@ from payload_ir.analysis.footprints import is_fixed_before, needed_before
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.slices import insert_slice
 from payload_ir.builders.tensors import cast
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
+from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
 from payload_ir.interfaces.boxes import Box, Subarray, shape_of, values_in, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
-from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.interfaces.slices import Slice, dropped_dims, part_of, whole_of
+from payload_ir.interfaces.views import base_of
 from payload_ir.rewrites.fusion.carried import Outlet, Revisited, Update, partition, stop_carrying
 from payload_ir.rewrites.fusion.motion import answer_size, erase_unused, hoist
 from payload_ir.rewrites.fusion.reads import starting_value
@@ -48,7 +51,7 @@ def fuse_consumer(rewriter: Rewriter, consumer: Operation, into: Operation) -> O
         raise tiler.refuse(
             "reads no result of this loop", "first fuse the ops between them, from the first to the last"
         )
-    for dim in [user for result in top.results for user in result.users if user.name == "tensor.dim"]:
+    for dim in [user for result in top.results for user in result.users if user.has(Trait.SIZE_QUERY)]:
         if answer_size(rewriter, dim):
             rewriter.erase(dim)
     streams = {result: _stream_of(rewriter, tiler, loops, result) for result in results}
@@ -115,9 +118,9 @@ def _stream_of(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop], result: 
             raise Refusal(message, tiler.op.location, [Note(cause.location, cause.message)], help) from None
         levels.append((loop, update))
         parts.append(parts[-1].part(update.box, dropped_dims(update.write)))
-        value = update.write.operands[0]
-        while depth + 1 < len(loops) and (between := value.defined_by("tensor.cast")):
-            value = between.operands[0]
+        value = part_of(update.write)
+        if depth + 1 < len(loops):
+            value = base_of(value, Shows.SAME)
     return _Stream(levels, value, parts[1:])
 
 
@@ -164,9 +167,9 @@ def _move_operands_up(rewriter: Rewriter, tiler: Tiler, top: Operation, operands
 
 def _drop_if_unused(rewriter: Rewriter, stream: _Stream) -> None:
     for loop, update in stream.levels:
-        position = loop.carried.index(update.write.operands[1])
+        position = loop.carried.index(whole_of(update.write))
         if loop.op.results[position].uses:
             return
-        stored = update.write.operands[0]
+        stored = part_of(update.write)
         stop_carrying(rewriter, loop, position, update)
         erase_unused(rewriter, [stored.defined_by("tensor.cast")])

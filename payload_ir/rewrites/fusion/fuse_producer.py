@@ -13,11 +13,13 @@ from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.tensors import cast
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
+from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import box_within, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.reshapes import is_regrouping
+from payload_ir.interfaces.views import shown_by
 from payload_ir.rewrites.fusion.carried import Outlet, Revisited, trip_regions
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.fusion.placement import Level, Site, merge_sites, site_of
@@ -100,7 +102,7 @@ def _clone_into(rewriter: Rewriter, producer: Operation, target: Target) -> Oper
     uses = [use for result in producer.results for use in result.uses if use.op.ancestor_in(body)]
     if not uses:
         raise _not_read(producer)
-    if target.level is Level.TOP and any(use.op.name == "tensor.extract_slice" for use in uses):
+    if target.level is Level.TOP and any(shown_by(use.op) is Shows.SLICE for use in uses):
         raise Refusal(
             f"`{producer.name}` cannot be computed tile by tile", producer.location, help="`decompose` it first"
         )

@@ -7,9 +7,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from payload_ir.analysis.combiners import combiner_of
 from payload_ir.analysis.effects import is_pure, is_speculatable
 from payload_ir.builders.structured import build_generic, clone_body, copy_labels
-from payload_ir.core.definition import Indexing
+from payload_ir.core.definition import Indexing, Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.boxes import is_blank_tensor
 from payload_ir.interfaces.structured import Structured
 
 _MOST_RESULTS = 3  # the partial sums of more would not fit the registers
@@ -44,7 +45,7 @@ def _starts_to_repeat(op: Operation, place: Operation) -> list[Operation] | None
         source = pending.pop().op
         if source is None or source.block is not place.block or source.is_before(place) or source in late:
             continue
-        if source.name not in ("linalg.fill", "tensor.empty", "arith.constant"):
+        if not (source.name == "linalg.fill" or source.has(Trait.CONSTANT) or is_blank_tensor(source)):
             return None
         late[source] = None
         pending += source.operands

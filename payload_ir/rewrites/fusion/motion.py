@@ -26,7 +26,7 @@ def hoist(rewriter: Rewriter, forms: Iterable[Linear | Span], anchor: Operation)
 def answer_size(rewriter: Rewriter, dim: Operation) -> bool:
     """Give the uses of a `tensor.dim` the size as earlier values know it, if they do, so that it holds nothing up."""
     form = form_of(dim.result)
-    if {dim.result, dim.operands[0]} & set(values_in([form])):
+    if {dim.result, dim.operand("source")} & set(values_in([form])):
         return False
     with rewriter.before(dim):
         rewriter.replace_uses(dim.result, as_value(rewriter, BoxBuilder(rewriter).index(form)))

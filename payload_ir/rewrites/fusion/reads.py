@@ -10,11 +10,14 @@ from attrs import frozen
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.tensors import cast
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.boxes import Subarray, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop
 from payload_ir.interfaces.slices import dropped_dims
+from payload_ir.interfaces.views import shown_by
 from payload_ir.rewrites.fusion.carried import carried_position, partition
 from payload_ir.rewrites.fusion.motion import answer_size
 from payload_ir.rewrites.tiling import Tiler, is_overwritten, tiler_of
@@ -79,12 +82,12 @@ class Search:
     def _follow(self, view: View, use: Use) -> bool:
         """Deal with a use that is no read of elements. False if it is one."""
         user, position = use.op, carried_position(use)
-        if user.name == "tensor.dim":
+        if user.has(Trait.SIZE_QUERY):
             self.stale.append(user)
             return answer_size(self.rewriter, user)
         if position is not None and user in self._entered:
             return self._enter(view, Loop(user), position, use)
-        if shows_subarray(user) and user.name == "tensor.cast":
+        if shows_subarray(user) and shown_by(user) is Shows.SAME:
             self._pending.append(view._replace(value=user.result))
         elif shows_subarray(user) and not view.is_tile:
             self._pending.append(View(user.result, view.subarray.through(user), self.top.contains(user)))
@@ -142,5 +145,5 @@ def starting_value(tiler: Tiler, result: int) -> Value | None:
         return None
     destination = tiler.op.operands[position]
     source = Subarray.behind(destination).root.op
-    is_computed = source is not None and source.name != "tensor.empty" and tiler_of(source) is not None
+    is_computed = source is not None and source.definition.allocation is None and tiler_of(source) is not None
     return None if is_computed and tiler.overwrites(result) else destination

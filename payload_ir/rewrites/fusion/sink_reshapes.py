@@ -26,7 +26,7 @@ def sink_reshapes(rewriter: Rewriter, op: Operation) -> Operation:
         return op
     for value, map in zip(structured.inputs, structured.input_maps, strict=True):
         expand = value.defined_by("tensor.expand_shape")
-        producer = expand.operands[0].op if expand else None
+        producer = expand.operand("src").op if expand else None
         if expand is None or producer is None or not is_structured(producer) or not map.is_identity:
             continue
         loops = reassociation_of(expand)
@@ -70,10 +70,12 @@ def _collapsed(rewriter: Rewriter, value: Value, groups: Groups) -> Value:
         return value
     expand = value.defined_by("tensor.expand_shape")
     if expand is not None and reassociation_of(expand) == [tuple(group) for group in groups]:
-        if expand.operands[0].shaped.shape == collapsed_shape(value.shaped.shape, groups):
-            return expand.operands[0]
+        if expand.operand("src").shaped.shape == collapsed_shape(value.shaped.shape, groups):
+            return expand.operand("src")
     elif fill := value.defined_by("linalg.fill"):
-        return build_fill(rewriter, fill.operands[0], _collapsed(rewriter, fill.operands[1], groups)).result
+        return build_fill(
+            rewriter, fill.operand("inputs"), _collapsed(rewriter, fill.operand("outputs"), groups)
+        ).result
     return collapse_shape(rewriter, value, groups)
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from payload_ir.core.ir import Operation
+from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.boxes import box_of, shows_subarray, whole_box
 from payload_ir.interfaces.reshapes import is_regrouping
+from payload_ir.interfaces.views import base_of, shown_by
 from payload_ir.rewrites.fusion.fuse_producer import Target, fuse, position_of
 from payload_ir.rewrites.fusion.placement import Level
 from payload_ir.rewrites.tiling import tiler_of
@@ -56,7 +58,7 @@ def _is_partly_read(tile: Operation) -> bool:
     values = [] if tile.name == "linalg.unpack" else list(tile.results)
     for value in values:
         for user in value.users:
-            if user.name == "tensor.extract_slice" and box_of(user) != whole_box(value):
+            if shown_by(user) is Shows.SLICE and box_of(user) != whole_box(value):
                 return True
             values += user.results if shows_subarray(user) or is_regrouping(user) else ()
     return False
@@ -66,9 +68,7 @@ def _producers_of(op: Operation, direct: bool) -> dict[Operation, None]:
     """The ops that compute the operands and have tiles, seen through slices and reshapes."""
     found: dict[Operation, None] = {}
     for operand in op.operands:
-        source = operand.op
-        while source is not None and not direct and (shows_subarray(source) or is_regrouping(source)):
-            source = source.operands[0].op
+        source = (operand if direct else base_of(operand)).op
         if source and (tiler := tiler_of(source)) and tiler.computes:
             found[source] = None
     return found

@@ -75,7 +75,7 @@ def _any_element(rewriter: Rewriter, type: Type) -> Value:
 def lower_pack(rewriter: Rewriter, op: Operation, insert_single_tile: bool = True) -> LoweredPack:
     """Pad, expand and transpose. With `insert_single_tile`, a pack into one tile is a pad and a slice insertion."""
     packing = _expect(op, "linalg.pack")
-    source, dest = op.operands[:2]
+    source, dest = op.operand("source"), op.operand("dest")
     strips = _StripMined.of(packing)
     with rewriter.before(op):
         sizes = _packed_sizes(rewriter, op)
@@ -105,7 +105,7 @@ def lower_pack(rewriter: Rewriter, op: Operation, insert_single_tile: bool = Tru
 def lower_unpack(rewriter: Rewriter, op: Operation, extract_single_tile: bool = True) -> LoweredUnpack:
     """Transpose, collapse, cut off the padding and copy. With `extract_single_tile`, one tile is just a slice."""
     packing = _expect(op, "linalg.unpack")
-    source, dest = op.operands[:2]
+    source, dest = op.operand("source"), op.operand("dest")
     rank, strips = dest.shaped.rank, _StripMined.of(packing)
     with rewriter.before(op):
         plain = sizes_of(rewriter, dest)

@@ -41,14 +41,18 @@ def pack_transpose(
     number = position - len(view.inputs)
     unpacks = op.results[number].users if number >= 0 else []
     for user in unpacks:
-        if user.name != "linalg.unpack" or user.operands[1].shaped.rank != len(outer) or user.operands[1].op is op:
+        if (
+            user.name != "linalg.unpack"
+            or user.operand("dest").shaped.rank != len(outer)
+            or user.operand("dest").op is op
+        ):
             raise Refusal(f"`{user.name}` needs the packed result in the layout that it has", user.location)
     with rewriter.before(pack):
-        sizes = sizes_of(rewriter, pack.operands[1])
+        sizes = sizes_of(rewriter, pack.operand("dest"))
         permuted, type = _permuted(packing, outer, inner), pack.result.shaped
         dest = empty_tensor(rewriter, [sizes[each] for each in order], type.element)
         dest = cast(rewriter, dest, type.with_shape(type.shape[each] for each in order))
-        new_pack = build_pack(rewriter, pack.operands[0], permuted, padding_of(pack), dest)
+        new_pack = build_pack(rewriter, pack.operand("source"), permuted, padding_of(pack), dest)
     generic = generalize(rewriter, op)
     rewriter.replace(pack, new_pack)
     maps = list(view.maps)
@@ -59,7 +63,7 @@ def pack_transpose(
         rewriter.set_type(generic.results[number], dest.type)
     for unpack in unpacks:
         with rewriter.before(unpack):
-            source, plain = unpack.operands[:2]
+            source, plain = unpack.operand("source"), unpack.operand("dest")
             new_unpack = build_unpack(rewriter, source, _permuted(Packing.of(unpack), outer, inner), plain)
         rewriter.replace(unpack, new_unpack)
     return Transposed(generic, new_pack, new_unpack)
@@ -67,7 +71,11 @@ def pack_transpose(
 
 def _pack_and_use(target: Operation) -> tuple[Operation, Use]:
     pack = target if target.name == "linalg.pack" else None
-    if target.name == "linalg.unpack" and (op := (source := target.operands[0]).op) is not None and op.destinations:
+    if (
+        target.name == "linalg.unpack"
+        and (op := (source := target.operand("source")).op) is not None
+        and op.destinations
+    ):
         pack = op.destinations[source.position].defined_by("linalg.pack")
     if pack is None:
         raise Refusal(

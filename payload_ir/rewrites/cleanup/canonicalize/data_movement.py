@@ -7,10 +7,11 @@ import math
 from payload_ir.analysis.failures import can_fail
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
 from payload_ir.core.attributes import DenseArrayAttr
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Use
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import is_tensor
-from payload_ir.interfaces.reshapes import reassociation_attribute, reassociation_of
+from payload_ir.interfaces.accesses import use_of
+from payload_ir.interfaces.reshapes import is_regrouping, reassociation_attribute, reassociation_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.cleanup.canonicalize.rules import edit_if_valid, rule
 from payload_ir.rewrites.driver import Replacement
@@ -18,14 +19,15 @@ from payload_ir.rewrites.driver import Replacement
 
 @rule("tensor.collapse_shape", "tensor.expand_shape", "memref.collapse_shape", "memref.expand_shape")
 def reshape_once(rewriter: Rewriter, op: Operation) -> None:
-    inner = op.operands[0].defined_by(op.name)
+    inner = op.operand("src").defined_by(op.name)
     if inner is None:
         return
-    coarse, fine = map(reassociation_of, (op, inner) if op.name.endswith("collapse_shape") else (inner, op))
+    merges = op.result.shaped.rank < inner.operand("src").shaped.rank
+    coarse, fine = map(reassociation_of, (op, inner) if merges else (inner, op))
     groups = [[dimension for middle in group for dimension in fine[middle]] for group in coarse]
 
     def edit(rewriter: Rewriter) -> None:
-        rewriter.set_operand(op, 0, inner.operands[0])
+        rewriter.set_operand(*use_of(op, "src"), inner.operand("src"))
         rewriter.set_attribute(op, "reassociation", reassociation_attribute(groups))
 
     edit_if_valid(rewriter, op, edit)
@@ -49,10 +51,10 @@ def _groups_between(fine: tuple[int, ...], coarse: tuple[int, ...]) -> list[list
 
 @rule("tensor.collapse_shape", "tensor.expand_shape")
 def reshape_one_way(rewriter: Rewriter, op: Operation) -> Replacement:
-    inner = op.operands[0].defined_by("tensor.collapse_shape", "tensor.expand_shape")
-    if inner is None or not inner.operands[0].shaped.is_static or not op.result.shaped.is_static:
+    inner = op.operand("src").op
+    source = inner.operand("src") if inner and is_regrouping(inner) else None
+    if source is None or not source.shaped.is_static or not op.result.shaped.is_static:
         return None
-    source = inner.operands[0]
     before, after = source.shaped.static_shape, op.result.shaped.static_shape
     if len(before) > len(after) and (groups := _groups_between(before, after)) is not None:
         return collapse_shape(rewriter, source, groups)
@@ -63,18 +65,18 @@ def reshape_one_way(rewriter: Rewriter, op: Operation) -> Replacement:
 
 @rule("linalg.transpose")
 def transpose_once(rewriter: Rewriter, op: Operation) -> None:
-    inner = op.operands[0].defined_by(op.name)
+    inner = op.operand("input").defined_by(op.name)
     if inner is not None and op.results:
         first = inner.integers("permutation")
-        rewriter.set_operand(op, 0, inner.operands[0])
+        rewriter.set_operand(*use_of(op, "input"), inner.operand("input"))
         rewriter.set_attribute(op, "permutation", DenseArrayAttr(tuple(first[d] for d in op.integers("permutation"))))
 
 
 @rule("tensor.insert_slice")
 def skip_an_overwritten_insertion(rewriter: Rewriter, op: Operation) -> None:
-    earlier = op.operands[1].defined_by(op.name)
+    earlier = op.operand("dest").defined_by(op.name)
     if earlier is not None and Slice.of(earlier).same_as(Slice.of(op)):
-        rewriter.set_operand(op, 1, earlier.operands[1])
+        rewriter.set_operand(*use_of(op, "dest"), earlier.operand("dest"))
 
 
 @rule("memref.copy", "linalg.copy")
@@ -89,7 +91,10 @@ def drop_a_copy_onto_itself(rewriter: Rewriter, op: Operation) -> Replacement:
 
 @rule("memref.alloc", "memref.alloca")
 def drop_a_buffer_that_is_never_read(rewriter: Rewriter, op: Operation) -> None:
-    if all((use.op.name, use.position) in (("memref.dealloc", 0), ("memref.store", 1)) for use in op.result.uses):
+    def only_writes(use: Use) -> bool:
+        return use.op.name == "memref.dealloc" or (use.op.name == "memref.store" and use == use_of(use.op, "memref"))
+
+    if all(map(only_writes, op.result.uses)):
         users = op.result.users
         for user in () if any(map(can_fail, users)) else users:
             rewriter.erase(user)

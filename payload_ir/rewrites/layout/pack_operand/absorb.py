@@ -72,7 +72,7 @@ def _is_absorbed(copy: Operation, value: Value) -> bool:
 
 def _has_one_reader(value: Value) -> bool:
     while len(value.users) == 1 and value.op is not None and shows_subarray(value.op):
-        value = value.op.operands[0]
+        value = value.op.operand("source")
     return len(value.users) == 1
 
 
