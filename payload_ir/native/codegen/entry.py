@@ -12,9 +12,10 @@ import payload_ir.native.codegen.ops  # noqa: F401
 from payload_ir.call_convention import Signature
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.call_convention.sizes import Axis
+from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import MemRefType, ShapedType, Type, VectorType, byte_size
+from payload_ir.core.types import FunctionType, MemRefType, ShapedType, Type, VectorType, byte_size
 from payload_ir.native.codegen.emitter import Emitter, unsupported
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, dense_strides, fixed_shape, layout_of
@@ -134,6 +135,13 @@ class _EntryWriter:
         e.indices.assume_sizes(sizes)
         return Buffer(type.element, base, Linear(), sizes, dense_strides(e.indices, sizes), root)
 
+    def _result(self, position: int, type: Type) -> Buffer:
+        """A very large vector has become a buffer."""
+        array = self._array(Port(True, position), type, position)
+        lowered = self.function.attribute("function_type", TypeAttr).value
+        assert isinstance(lowered, FunctionType)
+        return array.of_scalars() if isinstance(type, VectorType) and lowered.results[position] != type else array
+
     def _window(self, array: Buffer) -> Window:
         return Window.whole(self.e.indices, array.of_scalars(), Linear(), len(fixed_shape(array.element)))
 
@@ -153,7 +161,7 @@ class _EntryWriter:
         e, body, signature = self.e, self.function.body, self.signature
         roots = ["entangled" if value.position in signature.sharing.entangled else value for value in body.arguments]
         arrays = [self._array(Port(False, i), value.type, roots[i]) for i, value in enumerate(body.arguments)]
-        self._results = [self._array(Port(True, i), result.type, i) for i, result in enumerate(signature.results)]
+        self._results = [self._result(i, result.type) for i, result in enumerate(signature.results)]
         if self.standalone:
             self._require_apart(arrays)
         for (argument, dimension), other, op in signature.agreements if self.standalone else ():

@@ -44,6 +44,14 @@ def spill_large_vectors(rewriter: Rewriter, module: Operation, lanes: int) -> No
             rewriter.erase(read.op)
 
 
+def _registers(shape: Sequence[int], lanes: int) -> int:
+    return math.prod(shape[:-1]) * -(-shape[-1] // lanes) if shape else 1
+
+
+def is_large(type: VectorType, lanes: int) -> bool:
+    return not type.scalable and _registers(type.static_shape, lanes) > MAX_REGISTERS
+
+
 def _shape(value: Value) -> tuple[int, ...]:
     return value.type.static_shape if isinstance(value.type, VectorType) else ()
 
@@ -66,9 +74,6 @@ class _Spiller:
             "vector.contract": self._contract,
         }
 
-    def _registers(self, shape: Sequence[int]) -> int:
-        return math.prod(shape[:-1]) * -(-shape[-1] // self.lanes) if shape else 1
-
     def is_large(self, op: Operation) -> bool:
         types = [value.type for value in (*op.operands, *op.results) if isinstance(value.type, VectorType)]
         if not types or any(type.scalable for type in types):
@@ -76,9 +81,9 @@ class _Spiller:
         if op.name == "vector.contract":
             loops, extents = contraction_loops(op)
             order = [*(loop for loop in extents if loop not in loops[2]), *loops[2]]
-            if self._registers([extents[loop] for loop in order]) > _MAX_PRODUCTS:
+            if _registers([extents[loop] for loop in order], self.lanes) > _MAX_PRODUCTS:
                 return True
-        return any(self._registers(type.static_shape) > MAX_REGISTERS for type in types)
+        return any(is_large(type, self.lanes) for type in types)
 
     def spill(self, op: Operation) -> None:
         rewriter, parent = self.rewriter, op.parent

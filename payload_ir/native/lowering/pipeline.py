@@ -11,6 +11,7 @@ from payload_ir.core.types import F32
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
+from payload_ir.native.lowering.passed_vectors import pass_large_vectors_as_tensors
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize import bufferize
 from payload_ir.rewrites.cleanup.canonicalize import canonicalize
@@ -61,6 +62,7 @@ def lower(entry: Operation, target: Target) -> None:
     for op in module.walk_post_order():
         if can_decompose(op) and not op.results:  # bufferization sees to those on tensors
             decompose(rewriter, op)
+    pass_large_vectors_as_tensors(rewriter, module, target.lanes(F32))
     bufferize(rewriter, module, entry=entry)
     specialize_edges(rewriter, module)
     spill_large_vectors(rewriter, module, target.lanes(F32))

@@ -279,3 +279,57 @@ def test_very_large_vectors_become_loops():
     arguments = random_arguments(compiled(text).signature, 0, [45])
     assert_matches_reference(text, *arguments[:3], 77)
     assert compiled(text).llvm.count("\n") < 3000
+
+
+PASSED = {
+    "returned twice": "%r = arith.select %on, %a, %b : V",
+    "swapped in a loop": """
+        %r, %s = scf.for %i = %c0 to %n step %c1 iter_args(%x = %a, %y = %b) -> (V, V) {
+          %z = ADD %x, %y : V
+          scf.yield %y, %z : V, V
+        }""",
+    "while": """
+        %k, %r = scf.while (%i = %c0, %x = %a) : (index, V) -> (index, V) {
+          %more = arith.cmpi slt, %i, %n : index
+          scf.condition(%more) %i, %x : index, V
+        } do {
+        ^bb0(%j: index, %y: V):
+          %z = ADD %y, %b : V
+          %next = arith.addi %j, %c1 : index
+          scf.yield %next, %z : index, V
+        }""",
+    "branches": """
+        %c = scf.if %on -> V { %z = ADD %a, %b : V  scf.yield %z : V } else { scf.yield %a : V }
+        %d = memref.alloca_scope -> V { %z = ADD %c, %b : V  memref.alloca_scope.return %z : V }
+        cf.br ^loop(%c0, %d : index, V)
+      ^loop(%i: index, %x: V):
+        %y = ADD %x, %a : V
+        %next = arith.addi %i, %c1 : index
+        %more = arith.cmpi slt, %next, %n : index
+        cf.cond_br %more, ^loop(%next, %y : index, V), ^end(%x : V)
+      ^end(%r: V):""",
+    "recursion": """
+        %end = arith.cmpi eq, %n, %c0 : index
+        %r = scf.if %end -> V { scf.yield %b : V } else {
+          %m = arith.subi %n, %c1 : index
+          %x:2 = func.call @main(%b, %a, %m, %on) : (V, V, index, i1) -> (V, V)
+          %z = ADD %x#0, %a : V
+          scf.yield %z : V
+        }""",
+}
+
+
+@pytest.mark.parametrize(
+    ("how", "type", "add"),
+    [*((how, "vector<300x70x9xi16>", "arith.addi") for how in PASSED), ("while", "vector<5001xi1>", "arith.xori")],
+)
+def test_very_large_vectors_are_passed_in_memory(how, type, add):
+    text = f"""func.func @main(%a: V, %b: V, %n: index, %on: i1) -> (V, V) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      {PASSED[how]}
+      return %r, %r : V, V
+    }}""".replace("V", type).replace("ADD", add)
+    kernel = compiled(text)
+    assert_matches_reference(text, *random_arguments(kernel.signature, 0)[:2], 3, True)
+    assert kernel._module.text.count("\n") < 3000
