@@ -11,7 +11,7 @@ from payload_ir.builders.loops import build_if, compare
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.structured import Structured
-from payload_ir.rewrites.vectorize.kernel import Kernel, examine
+from payload_ir.rewrites.vectorize.examined import ExaminedOp, examine
 from payload_ir.rewrites.vectorize.nest import Nest
 from payload_ir.rewrites.vectorize.plan import Plan, is_regular, plan_blocks
 from payload_ir.support.errors import Refusal
@@ -33,27 +33,29 @@ def vectorize(
     if along is not None and not 0 <= along < structured.rank:
         raise Refusal(f"`{op.name}` has no loop {along}", op.location, help=f"its loops are 0 to {structured.rank - 1}")
     with rewriter.before(op):
-        kernel = examine(rewriter, structured)
+        examined = examine(rewriter, structured)
         if sizes is not None:
-            limits = zip(sizes, kernel.bounds, strict=True)
+            limits = zip(sizes, examined.bounds, strict=True)
             sizes = [size if bound is None else max(1, min(size, bound)) for size, bound in limits]
-        plan = plan_blocks(kernel, target, sizes, along)
-        if math.prod(plan.sizes) > MAX_SPELLED_LANES and (structured.index_ops() or not is_regular(kernel, plan.axes)):
+        plan = plan_blocks(examined, target, sizes, along)
+        if math.prod(plan.sizes) > MAX_SPELLED_LANES and (
+            structured.index_ops() or not is_regular(examined, plan.axes)
+        ):
             message = f"this block would be built lane by lane, and it has more than {MAX_SPELLED_LANES} lanes"
             raise Refusal(message, op.location, help="give smaller sizes, or none")
-        results = _guarded(rewriter, kernel, plan)
+        results = _guarded(rewriter, examined, plan)
     rewriter.replace(op, results)
 
 
-def _guarded(rewriter: Rewriter, kernel: Kernel, plan: Plan) -> Sequence[Value]:
+def _guarded(rewriter: Rewriter, examined: ExaminedOp, plan: Plan) -> Sequence[Value]:
     """A block that is cut short still runs its scalar ops once, so skip an empty op whose body can trap."""
-    op = kernel.structured.op
+    op = examined.structured.op
 
     def build() -> Sequence[Value]:
-        return Nest(rewriter, kernel, plan).build()[: len(op.results)]
+        return Nest(rewriter, examined, plan).build()[: len(op.results)]
 
-    doubtful = [extent for extent in kernel.extents if extent.terms and (lower_bound(extent) or 0) < 1]
+    doubtful = [extent for extent in examined.extents if extent.terms and (lower_bound(extent) or 0) < 1]
     if not doubtful or all(map(is_speculatable, op.body.without_terminator())):
         return build()
     runs = compare(rewriter, "sgt", minimum(rewriter, *doubtful), 0)
-    return build_if(rewriter, runs, build, lambda: kernel.structured.inits[: len(op.results)])
+    return build_if(rewriter, runs, build, lambda: examined.structured.inits[: len(op.results)])

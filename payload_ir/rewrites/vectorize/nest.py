@@ -17,8 +17,8 @@ from payload_ir.rewrites.vectorize.access import read_block, write_block
 from payload_ir.rewrites.vectorize.block import Block, Span
 from payload_ir.rewrites.vectorize.body import widen_body
 from payload_ir.rewrites.vectorize.contraction import ONE_TERM, Factor, build_contraction, sum_of_products
+from payload_ir.rewrites.vectorize.examined import ExaminedOp
 from payload_ir.rewrites.vectorize.hints import pass_on_hints
-from payload_ir.rewrites.vectorize.kernel import Kernel
 from payload_ir.rewrites.vectorize.plan import Plan
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import emit, linear
@@ -30,14 +30,14 @@ Leaf = Callable[[Spans, list[Value]], list[Value]]
 class Nest:
     """Parallel loops run outside and reductions inside, so that sums stay in registers."""
 
-    def __init__(self, rewriter: Rewriter, kernel: Kernel, plan: Plan) -> None:
-        self.rewriter, self.kernel, self.plan = rewriter, kernel, plan
-        self.structured = kernel.structured
-        self.kept_axes = tuple(axis for axis in plan.axes if axis not in kernel.reductions)
-        combiners = kernel.combiners if plan.axes else {}
+    def __init__(self, rewriter: Rewriter, examined: ExaminedOp, plan: Plan) -> None:
+        self.rewriter, self.examined, self.plan = rewriter, examined, plan
+        self.structured = examined.structured
+        self.kept_axes = tuple(axis for axis in plan.axes if axis not in examined.reductions)
+        combiners = examined.combiners if plan.axes else {}
         self.products = {i: found for i, combiner in combiners.items() if (found := sum_of_products(combiner))}
-        contracts = len(self.products) == len(kernel.accumulators)
-        self.contracted = tuple(axis for axis in plan.axes[:-1] if contracts and axis in kernel.reductions)
+        contracts = len(self.products) == len(examined.accumulators)
+        self.contracted = tuple(axis for axis in plan.axes[:-1] if contracts and axis in examined.reductions)
         """The axes that each block sums at once. Along the other reductions in a block, there are partial sums."""
         self.sum_axes = tuple(axis for axis in plan.axes if axis not in self.contracted)
         self.splits_sums = self.kept_axes != self.sum_axes
@@ -45,7 +45,7 @@ class Nest:
 
     def build(self) -> list[Value]:
         """Emit it all, and return the op's new destinations."""
-        parallel = [loop for loop in range(self.structured.rank) if loop not in self.kernel.reductions]
+        parallel = [loop for loop in range(self.structured.rank) if loop not in self.examined.reductions]
         return self._over(self._lanes_last(parallel), {}, list(self.structured.inits), self._results_block)
 
     def _lanes_last(self, loops: Sequence[int]) -> list[int]:
@@ -53,23 +53,23 @@ class Nest:
 
     def _reduction_order(self) -> Sequence[int]:
         """Windows go outermost where order is free: neighbouring taps share loads, which would spill the sums."""
-        if not self.kernel.combiners:
-            return self.kernel.reductions
+        if not self.examined.combiners:
+            return self.examined.reductions
         forms = [form for map in self.structured.maps for form in map.forms if len(form.terms) > 1]
         return self._lanes_last(
-            sorted(self.kernel.reductions, key=lambda loop: all(Dim(loop) not in f.terms for f in forms))
+            sorted(self.examined.reductions, key=lambda loop: all(Dim(loop) not in f.terms for f in forms))
         )
 
     def _segments(self, loop: int) -> Iterator[tuple[Linear, Linear | None, int, bool]]:
         """Runs of equal blocks: the start, the end if it takes a loop, the size, and whether the block is cut short."""
-        extent, size, bound = self.kernel.extents[loop], self.plan.sizes[loop], self.kernel.bounds[loop]
+        extent, size, bound = self.examined.extents[loop], self.plan.sizes[loop], self.examined.bounds[loop]
         whole = extent // size * size
         if not extent.terms:
             if whole.constant:
                 yield Linear(), whole if whole.constant > size else None, size, False
             if rest := extent.constant - whole.constant:
                 # Partial sums keep their shape. Elsewhere the last block is simply smaller.
-                yield (whole, None, size, True) if loop in self.kernel.reductions else (whole, None, rest, False)
+                yield (whole, None, size, True) if loop in self.examined.reductions else (whole, None, rest, False)
         elif size == 1:
             yield Linear(), extent, 1, False
         elif bound is not None and bound <= size:
@@ -84,7 +84,7 @@ class Nest:
         rewriter, loop = self.rewriter, loops[0]
 
         def inner(start: Linear, size: int, cut: bool, values: list[Value]) -> list[Value]:
-            span = Span(start, size, self.kernel.extents[loop] - start if cut else None)
+            span = Span(start, size, self.examined.extents[loop] - start if cut else None)
             return self._over(loops[1:], {**spans, loop: span}, values, leaf)
 
         for start, end, size, cut in self._segments(loop):
@@ -101,32 +101,32 @@ class Nest:
 
     def _results_block(self, spans: Spans, destinations: list[Value]) -> list[Value]:
         """One block of the parallel loops: load its sums, run the reductions, store them."""
-        rewriter, kernel = self.rewriter, self.kernel
+        rewriter, examined = self.rewriter, self.examined
         block = Block(spans, self.kept_axes)
         state = list(destinations)
-        initial = {i: self._read(self.first_init + i, destinations[i], block) for i in kernel.accumulators}
-        for i in kernel.accumulators:
+        initial = {i: self._read(self.first_init + i, destinations[i], block) for i in examined.accumulators}
+        for i in examined.accumulators:
             state[i] = initial[i] = broadcast(rewriter, initial[i], block.shape)
             if self.splits_sums:
                 shape = tuple(spans[axis].size if axis in spans else self.plan.sizes[axis] for axis in self.sum_axes)
                 type = VectorType(shape, element_of(destinations[i].type))
-                state[i] = constant(rewriter, kernel.combiners[i].neutral, type)
+                state[i] = constant(rewriter, examined.combiners[i].neutral, type)
         state = self._over(self._reduction_order(), spans, state, self._step)
-        for i in kernel.accumulators:
+        for i in examined.accumulators:
             total = self._sum_lanes(i, state[i], initial[i]) if self.splits_sums else state[i]
             state[i] = self._write(i, total, destinations[i], block)
         return state
 
     def _sum_lanes(self, init: int, partial: Value, initial: Value) -> Value:
         dims = tuple(i for i, axis in enumerate(self.sum_axes) if axis not in self.kept_axes)
-        kind = DialectAttr("vector.kind", self.kernel.combiners[init].kind)
+        kind = DialectAttr("vector.kind", self.examined.combiners[init].kind)
         return self.rewriter.value(
             "vector.multi_reduction", [partial, initial], initial.type, kind=kind, reduction_dims=DenseArrayAttr(dims)
         )
 
     def _step(self, spans: Spans, state: list[Value]) -> list[Value]:
         """The body, once. `state` has the running sum of each accumulator and the destination of each other result."""
-        rewriter, structured, accumulators = self.rewriter, self.structured, self.kernel.accumulators
+        rewriter, structured, accumulators = self.rewriter, self.structured, self.examined.accumulators
         block = Block(spans, self.plan.axes)
         operands, skipped = [*structured.inputs, *state], {op for each in self.products.values() for op in each.ops}
         elements: dict[Value, Value] = {}
@@ -134,10 +134,10 @@ class Nest:
             if (argument := structured.argument(position)) is not None and not skipped.issuperset(argument.users):
                 is_sum = position - self.first_init in accumulators
                 elements[argument] = operand if is_sum else self._read(position, operand, block)
-        in_order = not self.splits_sums and tuple(self._reduction_order()) == self.kernel.reductions
-        reordered = [] if in_order else [combiner.op for combiner in self.kernel.combiners.values()]
+        in_order = not self.splits_sums and tuple(self._reduction_order()) == self.examined.reductions
+        reordered = [] if in_order else [combiner.op for combiner in self.examined.combiners.values()]
         values = widen_body(rewriter, structured, block, elements, skipped, reordered)
-        is_cut = any(spans[loop].count is not None for loop in self.kernel.reductions)
+        is_cut = any(spans[loop].count is not None for loop in self.examined.reductions)
         onward = []
         for i, yielded in enumerate(structured.yielded):
             if i in self.products:
@@ -159,7 +159,7 @@ class Nest:
         structured, terms = self.structured, self.contracted or (ONE_TERM,)
         unread = {each for each in scalars if each.owner is structured.op.body and each not in values}
         varying = [structured.maps[s.position].used_dims if s in unread else {*self.sum_axes} for s in scalars]
-        shared = {*self.kernel.reductions, *set(self.sum_axes).difference(*varying)}
+        shared = {*self.examined.reductions, *set(self.sum_axes).difference(*varying)}
         found: dict[Value, Factor] = {}
         for scalar, used in dict(zip(scalars, varying, strict=True)).items():
             own = tuple(axis for axis in self.sum_axes if axis in used or axis in shared)

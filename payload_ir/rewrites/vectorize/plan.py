@@ -13,7 +13,7 @@ from payload_ir.core.ir import Value
 from payload_ir.core.types import F32, FloatType, ShapedType, element_of
 from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.rewrites.vectorize.access import walks
-from payload_ir.rewrites.vectorize.kernel import Kernel
+from payload_ir.rewrites.vectorize.examined import ExaminedOp
 from payload_ir.support.errors import Refusal
 from payload_ir.target import Target
 
@@ -31,33 +31,37 @@ class Plan:
     axes: tuple[int, ...]
 
 
-def plan_blocks(kernel: Kernel, target: Target, sizes: Sequence[int] | None = None, along: int | None = None) -> Plan:
+def plan_blocks(
+    examined: ExaminedOp, target: Target, sizes: Sequence[int] | None = None, along: int | None = None
+) -> Plan:
     """The best block for the target, within what the schedule has fixed."""
-    planner = _Planner(kernel, target)
-    if sizes and not kernel.combiners and all(accumulation_of(kernel.structured, i) for i in kernel.accumulators):
-        sizes = [1 if loop in kernel.reductions else size for loop, size in enumerate(sizes)]  # a narrow sum, in order
+    planner = _Planner(examined, target)
+    if sizes and not examined.combiners and all(accumulation_of(examined.structured, i) for i in examined.accumulators):
+        sizes = [
+            1 if loop in examined.reductions else size for loop, size in enumerate(sizes)
+        ]  # a narrow sum, in order
     wide = [loop for loop, size in enumerate(sizes or planner.extents) if size > 1]
     for loop in [*(wide if sizes else ()), *(() if along is None else [along])]:
-        if loop in kernel.reductions and not kernel.combiners:
+        if loop in examined.reductions and not examined.combiners:
             raise Refusal(
                 f"loop {loop} is a reduction whose order matters, so its iterations cannot share a vector",
-                kernel.structured.op.location,
+                examined.structured.op.location,
                 help="give that loop size 1; only minima, maxima, bitwise reductions, and sums and products of 32 bits "
                 "or more (or after `fast_math`) can be split",
             )
-    choices = [loop for loop in wide if kernel.combiners or loop not in kernel.reductions]
+    choices = [loop for loop in wide if examined.combiners or loop not in examined.reductions]
     if not choices:
-        return Plan((1,) * kernel.structured.rank, ())
+        return Plan((1,) * examined.structured.rank, ())
     lane = along if along is not None and along in choices else min(reversed(choices), key=planner.cost)
     chosen = dict(enumerate(sizes)) if sizes else planner.block(lane)
-    final = tuple(chosen.get(loop, 1) for loop in range(kernel.structured.rank))
+    final = tuple(chosen.get(loop, 1) for loop in range(examined.structured.rank))
     others = [loop for loop, size in enumerate(final) if size > 1 and loop != lane]
-    return Plan(final, (*sorted(others, key=lambda loop: loop not in kernel.reductions), lane))
+    return Plan(final, (*sorted(others, key=lambda loop: loop not in examined.reductions), lane))
 
 
-def is_regular(kernel: Kernel, loops: Sequence[int]) -> bool:
+def is_regular(examined: ExaminedOp, loops: Sequence[int]) -> bool:
     """Whether a block of these loops needs no work lane by lane."""
-    structured = kernel.structured
+    structured = examined.structured
     simple = all(op.has(Trait.ELEMENTWISE) or not op.operands for op in structured.op.body.without_terminator())
     return simple and all(walks(map, loops) is not None for i, map in enumerate(structured.maps) if structured.reads(i))
 
@@ -75,13 +79,13 @@ def _innermost_dimension(value: Value) -> int:
 
 
 class _Planner:
-    def __init__(self, kernel: Kernel, target: Target) -> None:
-        self.kernel = kernel
+    def __init__(self, examined: ExaminedOp, target: Target) -> None:
+        self.examined = examined
         self.registers = target.vector_registers
-        structured = kernel.structured
+        structured = examined.structured
         self.maps = structured.maps
-        self.extents = [_TYPICAL_EXTENT if bound is None else bound for bound in kernel.bounds]
-        self.parallel = [loop for loop, n in enumerate(self.extents) if n > 1 and loop not in kernel.reductions]
+        self.extents = [_TYPICAL_EXTENT if bound is None else bound for bound in examined.bounds]
+        self.parallel = [loop for loop, n in enumerate(self.extents) if n > 1 and loop not in examined.reductions]
         self.body = structured.op.body.without_terminator()
         shaped = [i for i, operand in enumerate(structured.op.operands) if isinstance(operand.type, ShapedType)]
         self.inputs = [i for i in shaped if i < len(structured.inputs) and structured.reads(i)]
@@ -109,12 +113,12 @@ class _Planner:
         vectors = [self.maps[i].used_dims for i in self.inputs if lane in self.maps[i].used_dims]
         loops = [loop for loop in self.parallel if loop != lane and any(loop not in used for used in vectors)]
         return sorted(
-            (loop for loop in loops if is_regular(self.kernel, [loop, lane])), key=lambda loop: -self.extents[loop]
+            (loop for loop in loops if is_regular(self.examined, [loop, lane])), key=lambda loop: -self.extents[loop]
         )
 
     def cost(self, lane: int) -> float:
         """Roughly, instructions per iteration if this loop runs along the lanes."""
-        reductions = self.kernel.reductions
+        reductions = self.examined.reductions
         summed = math.prod(self.extents[loop] for loop in reductions) or 1
 
         def access(operand: int, may_transpose: bool) -> float:
@@ -131,11 +135,11 @@ class _Planner:
         return per_vector * math.ceil(self.extents[lane] / self.lanes) / (self.extents[lane] or 1)
 
     def block(self, lane: int) -> dict[int, int]:
-        if lane in self.kernel.reductions:
+        if lane in self.examined.reductions:
             sizes = self._partial_sums(lane)
         elif self._whole_tile_fits(lane):
             return {loop: self.extents[loop] for loop in self.parallel}
-        elif self.kernel.reductions:
+        elif self.examined.reductions:
             sizes = self._accumulators(lane)
         else:
             sizes = self._stream(lane)
@@ -146,10 +150,10 @@ class _Planner:
         width = math.ceil(self.extents[lane] / self.lanes)
         # Accumulators need registers of their own. Other values pass through, so that an epilogue stays whole.
         # Long rows are no epilogue, and would be spilled where a loop over them would not.
-        passes_through = not self.kernel.reductions and width <= 2 * _INDEPENDENT_CHAINS
+        passes_through = not self.examined.reductions and width <= 2 * _INDEPENDENT_CHAINS
         vectors, room = rows * width, 2 * self.registers if passes_through else self.registers - 2
-        bounded = all(self.kernel.bounds[loop] is not None for loop in self.parallel)
-        return bounded and vectors <= room and is_regular(self.kernel, self.parallel)
+        bounded = all(self.examined.bounds[loop] is not None for loop in self.parallel)
+        return bounded and vectors <= room and is_regular(self.examined, self.parallel)
 
     def _partial_sums(self, lane: int) -> dict[int, int]:
         shared = dict(zip(self.sharing(lane), (4, self.registers // 8 + 1), strict=False))
@@ -158,7 +162,7 @@ class _Planner:
     def _accumulators(self, lane: int) -> dict[int, int]:
         shared = self.sharing(lane)
         if not shared:
-            return {lane: self.lanes * (2 * _INDEPENDENT_CHAINS if is_regular(self.kernel, [lane]) else 1)}
+            return {lane: self.lanes * (2 * _INDEPENDENT_CHAINS if is_regular(self.examined, [lane]) else 1)}
         room, rows = self.registers - 4, self.extents[shared[0]]
         width = min(math.ceil(self.extents[lane] / self.lanes), max(self.registers // 8, min(room // rows, 8)))
         return {lane: self.lanes * width, shared[0]: min(room // width, 8 if width < 4 else 6)}
@@ -166,7 +170,7 @@ class _Planner:
     def _stream(self, lane: int) -> dict[int, int]:
         for operand in self.inputs + self.outputs:
             across = self.crosswise(operand, lane)
-            if across is not None and is_regular(self.kernel, [across, lane]):
+            if across is not None and is_regular(self.examined, [across, lane]):
                 return {lane: self.lanes, across: self.lanes}
         pair = {loop: 2 for loop in self.sharing(lane)[:1] if self.extents[loop] <= _FEW_ROWS}
-        return {**pair, lane: self.lanes * (_INDEPENDENT_CHAINS if is_regular(self.kernel, [lane]) else 1)}
+        return {**pair, lane: self.lanes * (_INDEPENDENT_CHAINS if is_regular(self.examined, [lane]) else 1)}

@@ -21,7 +21,7 @@ _MAX_LOOPS = 64
 
 
 @frozen
-class Kernel:
+class ExaminedOp:
     structured: Structured
     extents: tuple[Linear, ...]
     bounds: tuple[int | None, ...]
@@ -34,7 +34,7 @@ class Kernel:
     """One for each accumulator, or none at all if any of them must be updated in order."""
 
 
-def examine(rewriter: Rewriter, structured: Structured) -> Kernel:
+def examine(rewriter: Rewriter, structured: Structured) -> ExaminedOp:
     """Builds the ops that hold the extents."""
     _check_types(structured)
     mark_operands_apart(rewriter, structured.op)
@@ -51,7 +51,7 @@ def examine(rewriter: Rewriter, structured: Structured) -> Kernel:
         raise _refusal(structured, "its results are reduced over different loops")
     accumulators = tuple(i for i, loops in enumerate(revisiting) if loops)
     combiners = {i: combiner for i in accumulators if (combiner := combiner_of(structured, i))}
-    return Kernel(
+    return ExaminedOp(
         structured,
         tuple(extents),
         tuple(bounds),
