@@ -62,6 +62,11 @@ def neutral(kind: str, type: Type) -> IntegerAttr | FloatAttr:
     return scalar({"mul": 1, "and": -1, "minui": -1, "minsi": sign_bit - 1, "maxsi": sign_bit}.get(kind, 0), type)
 
 
+def first_total(name: str, type: Type) -> IntegerAttr | FloatAttr:
+    """What MLIR starts a reduction by this op from, if it has no initial value. A sum of no terms is +0.0."""
+    return scalar(0, type) if KINDS[name] == "add" else neutral(KINDS[name], type)
+
+
 def combiner_of(structured: Structured, init: int) -> Combiner | None:
     """How the op accumulates into its init of that number, if the terms may be regrouped."""
     found = accumulation_of(structured, init)

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from payload_ir.core.attributes import IntegerAttr
-from payload_ir.core.ir import Value
+from payload_ir.core.ir import SEGMENT_SIZES, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, INDEX
@@ -66,6 +66,33 @@ def build_forall(rewriter: Rewriter, spans: Sequence[Range], inits: Sequence[Val
     with rewriter.before(op):
         Loop(op).set_ranges(rewriter, spans)
     return Loop(op)
+
+
+def build_parallel(
+    rewriter: Rewriter,
+    spans: Sequence[Range],
+    inits: Sequence[Value] = (),
+    combiners: Sequence[Callable[[Value, Value], Value]] = (),
+) -> Loop:
+    """An `scf.parallel`. Each combiner builds one reduction's step; `set_yielded` then gives a trip's terms."""
+    types = [init.type for init in inits]
+    op = rewriter.create("scf.parallel", {"initVals": inits}, types, regions=1)
+    with rewriter.at_end(rewriter.add_block(op.regions[0], [INDEX] * len(spans))):
+        end = rewriter.create("scf.reduce", inits, regions=len(inits))
+    for region, type, combine in zip(end.regions, types, combiners, strict=True):
+        with rewriter.at_end(block := rewriter.add_block(region, [type, type])):
+            rewriter.create("scf.reduce.return", [combine(*block.arguments)])
+    with rewriter.before(op):
+        Loop(op).set_ranges(rewriter, spans)
+    return Loop(op)
+
+
+def carry_over_marks(rewriter: Rewriter, old: Operation, new: Operation) -> None:
+    """Copy the attributes that a user put on an op, by which a schedule may look for it."""
+    own = {SEGMENT_SIZES, *(each.name for each in old.definition.properties)}
+    for name, attribute in old.attributes.items():
+        if name not in own:
+            rewriter.set_attribute(new, name, attribute)
 
 
 def build_if(

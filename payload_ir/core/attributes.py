@@ -131,6 +131,14 @@ class AffineMapAttr(Attribute):
 
 
 @frozen(cache_hash=True)
+class IntegerSetAttr(Attribute):
+    """The points at which each result of `constraints` is at least 0 or, if it is an equation, just 0."""
+
+    constraints: AffineMap
+    equations: tuple[bool, ...]
+
+
+@frozen(cache_hash=True)
 class StridedLayoutAttr(Attribute):
     strides: tuple[int | None, ...]
     offset: int | None = 0
@@ -147,7 +155,7 @@ class DialectAttr(Attribute):
 
 @frozen(cache_hash=True)
 class VerbatimAttr(Attribute):
-    """A builtin attribute that nothing here looks into, such as an integer set or a location."""
+    """A builtin attribute that nothing here looks into, such as a location."""
 
     text: str
     type: Type | None = None

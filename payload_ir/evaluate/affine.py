@@ -5,15 +5,22 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from payload_ir.analysis.combiners import first_total
 from payload_ir.core.affine import AffineExpr, AffineMap, Dim, Symbol
-from payload_ir.core.attributes import AffineMapAttr
+from payload_ir.core.attributes import AffineMapAttr, IntegerSetAttr
 from payload_ir.core.ir import Operation
+from payload_ir.dialects.affine.control import reductions_of
+from payload_ir.evaluate.control import points_of, ranges_of
+from payload_ir.evaluate.elementwise import arithmetic
 from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly
-from payload_ir.evaluate.numbers import Lanes
+from payload_ir.evaluate.memory import Buffer, check_indices
+from payload_ir.evaluate.numbers import Lanes, constant_value
+from payload_ir.evaluate.tensors import element_at
+from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.indices import merge_mixed
 
 if TYPE_CHECKING:
@@ -71,3 +78,69 @@ def _delinearize(evaluator: Evaluator, op: Operation, rest: Lanes, *_: Lanes) ->
         rest, index = divmod(rest, size)
         indices.append(index)
     return [rest, *reversed(indices)] if indices else rest
+
+
+def _subscripts(op: Operation) -> Function:
+    map = op.attribute("map", AffineMapAttr).value
+    return lambda inputs: tuple(apply_map(map, inputs))
+
+
+@runs("affine.load")
+def _load(evaluator: Evaluator, op: Operation) -> Function:
+    subscripts = _subscripts(op)
+    return lambda buffer, *inputs: element_at(buffer.array, subscripts(inputs))
+
+
+@runs("affine.store")
+def _store(evaluator: Evaluator, op: Operation) -> Function:
+    subscripts = _subscripts(op)
+
+    def store(element: Lanes, buffer: Buffer, *inputs: Lanes) -> None:
+        check_indices(indices := subscripts(inputs), buffer.sizes)
+        evaluator.heap.write(buffer, indices, element)
+
+    return store
+
+
+def _lanes(op: Operation, buffer: Buffer, inputs: Sequence[Lanes], shape: Sequence[int]) -> tuple[Lanes, ...]:
+    """The index of each lane of a vector that lies along the last dimensions."""
+    starts = _subscripts(op)(inputs)
+    steps = [0] * (len(starts) - len(shape)) + list(np.ix_(*map(np.arange, shape)))
+    indices = tuple(start + step for start, step in zip(starts, steps, strict=True))
+    check_indices(indices, buffer.sizes)
+    return indices
+
+
+@runs_directly("affine.vector_load")
+def _vector_load(evaluator: Evaluator, op: Operation, buffer: Buffer, *inputs: Lanes) -> Lanes:
+    return np.array(buffer.array[_lanes(op, buffer, inputs, op.result.shaped.static_shape)])
+
+
+@runs_directly("affine.vector_store")
+def _vector_store(evaluator: Evaluator, op: Operation, vector: Lanes, buffer: Buffer, *inputs: Lanes) -> None:
+    evaluator.heap.write(buffer, _lanes(op, buffer, inputs, vector.shape), vector)
+
+
+@runs_directly("affine.prefetch")
+def _prefetch(evaluator: Evaluator, op: Operation, *operands: Any) -> None:
+    pass
+
+
+@runs_directly("affine.if")
+def _if(evaluator: Evaluator, op: Operation, *inputs: Lanes) -> Task[list[Any]]:
+    condition = op.attribute("condition", IntegerSetAttr)
+    pairs = zip(apply_map(condition.constraints, inputs), condition.equations, strict=True)
+    holds = all(number == 0 if is_equation else number >= 0 for number, is_equation in pairs)
+    return (yield from evaluator.run_region(op.regions[0 if holds else 1]))
+
+
+@runs_directly("affine.parallel")
+def _parallel(evaluator: Evaluator, op: Operation, *operands: Lanes) -> Task[list[Any]]:
+    pairs = list(zip(reductions_of(op), (result.type for result in op.results), strict=True))
+    combiners = [arithmetic(name, type) for name, type in pairs]
+    totals = [constant_value(first_total(name, type)) for name, type in pairs]
+    with evaluator.heap.in_parallel(op) as run:
+        for run.iteration, counters in enumerate(points_of(ranges_of(evaluator, op)), 1):
+            terms = yield from evaluator.run_scope(op, counters)
+            totals = [combine(*pair) for combine, *pair in zip(combiners, totals, terms, strict=True)]
+    return totals

@@ -144,7 +144,7 @@ def counter_maker(op: Operation) -> Function:
     return lambda number: converter(type)(np.uint64(number % (1 << 64)))
 
 
-@runs("scf.for")
+@runs("scf.for", "affine.for")
 def serial_loop(evaluator: Evaluator, op: Operation) -> Function:
     """It owns the tensors that it carries, so that its body can update them in place."""
     body, inits, make_counter = op.body, Loop(op).inits, counter_maker(op)
@@ -179,7 +179,7 @@ def _forall(evaluator: Evaluator, op: Operation) -> Function:
         results = [evaluator.heap.copy(tensor) for tensor in shared]
         writers = [np.zeros(tensor.shape, np.int32) for tensor in shared]
         with evaluator.heap.in_parallel(op) as run:
-            for run.iteration, counters in enumerate(_points(ranges_of(evaluator, op)), 1):
+            for run.iteration, counters in enumerate(points_of(ranges_of(evaluator, op)), 1):
                 yield from evaluator.run_scope(op, [*counters, *shared])
                 for insert, window, position in windows:
                     try:
@@ -196,14 +196,14 @@ def _forall(evaluator: Evaluator, op: Operation) -> Function:
 def _parallel(evaluator: Evaluator, op: Operation, *operands: Any) -> Task[list[Any]]:
     totals = list(operands[len(operands) - len(op.results) :])
     with evaluator.heap.in_parallel(op) as run:
-        for run.iteration, counters in enumerate(_points(ranges_of(evaluator, op)), 1):
+        for run.iteration, counters in enumerate(points_of(ranges_of(evaluator, op)), 1):
             terms = yield from evaluator.run_scope(op, counters)
             for position, (term, region) in enumerate(zip(terms, op.body.terminator.regions, strict=True)):
                 (totals[position],) = yield from evaluator.run_region(region, [totals[position], term])
     return totals
 
 
-def _points(ranges: Sequence[range]) -> Iterable[list[Lanes]]:
+def points_of(ranges: Sequence[range]) -> Iterable[list[Lanes]]:
     if not all(ranges):
         return
     first, *rest = ranges or [range(1)]  # `product` makes a list of each range, and the first may be very long

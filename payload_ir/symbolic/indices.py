@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from payload_ir.core.affine import AffineMap, Dim, Symbol
 from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, DenseArrayAttr, DialectAttr
@@ -72,19 +72,25 @@ def same_index(a: Index | Linear, b: Index | Linear) -> bool:
     return a is b or linear(a) == linear(b)
 
 
-def _needs_symbols(form: Linear) -> bool:
-    return any(
-        isinstance(atom, Nonlinear) and (bool(atom.right.terms) or _needs_symbols(atom.left)) for atom in form.terms
-    )
+def _multipliers(form: Linear) -> Iterator[Hashable]:
+    """The leaves that the sum multiplies or divides by."""
+    for atom in form.terms:
+        if isinstance(atom, Nonlinear):
+            yield from atom.right.leaves()
+            yield from _multipliers(atom.left)
 
 
-def as_map(forms: Sequence[Linear]) -> tuple[AffineMap, list[Value]]:
-    """A map and its operands that compute these sums."""
-    operands = list(dict.fromkeys(leaf for form in forms for leaf in form.leaves() if isinstance(leaf, Value)))
-    symbolic = any(map(_needs_symbols, forms))  # MLIR multiplies and divides only by symbols
-    names: dict[Hashable, Linear] = {v: Linear.atom(Symbol(i) if symbolic else Dim(i)) for i, v in enumerate(operands)}
-    results = [form.substitute(names.__getitem__) for form in forms]
-    return AffineMap.of(0 if symbolic else len(operands), results, len(operands) if symbolic else 0), operands
+def as_map(
+    forms: Sequence[Linear], is_symbol: Callable[[Value], bool] = lambda value: False
+) -> tuple[AffineMap, list[Value]]:
+    """A map and its operands that compute these sums. MLIR multiplies and divides only by symbols."""
+    values = dict.fromkeys(leaf for form in forms for leaf in form.leaves() if isinstance(leaf, Value))
+    multipliers = {leaf for form in forms for leaf in _multipliers(form)}
+    symbols = [value for value in values if value in multipliers or is_symbol(value)]
+    dims = [value for value in values if value not in symbols]
+    names: dict[Hashable, Linear] = {value: Linear.atom(Dim(i)) for i, value in enumerate(dims)}
+    names |= {value: Linear.atom(Symbol(i)) for i, value in enumerate(symbols)}
+    return AffineMap.of(len(dims), [form.substitute(names.__getitem__) for form in forms], len(symbols)), dims + symbols
 
 
 def _affine_op(rewriter: Rewriter, name: str, forms: Sequence[Linear]) -> Value:

@@ -2,25 +2,67 @@
 
 from __future__ import annotations
 
-from payload_ir.core.affine import AffineExpr, AffineMap, Binary, Dim, Symbol, flatten
+from collections.abc import Callable
+
+from payload_ir.core.affine import AffineExpr, AffineMap, Binary, Dim, Symbol, flatten, unflatten
+from payload_ir.core.attributes import IntegerSetAttr
 from payload_ir.syntax.limits import MAX_AFFINE_TERMS
 from payload_ir.syntax.scanner import Scanner
 
+Leaf = Callable[[], AffineExpr | None]
+"""Reads a dimension or a symbol, if one is next."""
 
-def read_map(scanner: Scanner) -> AffineMap:
-    """`(d0)[s0] -> (d0 + s0)`"""
+
+def _read_names(scanner: Scanner) -> tuple[int, int, Leaf]:
+    """`(d0)[s0]`"""
     dims = scanner.listed("(", scanner.word, ")")
     symbols = scanner.listed("[", scanner.word, "]") if scanner.at("[") else []
     names: dict[str, AffineExpr] = {name: Dim(i) for i, name in enumerate(dims)}
     names |= {name: Symbol(i) for i, name in enumerate(symbols)}
     if len(names) != len(dims) + len(symbols):
         raise scanner.error("this map uses one name twice")
+
+    def leaf() -> AffineExpr | None:
+        word = scanner.peek_word()
+        if word is not None and word not in names:
+            raise scanner.error(f"`{word}` is no dimension or symbol of this map")
+        return None if word is None else names[scanner.word()]
+
+    return len(dims), len(symbols), leaf
+
+
+def read_map(scanner: Scanner) -> AffineMap:
+    """`(d0)[s0] -> (d0 + s0)`"""
+    dims, symbols, leaf = _read_names(scanner)
     scanner.expect("->")
-    results = scanner.listed("(", lambda: _Expression(scanner, names).sum(), ")")
-    return AffineMap(len(dims), len(symbols), tuple(results))
+    return AffineMap(dims, symbols, tuple(scanner.listed("(", lambda: read_expression(scanner, leaf), ")")))
+
+
+def read_set(scanner: Scanner) -> IntegerSetAttr:
+    """`(d0)[s0] : (d0 - 1 >= 0, d0 <= s0, d0 mod 2 == 0)`"""
+    dims, symbols, leaf = _read_names(scanner)
+
+    def constraint() -> tuple[AffineExpr, bool]:
+        left = read_expression(scanner, leaf)
+        relation = next((each for each in (">=", "<=", "==") if scanner.accept(each)), None)
+        if relation is None:
+            raise scanner.expected("`>=`, `<=` or `==`")
+        right = read_expression(scanner, leaf)
+        more, less = (right, left) if relation == "<=" else (left, right)
+        return more if less == 0 else unflatten(flatten(more) - flatten(less)), relation == "=="
+
+    scanner.expect(":")
+    forms, equations = zip(*scanner.listed("(", constraint, ")") or [(0, True)], strict=True)
+    return IntegerSetAttr(AffineMap(dims, symbols, forms), equations)
+
+
+def read_expression(scanner: Scanner, leaf: Leaf) -> AffineExpr:
+    return _Expression(scanner, leaf).sum()
 
 
 def _negated(expression: AffineExpr) -> AffineExpr:
+    if isinstance(expression, Binary) and expression.kind == "*" and isinstance(expression.right, int):
+        return Binary("*", expression.left, -expression.right)
     return -expression if isinstance(expression, int) else Binary("*", expression, -1)
 
 
@@ -29,8 +71,8 @@ def _has_dims(expression: AffineExpr) -> bool:
 
 
 class _Expression:
-    def __init__(self, scanner: Scanner, names: dict[str, AffineExpr]) -> None:
-        self.scanner, self.names, self.terms = scanner, names, 0
+    def __init__(self, scanner: Scanner, leaf: Leaf) -> None:
+        self.scanner, self.leaf, self.terms = scanner, leaf, 0
 
     def sum(self) -> AffineExpr:
         total = self.product()
@@ -62,9 +104,4 @@ class _Expression:
             inner = self.sum()
             scanner.expect(")")
             return inner
-        word = scanner.peek_word()
-        if word is None:
-            return scanner.integer()
-        if word not in self.names:
-            raise scanner.error(f"`{word}` is no dimension or symbol of this map")
-        return self.names[scanner.word()]
+        return self.leaf() or scanner.integer()

@@ -10,7 +10,7 @@ from payload_ir.core import attributes as a
 from payload_ir.core import types as t
 from payload_ir.support.errors import Source
 from payload_ir.syntax.limits import MAX_ALIAS_GROWTH, MAX_ALIAS_SLACK
-from payload_ir.syntax.read_affine import read_map
+from payload_ir.syntax.read_affine import read_map, read_set
 from payload_ir.syntax.read_elements import Number, elements_from, number_as, read_nested, read_number
 from payload_ir.syntax.scanner import Scanner, token
 
@@ -24,7 +24,7 @@ _SPELLED_NAME = r"[#!]([A-Za-z_$.\d][\w$.\-]*)"
 _NAME = token(_SPELLED_NAME)
 _SYMBOL = token(r"@([\w$.]+)")
 _SCALARS = (t.IntegerType, t.IndexType, t.FloatType)
-_KEPT_AS_WRITTEN = ("affine_set", "sparse", "loc", "distinct")
+_KEPT_AS_WRITTEN = ("sparse", "loc", "distinct")
 # The same objects as everywhere else, since comparing those takes no call.
 _COMMON: dict[str, t.Type] = {f"i{type.width}": type for type in (t.I1, t.I8, t.I16, t.I32, t.I64)}
 _COMMON |= {type.name: type for type in (t.F16, t.BF16, t.F32, t.F64)}
@@ -220,14 +220,14 @@ class BuiltinReader(Scanner):
             opening, inner = self.position, self.bracketed()
             text = self.without_aliases(self.text[start : opening + len(inner) + 2])
             return a.VerbatimAttr(text, typed() if word == "sparse" else None)
-        if word not in ("dense", "dense_resource", "array", "affine_map", "strided"):
+        if word not in ("dense", "dense_resource", "array", "affine_map", "affine_set", "strided"):
             return a.TypeAttr(self.type())
         self.word()
         self.expect("<")
         if word in ("dense", "dense_resource"):
             return self._elements(word, typed, start)
         attribute = self._array() if word == "array" else self._strided() if word == "strided" else None
-        attribute = attribute or a.AffineMapAttr(read_map(self))
+        attribute = attribute or (read_set(self) if word == "affine_set" else a.AffineMapAttr(read_map(self)))
         self.expect(">")
         return attribute
 

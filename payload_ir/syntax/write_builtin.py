@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 from payload_ir.core import attributes as a
 from payload_ir.core import types as t
-from payload_ir.core.affine import AffineExpr, AffineMap, Binary, Dim
+from payload_ir.core.affine import AffineExpr, AffineMap, Binary, Dim, Symbol
 from payload_ir.syntax.read_elements import fills_its_bytes
 
 _BARE = re.compile(r"[A-Za-z_][\w$.]*", re.A)
@@ -71,32 +71,48 @@ def type_text(type: t.Type) -> str:
     return f"{kind}<{', '.join(parts)}>"
 
 
-def expression_text(expression: AffineExpr, tight: bool = False) -> str:
+def _leaf_text(leaf: Dim | Symbol) -> str:
+    return f"{'d' if isinstance(leaf, Dim) else 's'}{leaf.position}"
+
+
+def expression_text(
+    expression: AffineExpr, name: Callable[[Dim | Symbol], str] = _leaf_text, tight: bool = False
+) -> str:
     if not isinstance(expression, Binary):
-        return (
-            str(expression)
-            if isinstance(expression, int)
-            else f"{'sd'[isinstance(expression, Dim)]}{expression.position}"
-        )
+        return str(expression) if isinstance(expression, int) else name(expression)
+
+    def part(inner: AffineExpr, tight: bool = False) -> str:
+        return expression_text(inner, name, tight)
+
     left, kind, right = expression.left, expression.kind, expression.right
+    factor = right.right if isinstance(right, Binary) and right.kind == "*" else None
     if kind == "+" and isinstance(right, int) and right < 0:
-        text = f"{expression_text(left)} - {-right}"
-    elif kind == "+" and isinstance(right, Binary) and right.kind == "*" and right.right == -1:
-        text = f"{expression_text(left)} - {expression_text(right.left, True)}"
+        text = f"{part(left)} - {-right}"
+    elif kind == "+" and isinstance(right, Binary) and isinstance(factor, int) and factor < 0:
+        text = f"{part(left)} - {part(right.left, True)}" + f" * {-factor}" * (factor != -1)
     elif kind == "+":
-        text = f"{expression_text(left)} + {expression_text(right, isinstance(right, Binary) and right.kind == '+')}"
+        text = f"{part(left)} + {part(right, isinstance(right, Binary) and right.kind == '+')}"
     elif kind == "*" and right == -1:
-        text = f"-{expression_text(left, True)}"
+        text = f"-{part(left, True)}"
     else:
-        text = f"{expression_text(left, True)} {kind} {expression_text(right, True)}"
+        text = f"{part(left, True)} {kind} {part(right, True)}"
     return f"({text})" if tight else text
+
+
+def _inputs_text(map: AffineMap) -> str:
+    dims = ", ".join(f"d{i}" for i in range(map.dims))
+    return f"({dims})" + (f"[{', '.join(f's{i}' for i in range(map.symbols))}]" if map.symbols else "")
 
 
 @lru_cache(maxsize=4096)
 def map_text(map: AffineMap) -> str:
-    dims = ", ".join(f"d{i}" for i in range(map.dims))
-    symbols = f"[{', '.join(f's{i}' for i in range(map.symbols))}]" if map.symbols else ""
-    return f"({dims}){symbols} -> ({', '.join(expression_text(result) for result in map.results)})"
+    return f"{_inputs_text(map)} -> ({', '.join(expression_text(result) for result in map.results)})"
+
+
+def _set_text(points: a.IntegerSetAttr) -> str:
+    pairs = zip(points.constraints.results, points.equations, strict=True)
+    constraints = (f"{expression_text(form)} {'==' if is_equation else '>='} 0" for form, is_equation in pairs)
+    return f"{_inputs_text(points.constraints)} : ({', '.join(constraints)})"
 
 
 def number_text(number: a.IntegerAttr | a.FloatAttr) -> str:
@@ -161,6 +177,8 @@ def attribute_text(attribute: a.Attribute, short: bool = False) -> str:
             return typed(f"dense_resource<{name_text(attribute.blob.name)}>", attribute.type)
         case a.AffineMapAttr(value):
             return f"affine_map<{map_text(value)}>"
+        case a.IntegerSetAttr():
+            return f"affine_set<{_set_text(attribute)}>"
         case a.StridedLayoutAttr(strides, offset):
             return f"strided<[{', '.join(map(_size, strides))}]{'' if offset == 0 else f', offset: {_size(offset)}'}>"
         case a.DialectAttr(name, body, type):

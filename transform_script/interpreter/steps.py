@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
 from attrs import define
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites.loops.lower_affine import has_affine_ops, keeping_affine_valid
 from payload_ir.support.collector import collector_paused
 from payload_ir.support.errors import UNKNOWN, Error, Note
 from transform_script.interpreter.handles import Cause, Handle, Tracker
@@ -46,6 +49,13 @@ class StepCaller:
     def rewriter(self) -> Rewriter:
         return self.tracker.rewriter
 
+    @cached_property
+    def _has_affine_ops(self) -> bool:
+        return has_affine_ops(self.module)
+
+    def _repairing(self) -> AbstractContextManager[None]:
+        return keeping_affine_valid(self.rewriter, self.module) if self._has_affine_ops else nullcontext()
+
     @collector_paused()
     def call(self, step: Step, call: t.Call, given: Mapping[str, tuple[t.Expression, Any]]) -> Any:
         self.tracker.cause = Cause(step.name, call.location)
@@ -73,7 +83,7 @@ class StepCaller:
             elif parameter.kind.ops == "scope":
                 arguments[parameter.name] = [self.module]
         try:
-            with self.rewriter.transaction():
+            with self.rewriter.transaction(), self._repairing():
                 result = step.function(**arguments)
                 return result if result == [] and _gives_plain_list(step) else self._value(result, call)
         except Error as error:

@@ -7,6 +7,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.loops import forall_to_for as serial
 from payload_ir.rewrites.loops import hoist_subsets as hoisting
+from payload_ir.rewrites.loops import lower_affine as affine
 from payload_ir.rewrites.loops import peel as peeling
 from payload_ir.rewrites.loops import unroll as unrolling
 from transform_script.steps.declaration import Flag, Loops, Positive, Scope, step
@@ -56,6 +57,20 @@ def promote_if_one_iteration(rewriter: Rewriter, target: Loops) -> None:
         if unrolling.runs_once(Loop(op)):
             for loop in serial.forall_to_for(rewriter, op) if Loop(op).is_parallel else [op]:
                 unrolling.inline_single_trip(rewriter, loop)
+
+
+@step(example="lower_affine()")
+def lower_affine(rewriter: Rewriter, target: Scope, keep_arithmetic: Flag = False) -> None:
+    """Spell the affine dialect with `scf`, `memref`, `vector` and `arith`. Handles follow their ops.
+
+    With `keep_arithmetic`, `affine.apply` and its like stay. No other step needs this one first.
+
+        affine.for i in 0..min(n, 8): affine.load a[2 * i]   ->   scf.for i in 0..minsi(n, 8): memref.load a[muli(i, 2)]
+    """
+    for root in target:
+        outer = affine.lower_affine(rewriter, root)
+        if not keep_arithmetic:
+            affine.expand_index_arithmetic(rewriter, outer)
 
 
 @step(example="hoist_subsets()")

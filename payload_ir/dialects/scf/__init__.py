@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from payload_ir.core.attributes import DYNAMIC
 from payload_ir.core.definition import ANY, Edge, Trait, always
-from payload_ir.core.ir import Block, Operation, Region, Value
-from payload_ir.core.types import INDEX, Type
+from payload_ir.core.ir import Block, Operation, Region
+from payload_ir.core.types import INDEX
 from payload_ir.core.verify import check_edges
 from payload_ir.dialects.cf import verify_weights
 from payload_ir.dialects.declare import (
@@ -21,52 +22,29 @@ from payload_ir.dialects.declare import (
     SIGNLESS,
     op,
     require,
-    terminate,
 )
 from payload_ir.dialects.scf import flow, ranges, syntax
+from payload_ir.dialects.scf.checks import ending, ends_with, inside, types_of, verify_branches, verify_serial_loop
 from payload_ir.interfaces.loops import loop_edges, may_not_advance
 
 _YIELDING = ("scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while")
 
 
-def _types(values: Sequence[Value]) -> list[Type]:
-    return [value.type for value in values]
-
-
-def _ends_with(op: Operation, region: Region, name: str, arguments: Sequence[Type] | None = ()) -> None:
-    require(op, region.blocks and region.blocks[0].terminator.name == name, f"needs a region that ends with `{name}`")
-    given = _types(region.blocks[0].arguments)
-    require(op, arguments is None or given == list(arguments), "has block arguments of the wrong number or type")
-
-
-def _inside(*parents: str) -> Callable[[Operation], None]:
-    return lambda op: require(
-        op, op.parent and op.parent.name in parents, f"must be directly inside `{'` or `'.join(parents)}`"
-    )
-
-
 def _verify_for(op: Operation) -> None:
     require(op, len({op.operand(name).type for name in ranges.BOUNDS}) == 1, "needs bounds and a step of one type")
-    inits = _types(op.group("initArgs"))
-    require(op, inits == _types(op.results), "needs a result of the same type for each value that it carries")
-    _ends_with(op, op.regions[0], "scf.yield", [op.operand("step").type, *inits])
-
-
-def _verify_if(op: Operation) -> None:
-    for region in op.regions if op.results or op.regions[1].blocks else op.regions[:1]:
-        _ends_with(op, region, "scf.yield")
+    verify_serial_loop(op, op.operand("step").type, op.group("initArgs"), "scf.yield")
 
 
 def _verify_while(op: Operation) -> None:
-    _ends_with(op, op.regions[0], "scf.condition", None)
-    _ends_with(op, op.regions[1], "scf.yield", None)
+    ends_with(op, op.regions[0], "scf.condition", None)
+    ends_with(op, op.regions[1], "scf.yield", None)
 
 
 def _verify_index_switch(op: Operation) -> None:
     cases = op.integers("cases")
     require(op, len(set(cases)) == len(cases) == len(op.regions) - 1, "needs one region for each of its distinct cases")
     for region in op.regions:
-        _ends_with(op, region, "scf.yield")
+        ends_with(op, region, "scf.yield")
 
 
 def _verify_execute_region(op: Operation) -> None:
@@ -74,16 +52,16 @@ def _verify_execute_region(op: Operation) -> None:
 
 
 def _verify_forall(op: Operation) -> None:
-    rank, outputs = len(op.integers("staticUpperBound")), _types(op.group("outputs"))
+    rank, outputs = len(op.integers("staticUpperBound")), types_of(op.group("outputs"))
     for dynamic, static in ranges.MIXED_BOUNDS:
         numbers = op.integers(static)
         require(op, len(numbers) == rank and numbers.count(DYNAMIC) == len(op.group(dynamic)), "miscounts its bounds")
-    require(op, outputs == _types(op.results), "needs a result of the same type for each shared output")
-    _ends_with(op, op.regions[0], "scf.forall.in_parallel", [*[INDEX] * rank, *outputs])
+    require(op, outputs == types_of(op.results), "needs a result of the same type for each shared output")
+    ends_with(op, op.regions[0], "scf.forall.in_parallel", [*[INDEX] * rank, *outputs])
 
 
 def _verify_in_parallel(op: Operation) -> None:
-    _inside("scf.forall")(op)
+    inside("scf.forall")(op)
     require(op, op.regions[0].blocks, "needs a block")
     assert op.parent is not None
     for inner in op.body:
@@ -92,19 +70,21 @@ def _verify_in_parallel(op: Operation) -> None:
 
 
 def _verify_parallel(op: Operation) -> None:
-    rank, inits = len(op.group("step")), _types(op.group("initVals"))
+    rank, inits = len(op.group("step")), types_of(op.group("initVals"))
     require(op, 0 < rank == len(op.group("lowerBound")) == len(op.group("upperBound")), "miscounts its bounds")
-    _ends_with(op, op.regions[0], "scf.reduce", [INDEX] * rank)
+    ends_with(op, op.regions[0], "scf.reduce", [INDEX] * rank)
     require(
-        op, inits == _types(op.results) == _types(op.body.terminator.operands), "needs one reduction for each result"
+        op,
+        inits == types_of(op.results) == types_of(op.body.terminator.operands),
+        "needs one reduction for each result",
     )
 
 
 def _verify_reduce(op: Operation) -> None:
-    _inside("scf.parallel")(op)
+    inside("scf.parallel")(op)
     require(op, len(op.regions) == len(op.operands), "needs one region for each operand")
     for region, value in zip(op.regions, op.operands, strict=True):
-        _ends_with(op, region, "scf.reduce.return", [value.type] * 2)
+        ends_with(op, region, "scf.reduce.return", [value.type] * 2)
         require(
             op, region.blocks[0].terminator.operand("result").type == value.type, "must reduce to its operand's type"
         )
@@ -113,15 +93,6 @@ def _verify_reduce(op: Operation) -> None:
 def _give_block(op: Operation) -> None:
     if not op.regions[0].blocks:
         op.regions[0].append(Block())
-
-
-def _ending(name: str) -> Callable[[Operation], None]:
-    def finish(op: Operation) -> None:
-        for region in op.regions:
-            if region.blocks or region is op.regions[0]:
-                terminate(region, name, op)
-
-    return finish
 
 
 def _finish_forall(op: Operation) -> None:
@@ -148,17 +119,17 @@ _region_op(
     operands={"lowerBound": SIGNLESS, "upperBound": SIGNLESS, "step": SIGNLESS, "initArgs*": ANY},
     properties={"unsignedCmp?": FLAG},
     regions=["region"],
-    finish=_ending("scf.yield"),
+    finish=ending("scf.yield"),
     loop=ranges.FOR,
     may_trap=may_not_advance,
 )
 _region_op(
     "if",
     flow.of_if,
-    _verify_if,
+    partial(verify_branches, terminator="scf.yield"),
     operands={"condition": BOOL},
     regions=["thenRegion", "elseRegion"],
-    finish=_ending("scf.yield"),
+    finish=ending("scf.yield"),
 )
 _region_op(
     "while", flow.of_while, _verify_while, operands={"inits*": ANY}, regions=["before", "after"], may_trap=always
@@ -170,7 +141,7 @@ _region_op(
     operands={"arg": INDEX_TYPE},
     properties={"cases": INTEGERS},
     regions=["defaultRegion", "caseRegions*"],
-    finish=_ending("scf.yield"),
+    finish=ending("scf.yield"),
 )
 _region_op(
     "execute_region",
@@ -208,7 +179,7 @@ _region_op(
     _verify_parallel,
     operands={"lowerBound*": INDEX_TYPE, "upperBound*": INDEX_TYPE, "step*": INDEX_TYPE, "initVals*": ANY},
     regions=["region"],
-    finish=_ending("scf.reduce"),
+    finish=ending("scf.reduce"),
     loop=ranges.PARALLEL,
     may_trap=may_not_advance,
 )
@@ -217,14 +188,14 @@ op(
     "attr-dict ($results^ `:` type($results))?",
     operands={"results*": ANY},
     traits={Trait.TERMINATOR},
-    verify=_inside(*_YIELDING),
+    verify=inside(*_YIELDING),
 )
 op(
     "scf.condition",
     "`(` $condition `)` attr-dict ($args^ `:` type($args))?",
     operands={"condition": BOOL, "args*": ANY},
     traits={Trait.TERMINATOR},
-    verify=_inside("scf.while"),
+    verify=inside("scf.while"),
 )
 op(
     "scf.forall.in_parallel",
@@ -247,5 +218,5 @@ op(
     "$result attr-dict `:` type($result)",
     operands={"result": ANY},
     traits={Trait.TERMINATOR},
-    verify=_inside("scf.reduce"),
+    verify=inside("scf.reduce"),
 )

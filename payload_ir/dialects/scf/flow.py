@@ -16,7 +16,7 @@ def _uses(op: Operation, start: int = 0) -> list[Use]:
     return [Use(op, position) for position in range(start, len(op.operands))]
 
 
-def _through(op: Operation, regions: Sequence[Region]) -> list[Edge]:
+def through(op: Operation, regions: Sequence[Region], terminator: str = "scf.yield") -> list[Edge]:
     """Exactly one of the regions runs, once. An empty one goes straight on."""
     edges = [
         Edge(None, region if region.blocks else None, (), () if region.blocks else op.results) for region in regions
@@ -25,22 +25,22 @@ def _through(op: Operation, regions: Sequence[Region]) -> list[Edge]:
         Edge(region, None, _uses(block.terminator), op.results)
         for region in regions
         for block in region.blocks
-        if block.terminator.name == "scf.yield"
+        if block.terminator.name == terminator
     ]
 
 
 def of_if(op: Operation, prune: bool = True) -> list[Edge]:
     known = integer_of(op.operand("condition")) if prune else None
-    return _through(op, op.regions if known is None else [op.regions[not known]])
+    return through(op, op.regions if known is None else [op.regions[not known]])
 
 
 def of_index_switch(op: Operation, prune: bool = True) -> list[Edge]:
     known, cases = integer_of(op.operand("arg")) if prune else None, op.integers("cases")
-    return _through(op, op.regions if known is None else [op.regions[cases.index(known) + 1 if known in cases else 0]])
+    return through(op, op.regions if known is None else [op.regions[cases.index(known) + 1 if known in cases else 0]])
 
 
 def of_execute_region(op: Operation, prune: bool = True) -> list[Edge]:
-    return _through(op, op.regions)
+    return through(op, op.regions)
 
 
 def of_while(op: Operation, prune: bool = True) -> list[Edge]:

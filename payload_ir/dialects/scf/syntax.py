@@ -17,7 +17,7 @@ from payload_ir.syntax.write_builtin import types_text
 _WORDS = dict(zip(("=", "to", "step"), BOUNDS, strict=True))
 
 
-def _assignments(parser: Parser, state: State, group: str) -> list[Ref]:
+def read_assignments(parser: Parser, state: State, group: str) -> list[Ref]:
     """`(%argument = %init, ...)`: the inits go to the group, and the arguments are returned."""
 
     def pair() -> tuple[Ref, Ref]:
@@ -30,23 +30,23 @@ def _assignments(parser: Parser, state: State, group: str) -> list[Ref]:
     return [argument for argument, _ in pairs]
 
 
-def _typed(parser: Parser, state: State, refs: Sequence[Ref], types: Sequence[Type]) -> list[Argument]:
+def with_types(parser: Parser, state: State, refs: Sequence[Ref], types: Sequence[Type]) -> list[Argument]:
     if len(refs) != len(types):
         raise parser.error(f"this loop carries {len(refs)} values, but has {len(types)} types", state.position)
     return list(zip(refs, types, strict=True))
 
 
-def _read_results(parser: Parser, state: State) -> list[Type]:
+def read_results(parser: Parser, state: State) -> list[Type]:
     types = state.types["results"] = parser.result_types() if parser.accept("->") else []
     return types
 
 
-def _write_results(printer: Printer, op: Operation) -> None:
+def write_results(printer: Printer, op: Operation) -> None:
     if op.results:
         printer.write(f" -> ({types_text(result.type for result in op.results)})")
 
 
-def _write_assignments(printer: Printer, word: str, arguments: Sequence[Value], inits: Sequence[Value]) -> None:
+def write_assignments(printer: Printer, word: str, arguments: Sequence[Value], inits: Sequence[Value]) -> None:
     if inits:
         pairs = (f"{printer.name(a)} = {printer.name(init)}" for a, init in zip(arguments, inits, strict=True))
         printer.write(f" {word}({', '.join(pairs)})")
@@ -59,11 +59,11 @@ def read_for(parser: Parser, state: State) -> None:
     for word, group in _WORDS.items():
         parser.expect(word)
         state.operands[group] = [parser.ref()]
-    carried = _assignments(parser, state, "initArgs") if parser.accept("iter_args") else []
-    types = state.types["initArgs"] = _read_results(parser, state)
+    carried = read_assignments(parser, state, "initArgs") if parser.accept("iter_args") else []
+    types = state.types["initArgs"] = read_results(parser, state)
     type = parser.type() if parser.accept(":") else INDEX
     state.types.update((group, [type]) for group in BOUNDS)
-    state.regions["region"] = [parser.region([(counter, type), *_typed(parser, state, carried, types)])]
+    state.regions["region"] = [parser.region([(counter, type), *with_types(parser, state, carried, types)])]
     parser.attr_dict(state)
 
 
@@ -71,8 +71,8 @@ def write_for(printer: Printer, op: Operation) -> None:
     loop = Loop(op)
     names = map(printer.name, (loop.counter, *map(op.operand, BOUNDS)))
     printer.write(" unsigned" * loop.is_unsigned + " {} = {} to {} step {}".format(*names))
-    _write_assignments(printer, "iter_args", loop.carried, loop.inits)
-    _write_results(printer, op)
+    write_assignments(printer, "iter_args", loop.carried, loop.inits)
+    write_results(printer, op)
     printer.write("" if loop.counter.type == INDEX else f" : {loop.counter.type}")
     printer.region(op.regions[0], arguments=False, terminators=False)
     printer.attr_dict(op, ["unsignedCmp"])
@@ -87,9 +87,9 @@ def read_forall(parser: Parser, state: State) -> None:
         else:
             parser.expect(word)
             PAREN_INDICES.read(parser, state, *groups)
-    carried = _assignments(parser, state, "outputs") if parser.accept("shared_outs") else []
-    types = state.types["outputs"] = _read_results(parser, state)
-    arguments = [*((counter, INDEX) for counter in counters), *_typed(parser, state, carried, types)]
+    carried = read_assignments(parser, state, "outputs") if parser.accept("shared_outs") else []
+    types = state.types["outputs"] = read_results(parser, state)
+    arguments = [*((counter, INDEX) for counter in counters), *with_types(parser, state, carried, types)]
     state.regions["region"] = [parser.region(arguments)]
     parser.attr_dict(state)
 
@@ -101,15 +101,19 @@ def write_forall(printer: Printer, op: Operation) -> None:
     for word, groups in [("in", MIXED_BOUNDS[1])] if is_normal else zip(("=", "to", "step"), MIXED_BOUNDS, strict=True):
         printer.write(f" {word} ")
         PAREN_INDICES.write(printer, op, *groups)
-    _write_assignments(printer, "shared_outs", loop.carried, loop.inits)
-    _write_results(printer, op)
+    write_assignments(printer, "shared_outs", loop.carried, loop.inits)
+    write_results(printer, op)
     printer.region(op.regions[0], arguments=False, terminators=loop.parallel_inserts.first is not None)
     printer.attr_dict(op, [static for _, static in MIXED_BOUNDS])
 
 
 def read_if(parser: Parser, state: State) -> None:
     state.operands["condition"] = [parser.ref()]
-    _read_results(parser, state)
+    read_branches(parser, state)
+
+
+def read_branches(parser: Parser, state: State) -> None:
+    read_results(parser, state)
     for group in ("thenRegion", "elseRegion"):
         if group == "thenRegion" or parser.accept("else"):
             state.regions[group] = [_with_block(parser.region())]
@@ -122,27 +126,31 @@ def _with_block(region: Region) -> Region:
 
 def write_if(printer: Printer, op: Operation) -> None:
     printer.token(printer.name(op.operand("condition")))
-    _write_results(printer, op)
+    write_results(printer, op)
+    write_branches(printer, op)
+
+
+def write_branches(printer: Printer, op: Operation, hidden: Sequence[str] = ()) -> None:
     for word, region in zip(("", " else"), op.regions, strict=True):
         if region.blocks:
             printer.write(word)
             printer.region(region, arguments=False, terminators=False)
-    printer.attr_dict(op)
+    printer.attr_dict(op, hidden)
 
 
 def read_while(parser: Parser, state: State) -> None:
-    carried = _assignments(parser, state, "inits")
+    carried = read_assignments(parser, state, "inits")
     parser.expect(":")
     type = parser.function_type()
     state.types.update(inits=list(type.inputs), results=list(type.results))
-    state.regions["before"] = [parser.region(_typed(parser, state, carried, type.inputs))]
+    state.regions["before"] = [parser.region(with_types(parser, state, carried, type.inputs))]
     parser.expect("do")
     state.regions["after"] = [parser.region()]
     parser.attr_dict(state, keyword=True)
 
 
 def write_while(printer: Printer, op: Operation) -> None:
-    _write_assignments(printer, "", op.body.arguments, op.operands)
+    write_assignments(printer, "", op.body.arguments, op.operands)
     printer.write(f" : {FunctionType(*(tuple(v.type for v in values) for values in (op.operands, op.results)))}")
     printer.region(op.regions[0], arguments=False)
     printer.write(" do")
@@ -175,7 +183,7 @@ def write_index_switch(printer: Printer, op: Operation) -> None:
 
 
 def read_execute_region(parser: Parser, state: State) -> None:
-    _read_results(parser, state)
+    read_results(parser, state)
     if parser.accept("no_inline"):
         state.attributes["no_inline"] = UNIT
     state.regions["region"] = [parser.region()]
@@ -183,7 +191,7 @@ def read_execute_region(parser: Parser, state: State) -> None:
 
 
 def write_execute_region(printer: Printer, op: Operation) -> None:
-    _write_results(printer, op)
+    write_results(printer, op)
     printer.write(" no_inline" * ("no_inline" in op.attributes))
     printer.region(op.regions[0])
     printer.attr_dict(op, ["no_inline"])
@@ -195,7 +203,7 @@ def read_parallel(parser: Parser, state: State) -> None:
         parser.expect(word)
         state.operands[group] = parser.listed("(", parser.ref, ")")
     state.operands["initVals"] = parser.listed("(", parser.ref, ")") if parser.accept("init") else []
-    state.types["initVals"] = _read_results(parser, state)
+    state.types["initVals"] = read_results(parser, state)
     state.regions["region"] = [parser.region([(counter, INDEX) for counter in counters])]
     parser.attr_dict(state)
 
@@ -204,7 +212,7 @@ def write_parallel(printer: Printer, op: Operation) -> None:
     printer.write(f" ({printer.names(op.body.arguments)})")
     for word, group in (*_WORDS.items(), ("init", "initVals")):
         printer.write(f" {word} ({printer.names(op.group(group))})" if op.group(group) else "")
-    _write_results(printer, op)
+    write_results(printer, op)
     printer.region(op.regions[0], arguments=False)
     printer.attr_dict(op)
 

@@ -20,6 +20,7 @@ from payload_ir.evaluate.evaluator import Evaluator
 from payload_ir.evaluate.handlers import Fault
 from payload_ir.evaluate.work.tally import Totals, Work
 from payload_ir.interfaces.boxes import extent_of
+from payload_ir.interfaces.conditions import constraints_of
 from payload_ir.interfaces.costs import cost_of
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.support import trampoline
@@ -103,6 +104,9 @@ class Predictor:
             return work
         if op.name == "scf.if":
             region = op.regions[0 if self.value(op.operand("condition")) else 1]
+        elif (constraints := constraints_of(op)) is not None:
+            holds = all(each._replace(form=each.form.substitute(self.number)).verdict for each in constraints)
+            region = op.regions[0 if holds else 1]
         elif op.has(Trait.ISOLATED) or _runs_region_once(op):
             region = op.regions[0]
         else:
@@ -148,16 +152,16 @@ class Predictor:
             raise NeedsData
         return math.prod(self.size(buffer, axis) for axis in range(buffer.type.rank)) * byte_size(buffer.type.element)
 
-    def size(self, value: Value, dimension: int) -> int:
-        def number(leaf: Hashable) -> int:
-            if isinstance(leaf, Value):
-                return int(self.value(leaf))
-            assert isinstance(leaf, tuple)
-            if leaf[0] not in self.arguments:
-                raise NeedsData
-            return int(self.arguments[leaf[0]].shape[leaf[1]])
+    def number(self, leaf: Hashable) -> int:
+        if isinstance(leaf, Value):
+            return int(self.value(leaf))
+        assert isinstance(leaf, tuple)
+        if leaf[0] not in self.arguments:
+            raise NeedsData
+        return int(self.arguments[leaf[0]].shape[leaf[1]])
 
-        size = self.extent_of(value, dimension).substitute(number).as_constant
+    def size(self, value: Value, dimension: int) -> int:
+        size = self.extent_of(value, dimension).substitute(self.number).as_constant
         if size is None:  # it divides by zero
             raise NeedsData
         return size

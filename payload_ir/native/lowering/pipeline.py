@@ -18,6 +18,7 @@ from payload_ir.rewrites.cleanup.canonicalize import canonicalize
 from payload_ir.rewrites.cleanup.cse import cse
 from payload_ir.rewrites.cleanup.inline import inline
 from payload_ir.rewrites.loops.count_in_index import count_in_index
+from payload_ir.rewrites.loops.lower_affine import lower_affine
 from payload_ir.rewrites.loops.specialize_edges import specialize_edges
 from payload_ir.rewrites.loops.to_loops import convert_to_loops
 from payload_ir.rewrites.size_checks import assert_sizes
@@ -32,6 +33,7 @@ def isolate(entry: Operation) -> Operation:
     entry = copies[entry]
     rewriter.set_attribute(entry, "sym_visibility", None)
     _drop_unused(rewriter, module, entry)
+    lower_affine(rewriter, module)
     inline(rewriter, module)
     _drop_unused(rewriter, module, entry)
     assert_sizes(rewriter, module)

@@ -141,7 +141,8 @@ class _Deallocator:
                     self.owned[argument.block][argument] = rewriter.add_argument(argument.block, I1)
         if lent:
             with rewriter.before(op):
-                rewriter.set_operands(op, [*op.operands, *[as_condition(rewriter, False)] * lent])
+                last = op.definition.operands[-1].name  # the group that starts what the op carries
+                rewriter.set_operands(op, {last: [*op.group(last), *[as_condition(rewriter, False)] * lent]})
 
     def _leave(self, op: Operation, block: Block) -> None:
         rewriter = self.rewriter

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from payload_ir.analysis.bounds import lower_bound, upper_bound
-from payload_ir.builders.loops import bound_value, build_for, compare, has_trips
+from payload_ir.builders.loops import bound_value, build_for, carry_over_marks, compare, has_trips
 from payload_ir.core.attributes import StringAttr
-from payload_ir.core.ir import SEGMENT_SIZES, Operation, Value
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, IndexType, IntegerType, Type
@@ -41,14 +41,6 @@ def count_in_index(rewriter: Rewriter, loop: Loop) -> Loop:
     carry_over_marks(rewriter, loop.op, new.op)
     rewriter.replace(loop.op, new.op)
     return new
-
-
-def carry_over_marks(rewriter: Rewriter, old: Operation, new: Operation) -> None:
-    """Copy the attributes that a user put on an op, by which a schedule may look for it."""
-    own = {SEGMENT_SIZES, *(each.name for each in old.definition.properties)}
-    for name, attribute in old.attributes.items():
-        if name not in own:
-            rewriter.set_attribute(new, name, attribute)
 
 
 def _width(type: Type) -> int:

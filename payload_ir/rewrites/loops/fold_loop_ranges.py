@@ -11,6 +11,7 @@ from payload_ir.analysis.bounds import lower_bound, upper_bound
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, IntegerType, Type
+from payload_ir.dialects.affine.operands import is_affine
 from payload_ir.interfaces.loops import Bound, Range, is_loop, loop_counted_by
 from payload_ir.rewrites.driver import Patterns, Replacement, apply_patterns
 from payload_ir.symbolic.constants import constant, integer_of
@@ -38,6 +39,8 @@ def _fold_into_range(loops: set[Operation], rewriter: Rewriter, op: Operation) -
             continue
         name, amount = ("arith.muli", 2) if other is counter else (op.name, other)
         if (op.name != "arith.addi") if other is counter else owner.contains(other):
+            continue
+        if name == "arith.muli" and integer_of(amount) is None and is_affine(owner):  # its step is a constant
             continue
         spans = loop.ranges
         span = spans[counter.position]

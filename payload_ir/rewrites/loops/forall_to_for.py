@@ -11,6 +11,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.slices import Slice
+from payload_ir.rewrites.loops.lower_affine import lowered
 from payload_ir.support.errors import Refusal
 
 
@@ -18,6 +19,7 @@ def forall_to_for(rewriter: Rewriter, op: Operation) -> list[Operation]:
     """Returns one `scf.for` for each counter, outermost first."""
     if not is_loop(op) or not Loop(op).is_parallel:
         raise Refusal(f"`{op.name}` is not a parallel loop", op.location, help="name an `scf.forall`")
+    op = lowered(rewriter, op)
     loop = Loop(op)
     inits, trip = (op.group("initVals"), _reducing_trip) if loop.reduces else (loop.inits, _inserting_trip)
     with rewriter.before(op):

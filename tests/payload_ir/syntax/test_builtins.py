@@ -86,7 +86,7 @@ def test_aliases_are_spelled_out_even_in_text_that_is_kept():
         ("dense<1> : tensor<?xi32>", "static shape"),
         ("affine_map<(i, j) -> (i * j)>", "not affine"),
         ("affine_map<(i) -> (j)>", "no dimension or symbol"),
-        ("affine_set 3", "expected a bracket"),
+        ("affine_set<(d0) : (d0 > 3)>", "expected `>=`"),
         ("{a, a}", "given twice"),
         ('"\\q"', "unknown escape"),
         ("#missing", "`#missing` is not defined"),
