@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from payload_ir.core.ir import Operation
 from payload_ir.support.errors import Error, Location, Source
 
@@ -14,6 +17,15 @@ def check_type(value: object, wanted: type, name: str, remedy: str) -> None:
 
 def check_module(module: object) -> None:
     check_type(module, Operation, "module", "make one with `payload_ir.load(path)` or `payload_ir.parse(text)`")
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as missing:
+        remedy = f"install it with `pip install 'transform-script[{name}]'`"
+        raise Error(f"this needs the extra `[{name}]`: {missing}", Location.of_file(f"<{name}>"), help=remedy) from None
 
 
 def source_of(text: str, name: str) -> Source:

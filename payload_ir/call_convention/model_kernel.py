@@ -36,8 +36,7 @@ class ModelKernel:
         try:
             self._model = Model.from_data(data)
             self._arguments = dict(zip(self._model.arguments.keys, self._model.arguments.items, strict=True))
-            held = [(state, flat.signature.parameters[state.position]) for state in self._model.state]
-            self.state = {state.name: state.array(parameter.dtype, parameter.shape) for state, parameter in held}
+            self.state = self._initial_state()
             """The buffers that the model changes, by name. They last from call to call."""
         except (LookupError, TypeError, ValueError, AttributeError, zlib.error):
             raise Error(f"the attribute `{MODEL}` is damaged", location, help="import the model again") from None
@@ -45,6 +44,16 @@ class ModelKernel:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.flat, name)
+
+    def _initial_state(self) -> dict[str, Any]:
+        held = [(state, self.flat.signature.parameters[state.position]) for state in self._model.state]
+        return {state.name: state.array(parameter.dtype, parameter.shape) for state, parameter in held}
+
+    def reset(self) -> None:
+        """Give the state the values that it had at import."""
+        with self._lock:
+            self.state = self._initial_state()
+            self.flat.reset()
 
     def __call__(self, /, *arguments: object, **keywords: Any) -> Any:
         out = None if "out" in self._arguments else keywords.pop("out", None)
@@ -109,13 +118,16 @@ class ModelKernel:
             raise Error(f"`{path}` was fixed as {fixed!r} at import, but got {got}", self._location, help=remedy)
 
     def _array(self, tree: Tree, argument: Any, path: str) -> Any:
-        if is_torch_tensor(argument) and dtype_name(argument) != tree.dtype:
+        is_unsigned = tree.dtype.startswith("uint")
+        is_typed = is_torch_tensor(argument) or (is_unsigned and hasattr(argument, "dtype"))
+        if is_typed and dtype_name(argument) != tree.dtype:
             message = f"`{path}` was imported as {tree.dtype}, but got {dtype_name(argument)}"
-            raise Error(message, self._location, help=f"convert it with `.to(torch.{tree.dtype})`")
-        if isinstance(argument, np.ndarray) or not hasattr(argument, "__dlpack__"):
+            raise Error(message, self._location, help=f"convert it to {tree.dtype}")
+        if not hasattr(argument, "__dlpack__"):
             return argument
         try:
-            return to_array(argument)
+            array = argument if isinstance(argument, np.ndarray) else to_array(argument)
+            return array.view(tree.dtype[1:]) if is_unsigned else array  # a payload's integers have no sign
         except (BufferError, RuntimeError, ValueError) as failure:
             remedy = "pass a dense tensor that is in the processor's memory"
             raise Error(f"`{path}` cannot be read: {failure}", self._location, help=remedy) from None
@@ -159,7 +171,8 @@ def _rebuilt(tree: Tree, results: Sequence[Any], as_torch: bool) -> Any:
     if tree.kind == "number":
         return results[tree.position].item()
     if tree.kind == "tensor":
-        return to_torch(results[tree.position], tree.dtype) if as_torch else results[tree.position]
+        array = results[tree.position].view(tree.dtype) if tree.dtype.startswith("uint") else results[tree.position]
+        return to_torch(array, tree.dtype) if as_torch else array
     items = [_rebuilt(item, results, as_torch) for item in tree.items]
     if tree.kind == "list":
         return items

@@ -50,7 +50,9 @@ class ResultCheck:
         name, location = applied.call.name, applied.call.location
         try:
             verify(interpreter.module)
-            kernel = payload_ir.compile(interpreter.module, self._threads, entry=self._signature.name, cpu=self._cpu)
+            kernel = payload_ir.compile(
+                interpreter.module, self._threads, entry=self._signature.name, cpu=self._cpu
+            ).flat
             with running_native_code():
                 actual = self._signature.observe(kernel, self._arguments)
         except Error as error:

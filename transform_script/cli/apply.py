@@ -67,5 +67,5 @@ def command(
     if emit == "mlir":
         write_output(output, str(module))
     else:
-        kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu)
+        kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu).flat
         write_output(output, kernel.llvm if emit == "llvm" else kernel.assembly)

@@ -52,11 +52,11 @@ def command(
     signature = call_convention.Signature(call_convention.find_entry(unscheduled, entry))
     arguments = arguments_for(signature, **inputs)
     flops = count_flops(signature.function, arguments)
-    kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu)
+    kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu).flat
     with running_native_code():
         results, baseline = signature.observe(kernel, arguments), None
         if not no_baseline:
-            plain = payload_ir.compile(unscheduled, threads, entry=entry, cpu=cpu)
+            plain = payload_ir.compile(unscheduled, threads, entry=entry, cpu=cpu).flat
             if difference := call_convention.compare(
                 results, signature.observe(plain, arguments), call_convention.tolerance_of(module)
             ):

@@ -45,7 +45,9 @@ def command(
     # Sizes that must agree show best in the unscheduled payload.
     arguments = arguments_for(call_convention.Signature(call_convention.find_entry(job.module, entry)), **inputs)
     is_native = engine == "native"
-    kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu) if is_native else evaluate.prepare(module, entry)
+    kernel = (
+        payload_ir.compile(module, threads, entry=entry, cpu=cpu).flat if is_native else evaluate.prepare(module, entry)
+    )
     with running_native_code():
         returned = kernel(*arguments)
     results = {f"result{i}": array for i, array in enumerate(returned if isinstance(returned, tuple) else [returned])}

@@ -63,7 +63,7 @@ class Bench:
         return [min(times) for times in zip(*turns, strict=True)]
 
     def _compile(self, module: Operation) -> Kernel:
-        return payload_ir.compile(module, self.threads, entry=self.entry, cpu=self.cpu)
+        return payload_ir.compile(module, self.threads, entry=self.entry, cpu=self.cpu).flat
 
     def _time(self, kernel: Kernel, cold: float, best: float) -> float:
         if cold > _HOPELESS * best + _COLD_SECONDS:

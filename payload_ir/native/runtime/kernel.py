@@ -96,6 +96,11 @@ class Kernel:
                     if data.is_variable:
                         fill(array, data)
 
+    @property
+    def flat(self) -> Kernel:
+        """This kernel. That of an imported model gives the one inside it, which passes flat lists of arrays."""
+        return self
+
     def __call__(self, *arguments: object, out: Array | Sequence[Array] | None = None) -> Any:
         """`out` is an array for each result, to be filled and returned in place of new ones."""
         signature = self.signature

@@ -1,0 +1,1 @@
+"""Payloads from PyTorch. Importing this package imports torch."""
