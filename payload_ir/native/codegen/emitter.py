@@ -9,21 +9,26 @@ from typing import Any, TypeVar
 
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import INDEX, Type, VectorType
+from payload_ir.core.types import I32, INDEX, Type, VectorType
+from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.indices import Indices
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import INT, POINTER, TRUE, VOID, LlvmType, Operand, Symbol, integer
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, Vec, from_registers, register_types, to_registers
 from payload_ir.native.codegen.storage import Arena
 from payload_ir.native.codegen.unit import Unit
 from payload_ir.native.executable import Failure
 from payload_ir.support.errors import UNKNOWN, Error, Location
 from payload_ir.support.trampoline import Task
+from payload_ir.target import Meaning
 
 Handler = Callable[["Emitter", Operation], Any]
 """Gives the op's one result, a list of its results, None, or a Task for one of those."""
 H = TypeVar("H", bound=Handler)
 HANDLERS: dict[str, Handler] = {}
+
+CALL, SCRATCH, FIRST_FAILURE = Symbol(POINTER, "%call"), Symbol(POINTER, "%scratch"), Symbol(INT, "%first")
 
 
 def emits(*names: str) -> Callable[[H], H]:
@@ -50,7 +55,7 @@ class Emitter:
         self.stack_bytes = 0
         self.mask: Vec | None = None
         """Of the `vector.mask` around the op."""
-        self.conditions: dict[str, tuple[list[Linear], list[Linear]]] = {}
+        self.conditions: dict[Operand, tuple[list[Linear], list[Linear]]] = {}
         """The facts that hold if a register is true, and if it is false."""
         self.chained: set[Value] = set()
         """Vectors that depend on what the innermost loop carries."""
@@ -64,7 +69,7 @@ class Emitter:
         for value, item in zip(values, emitted, strict=True):
             if isinstance(item, Vec) and not isinstance(value.type, VectorType):
                 (item,) = item.pieces
-            self.values[value] = self.indices.of(item) if isinstance(item, str) and value.type == INDEX else item
+            self.values[value] = self.indices.of(item) if isinstance(item, Operand) and value.type == INDEX else item
 
     def index(self, index: Value | int) -> Linear:
         found = Linear(index) if isinstance(index, int) else self.values[index]
@@ -74,7 +79,7 @@ class Emitter:
     def index_list(self, indices: Iterable[Value | int]) -> list[Linear]:
         return [self.index(index) for index in indices]
 
-    def scalar(self, value: Value) -> str:
+    def scalar(self, value: Value) -> Operand:
         (register,) = self.registers([value])
         return register
 
@@ -91,44 +96,44 @@ class Emitter:
     def lanes(self, element: Type) -> Lanes:
         return Lanes(self.code, element)
 
-    def types(self, values: Iterable[Value]) -> list[str]:
+    def types(self, values: Iterable[Value]) -> list[LlvmType]:
         return register_types(self.code, [value.type for value in values])
 
-    def registers(self, values: Iterable[Value]) -> list[str]:
+    def registers(self, values: Iterable[Value]) -> list[Operand]:
         return [name for value in values for name in to_registers(self.indices, self.values[value], value.type)]
 
-    def unpack(self, values: Iterable[Value], registers: Iterable[str]) -> list[Emitted]:
+    def unpack(self, values: Iterable[Value], registers: Iterable[Operand]) -> list[Emitted]:
         stream = iter(registers)
         return [from_registers(self.indices, value.type, stream) for value in values]
 
-    def receive(self, values: Sequence[Value], registers: Iterable[str]) -> None:
+    def receive(self, values: Sequence[Value], registers: Iterable[Operand]) -> None:
         self.define(values, self.unpack(values, registers))
 
     # Failures
 
-    def status(self, number: int) -> str:
+    def status(self, number: int) -> Operand:
         if self.first_failure is None:
-            return str(number)
-        return self.code.pure(f"add i32 %first, {number - self.first_failure}")
+            return integer(number, INT)
+        return self.lanes(I32).op("add", FIRST_FAILURE, number - self.first_failure)
 
-    def require(self, condition: str, message: str) -> None:
+    def require(self, condition: Operand, message: str) -> None:
         """Fail the call, at the current op, unless the condition holds."""
-        if condition != "true":
+        if condition != TRUE:
             self.unit.failures.append(Failure(message, self.location))
             self.code.return_unless(condition, self.status(len(self.unit.failures)))
             self.learn(condition, True)
 
-    def learn(self, condition: str, outcome: bool) -> None:
+    def learn(self, condition: Operand, outcome: bool) -> None:
         self.indices.assume(*self.conditions.get(condition, ((), ()))[not outcome])
 
-    def checked_call(self, call: str) -> None:
-        status = self.code.effect(call)
-        self.code.return_unless(self.code.pure(f"icmp eq i32 {status}, 0"), status)
+    def checked_call(self, function: Symbol, *arguments: Operand) -> None:
+        status = self.code.effect(instructions.call(INT, function, *arguments))
+        self.code.return_unless(self.lanes(I32).compare("eq", status, 0), status)
 
     def succeed(self) -> None:
-        if self.streams:
-            self.code.store(self.code.call("void", "llvm.x86.sse.sfence"))
-        self.code.terminate("ret i32 0")
+        if self.streams and (fence := self.code.target.intrinsic(Meaning.STORE_FENCE)):
+            self.code.store(self.code.call_intrinsic(VOID, fence))
+        self.code.terminate(instructions.leave(integer(0, INT)))
 
     # Ops
 

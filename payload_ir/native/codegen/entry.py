@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -16,8 +16,10 @@ from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import FunctionType, MemRefType, ShapedType, Type, VectorType, byte_size
-from payload_ir.native.codegen.emitter import Emitter, unsupported
+from payload_ir.native.codegen.emitter import CALL, SCRATCH, Emitter, unsupported
+from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.code import Unsupported
+from payload_ir.native.codegen.llvm.operands import NULL, POINTER, WORD, LlvmType, Operand, global_symbol
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, dense_strides, fixed_shape, layout_of
 from payload_ir.native.codegen.llvm.windows import Window
 from payload_ir.native.codegen.ops.allocation import copy, is_variable, on_heap, require_same_sizes
@@ -42,8 +44,8 @@ class Port(NamedTuple):
     dimension: int | None = None
 
     @property
-    def type(self) -> str:
-        return "ptr" if self.dimension is None else "i64"
+    def type(self) -> LlvmType:
+        return POINTER if self.dimension is None else WORD
 
     @property
     def name(self) -> str:
@@ -108,14 +110,14 @@ class _EntryWriter:
         self.e = Emitter(unit, self.arena)
         self.e.location = function.location
         self.ports: list[Port] = []
-        self._registers: list[str] = []
+        self._registers: list[Operand] = []
         self._copied_back: list[tuple[Buffer, Buffer]] = []
         self._results: list[Buffer] = []
         self._in_place: set[int] = set()
 
-    def _port(self, port: Port) -> str:
+    def _port(self, port: Port) -> Operand:
         self.ports.append(port)
-        self._registers.append(self.e.code.name())
+        self._registers.append(self.e.code.register(port.type))
         return self._registers[-1]
 
     def _array(self, port: Port, type: Type, root: object) -> Buffer:
@@ -151,7 +153,7 @@ class _EntryWriter:
         is_copied = self.standalone and self.signature.parameters[position].is_copied
         if _is_dense(self.e, type, array.sizes) and not is_copied:
             return rebased(self.e, array, layout_of(type).offset)
-        own = evolve(on_heap(self.e, type, array.sizes), heap="null")
+        own = evolve(on_heap(self.e, type, array.sizes), heap=NULL)
         copy(self.e, array, own)
         if position in self.signature.sharing.written:
             self._copied_back.append((own, array))
@@ -175,8 +177,7 @@ class _EntryWriter:
         if len(self.function.regions[0].blocks) == 1:
             self._place_results(body.terminator.operands)
         yield write_region(e, self.function.regions[0], self._leave, self._top_level)
-        ports = [(port.type, name) for port, name in zip(self.ports, self._registers, strict=True)]
-        e.unit.define([("ptr", "%scratch"), ("ptr", "%call"), *ports], e.code, "@ts.main")
+        e.unit.define([SCRATCH, CALL, *self._registers], e.code, global_symbol("ts.main"))
 
     def _require_apart(self, arguments: Sequence[Buffer]) -> None:
         code, indices, sharing = self.e.code, self.e.indices, self.signature.sharing
@@ -186,12 +187,12 @@ class _EntryWriter:
         ]
         pairs += [(result, other) for i, result in enumerate(self._results) for other in (*arrays, *self._results[:i])]
 
-        def is_clear_of(a: Buffer, b: Buffer) -> str:
+        def is_clear_of(a: Buffer, b: Buffer) -> Operand:
             """Whether `b` is empty, or starts outside `a`."""
-            start, other = (code.pure(f"ptrtoint ptr {array.base} to i64") for array in (a, b))
+            start, other = (indices.lanes.address(array.base) for array in (a, b))
             size, other_size = (indices.register(indices.product(*x.sizes) * byte_size(x.element)) for x in (a, b))
-            outside = code.pure(f"icmp uge i64 {code.pure(f'sub i64 {other}, {start}')}, {size}")
-            return code.pure(f"or i1 {outside}, {code.pure(f'icmp eq i64 {other_size}, 0')}")
+            outside = indices.lanes.compare("uge", indices.lanes.op("sub", other, start), size)
+            return code.any_of([outside, indices.lanes.compare("eq", other_size, 0)])
 
         if pairs:
             clear = code.all_of(is_clear_of(*order) for pair in pairs for order in (pair, pair[::-1]))
@@ -245,16 +246,12 @@ class _EntryWriter:
             copy(e, own, array)
         e.succeed()
 
-    def _describe(self, buffer: Buffer, words: str) -> None:
+    def _describe(self, buffer: Buffer, words: Operand) -> None:
         e = self.e
         if list(buffer.strides) != dense_strides(e.indices, buffer.sizes):
             dense = on_heap(e, MemRefType((None,) * len(buffer.sizes), buffer.element), buffer.sizes)
             copy(e, buffer, dense)
             buffer = dense
-
-        def fields() -> Iterator[str]:
-            yield f"ptr {buffer.address(e.indices, buffer.offset)[0]}"
-            yield from (f"i64 {e.indices.register(size)}" for size in buffer.of_scalars().sizes)
-
-        for i, field in enumerate(fields()):
-            e.code.store(f"store {field}, ptr {e.code.pure(f'getelementptr i64, ptr {words}, i64 {i}')}")
+        fields = [buffer.address(e.indices, buffer.offset)[0], *map(e.indices.register, buffer.of_scalars().sizes)]
+        for i, field in enumerate(fields):
+            e.code.store(instructions.store(field, e.code.offset(words, 8 * i), 8))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from payload_ir.native.codegen.entry import Port, Program
-from payload_ir.native.codegen.llvm.code import typed
 from payload_ir.native.codegen.support import pool_source, source
 from payload_ir.native.executable import ALIGNMENT, Data
 from payload_ir.native.targets import ARCHITECTURES
@@ -16,13 +15,17 @@ _POOL = "declare i32 @ts.parallel(ptr, ptr, i64, i64) nounwind"
 _DIMENSIONS_FIELD = 16  # past `data`, in NumPy's C ABI
 
 
+def _typed(arguments: Iterable[tuple[str, str]]) -> str:
+    return ", ".join(f"{type} {value}" for type, value in arguments)
+
+
 def _launcher(program: Program, loads: Sequence[str]) -> str:
     """`@ts.launch` runs `@ts.main` in a workspace. `loads` define each port from `%ports`."""
-    passed = [("ptr", "%scratch"), ("ptr", "%call"), *((port.type, f"%{port.name}") for port in program.ports)]
+    passed = [("ptr", "%scratch"), ("ptr", "%call"), *((port.type.name, f"%{port.name}") for port in program.ports)]
     return source(
         "launch.ll",
         loads="\n  ".join(loads),
-        passed=typed(passed),
+        passed=_typed(passed),
         arena_start=ALIGNMENT,
         stacks_start=ALIGNMENT + program.arena_bytes,
     )
@@ -49,7 +52,7 @@ def python_module(program: Program, arguments: int) -> str:
                 f"{name}.all = load ptr, ptr {name}.field",
                 f"{name}.at = getelementptr i64, ptr {name}.all, i64 {port.dimension}",
             ]
-        loads.append(f"{name} = load {port.type}, ptr {name}.at")
+        loads.append(f"{name} = load {port.type.name}, ptr {name}.at")
     data = (f"@{each.symbol} = external {_kind(each)} [0 x i8], align {each.alignment}" for each in program.unit.data)
     return "\n".join([str(program.unit), _launcher(program, loads), _POOL, source("python.ll"), *data])
 
@@ -59,14 +62,14 @@ def c_module(program: Program, symbol: str, by_value: Mapping[Port, str]) -> str
     unit, parameters, stores, loads = program.unit, [], [], []
     for i, port in enumerate(program.ports):
         name, word = f"%{port.name}", f"%{port.name}.at = getelementptr i64, ptr %ports, i64 {i}"
-        parameters.append((by_value.get(port, port.type), name))
+        parameters.append((by_value.get(port, port.type.name), name))
         stores += [word, f"store {parameters[-1][0]} {name}, ptr {name}.at"]
-        loads += [word, f"{name} = " + ("getelementptr i8" if port in by_value else f"load {port.type}")]
+        loads += [word, f"{name} = " + ("getelementptr i8" if port in by_value else f"load {port.type.name}")]
         loads[-1] += f", ptr {name}.at"
     exported = source(
         "object.ll",
         symbol=symbol,
-        parameters=typed(parameters),
+        parameters=_typed(parameters),
         count=len(program.ports),
         stores="\n  ".join(stores),
         alignment=ALIGNMENT,
@@ -86,7 +89,7 @@ def _feature_tests(target: Target) -> list[str]:
     features = ARCHITECTURES[target.architecture].features
     flags = [flag for feature, flags in features.items() if feature in target.features for flag in flags]
     return [
-        f"  %word{i} = call i32 @ts.probe({typed(('i32', str(number)) for number in flag.word)})\n"
+        f"  %word{i} = call i32 @ts.probe({_typed(('i32', str(number)) for number in flag.word)})\n"
         f"  %shifted{i} = lshr i32 %word{i}, {flag.bit}\n"
         f"  %set{i} = trunc i32 %shifted{i} to i1\n"
         f"  br i1 %set{i}, label %passed{i}, label %lacking\n"

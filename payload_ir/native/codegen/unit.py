@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from payload_ir.core.ir import Operation
-from payload_ir.native.codegen.llvm.code import Code, typed
+from payload_ir.native.codegen.llvm.code import Code, Declarations
+from payload_ir.native.codegen.llvm.operands import Operand, Symbol, global_symbol
 from payload_ir.native.codegen.support import source
 from payload_ir.native.executable import ALIGNMENT, Data, Failure
 from payload_ir.native.targets import ARCHITECTURES
@@ -25,18 +26,18 @@ _LONGEST_CHAIN = 4  # of frames with no test of the stack between them: a functi
 class Unit:
     def __init__(self, target: Target, threads: int) -> None:
         self.target, self.threads = target, threads
-        self.declarations: dict[str, str] = {}
+        self.declarations: Declarations = {}
         self.failures: list[Failure] = []
         self.globals: dict[Operation, Data] = {}
         """Those that the code has named so far."""
         self.has_variables = False
         """Whether the payload has a global that may be written."""
-        self.callees: dict[Operation, str] = {}
+        self.callees: dict[Operation, Symbol] = {}
         self.unwritten: list[Operation] = []
         """Those of `callees` that have no code yet."""
         self.is_parallel = self.uses_heap = False
         self._frames: list[int] = []
-        self._functions: dict[str, str] = {}
+        self._functions: dict[str, Symbol] = {}
 
     @property
     def data(self) -> list[Data]:
@@ -57,15 +58,22 @@ class Unit:
     def code(self) -> Code:
         return Code(self.target, self.declarations)
 
-    def define(self, parameters: Sequence[tuple[str, str]], code: Code, name: str | None = None) -> str:
+    def define(
+        self,
+        parameters: Sequence[Operand],
+        code: Code,
+        function: Symbol | None = None,
+        attributes: Mapping[Operand, str] | None = None,
+    ) -> Symbol:
         """Add a function that returns a status. Without a name, it is shared with any that has the same text."""
         self._frames.append(code.frame_bytes)
         plain = len(code) > _MAX_OPTIMISED_LINES or code.deepest > _MAX_OPTIMISED_DEPTH
-        text = f"({typed(parameters)}) {'#1' if plain else '#0'} {{\n{code}\n}}"
-        if name is None:
-            return self._functions.setdefault(text, f"@ts.nest{len(self._functions)}")
-        self._functions[f"{text} ; {name}"] = name
-        return name
+        listed = ", ".join(f"{each.type.name} {(attributes or {}).get(each, '')} {each.name}" for each in parameters)
+        text = f"({listed}) {'#1' if plain else '#0'} {{\n{code}\n}}"
+        if function is None:
+            return self._functions.setdefault(text, global_symbol(f"ts.nest{len(self._functions)}"))
+        self._functions[f"{text} ; {function.name}"] = function
+        return function
 
     def __str__(self) -> str:
         """All but the data, the thread pool and the exported functions."""
@@ -74,10 +82,13 @@ class Unit:
         common += f' "tune-cpu"="{self.target.cpu}"'
         return "\n\n".join(
             [
-                *(f"define internal i32 {name}{text}" for text, name in self._functions.items()),
+                *(f"define internal i32 {function.name}{text}" for text, function in self._functions.items()),
                 source("runtime.ll"),
                 source("stacks.ll", stack_bytes=self.stack_bytes, reserve=self._frame_bytes + _LIBRARY_BYTES),
-                "\n".join(self.declarations.values()),
+                "\n".join(
+                    f"declare {result.name} @{name}({', '.join(type.name for type in parameters)}) nounwind"
+                    for name, (result, parameters) in self.declarations.items()
+                ),
                 f"attributes #0 = {{ {common} }}\nattributes #1 = {{ optnone {common} }}",
                 f'attributes #2 = {{ nounwind "target-features"="+{next(iter(architecture.features))}" }}',
             ]

@@ -1,4 +1,4 @@
-"""The text of one LLVM function.
+"""The body of one LLVM function.
 
 Pure instructions and loads are held back until something needs them, so each lands next to its first use. A wide
 vector is then computed one register at a time, not one op at a time, and does not spill.
@@ -6,18 +6,32 @@ vector is then computed one register at a time, not one op at a time, and does n
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from attrs import Factory, define
 
-from payload_ir.target import Target
+from payload_ir.native.codegen.llvm import instructions
+from payload_ir.native.codegen.llvm.instructions import Instruction
+from payload_ir.native.codegen.llvm.operands import (
+    FALSE,
+    TRUE,
+    VOID,
+    Constant,
+    LlvmType,
+    Operand,
+    Register,
+    global_symbol,
+    integer,
+)
+from payload_ir.target import Intrinsic, Target
 
-_REGISTER = re.compile(r"%v\d+")
 _MAX_HELD_LOADS = 256  # each store is compared with every one of them
 LIKELY = (1 << 20, 1)
+
+Declarations = dict[str, tuple[LlvmType, Sequence[LlvmType]]]
+"""The result and the parameters of each external function."""
 
 
 class Unsupported(Exception):
@@ -28,7 +42,7 @@ class Place(NamedTuple):
     """The bytes from `start` to `end` past a pointer, in the allocation `root`; None is any."""
 
     root: Hashable | None = None
-    pointer: str | None = None
+    pointer: Operand | None = None
     start: int = 0
     end: int = 0
 
@@ -42,197 +56,207 @@ ANYWHERE = Place()
 
 
 @define(eq=False)
-class Join:
-    """A block that takes values from those that jump to it."""
+class BasicBlock:
+    """Its `arguments` take their values from the blocks that jump to it."""
 
     label: str
-    types: Sequence[str]
-    names: Sequence[str]
-    incoming: list[tuple[str, Sequence[str]]] = Factory(list)
+    arguments: Sequence[Register] = ()
+    incoming: list[tuple[BasicBlock, Sequence[Operand]]] = Factory(list)
+    lines: list[tuple[Register | None, Instruction]] = Factory(list)
 
     def __str__(self) -> str:
-        lines = [f"{self.label}:"]
-        for i, (type, name) in enumerate(zip(self.types, self.names, strict=True)):
-            edges = ", ".join(f"[{values[i]}, %{source}]" for source, values in self.incoming)
-            lines.append(f"  {name} = phi {type} {edges}")
-        return "\n".join(lines)
+        text = [f"{self.label}:"]
+        for i, argument in enumerate(self.arguments):
+            edges = ", ".join(f"[{values[i].name}, %{source.label}]" for source, values in self.incoming)
+            text.append(f"  {argument.name} = phi {argument.type.name} {edges}")
+        text += [f"  {each}" if result is None else f"  {result.name} = {each}" for result, each in self.lines]
+        return "\n".join(text)
 
 
 class Code:
-    def __init__(self, target: Target, declarations: dict[str, str]) -> None:
+    def __init__(self, target: Target, declarations: Declarations) -> None:
         self.target = target
-        self.splats: dict[str, str] = {}
-        """The scalar in every lane of a register."""
         self.depth = self.deepest = 0
         self._declarations = declarations
-        self._slots: list[str] = []
-        self._lines: list[str | Join] = []
-        self._label = "entry"
+        self._blocks = [BasicBlock("entry")]
+        self._slots: list[tuple[Register | None, Instruction]] = []
         self._count = self._slot_bytes = 0
-        self._held: dict[str, str] = {}
-        self._held_loads: dict[str, Place] = {}
-        self._abreast: dict[str, Sequence[str]] = {}
-        self._known: dict[str, str] = {}
-        self._loaded: dict[str, str] = {}
+        self._held: dict[Register, Instruction] = {}
+        self._held_loads: dict[Register, Place] = {}
+        self._abreast: dict[Operand, Sequence[Operand]] = {}
+        self._known: dict[Instruction, Register] = {}
+        self._loaded: dict[Instruction, Register] = {}
         self._on_leave: list[Callable[[], object]] = []
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return sum(len(block.lines) + 1 for block in self._blocks)
 
     def __str__(self) -> str:
-        return "\n".join(["entry:", *self._slots, *map(str, self._lines)])
+        entry, *others = self._blocks
+        return "\n".join(map(str, [BasicBlock(entry.label, lines=[*self._slots, *entry.lines]), *others]))
 
     @property
     def frame_bytes(self) -> int:
         """A bound on the function's stack frame: its slots, and every value spilled, each up to four registers wide."""
         return self._slot_bytes + self._count * 4 * self.target.vector_bytes
 
-    def name(self) -> str:
-        """A new register. Later ones have higher numbers."""
+    def register(self, type: LlvmType) -> Register:
         self._count += 1
-        return f"%v{self._count}"
+        return Register(type, self._count)
 
-    def label(self) -> str:
+    def block(self, types: Sequence[LlvmType] = ()) -> BasicBlock:
+        """A new block, which gets its place when it is started."""
         self._count += 1
-        return f"b{self._count}"
+        return BasicBlock(f"b{self._count}", [self.register(type) for type in types])
 
     # Instructions
 
-    def pure(self, instruction: str) -> str:
+    def pure(self, instruction: Instruction) -> Register:
         """The result of an instruction that touches no memory. One that is already in scope is reused."""
-        name = self._known.get(instruction)
-        if name is None:
-            name = self._known[instruction] = self.name()
-            self._held[name] = instruction
+        result = self._known.get(instruction)
+        if result is None:
+            result = self._known[instruction] = self.register(instruction.type)
+            self._held[result] = instruction
             self.on_leave(lambda: self._known.pop(instruction))
-        return name
+        return result
 
-    def load(self, instruction: str, place: Place = ANYWHERE) -> str:
-        name = self._loaded.get(instruction)
-        if name is None:
-            name = self._loaded[instruction] = self.name()
-            self._held[name], self._held_loads[name] = instruction, place
-        return name
+    def load(self, instruction: Instruction, place: Place = ANYWHERE) -> Register:
+        result = self._loaded.get(instruction)
+        if result is None:
+            result = self._loaded[instruction] = self.register(instruction.type)
+            self._held[result], self._held_loads[result] = instruction, place
+        return result
 
-    def store(self, instruction: str, place: Place = ANYWHERE) -> None:
+    def store(self, instruction: Instruction, place: Place = ANYWHERE) -> None:
         """An instruction that has no result and may write to `place`."""
         self._before_write(instruction, place)
-        self._lines.append(f"  {instruction}")
+        self._blocks[-1].lines.append((None, instruction))
 
-    def effect(self, instruction: str) -> str:
+    def effect(self, instruction: Instruction) -> Register:
         """The result of an instruction that may write anywhere."""
         self._before_write(instruction, ANYWHERE)
-        name = self.name()
-        self._lines.append(f"  {name} = {instruction}")
-        return name
+        result = self.register(instruction.type)
+        self._blocks[-1].lines.append((result, instruction))
+        return result
 
-    def statement(self, instruction: str) -> None:
+    def statement(self, instruction: Instruction) -> None:
         """An instruction that has no result and writes nothing."""
-        self.release(_REGISTER.findall(instruction))
-        self._lines.append(f"  {instruction}")
+        self.release(instruction.operands)
+        self._blocks[-1].lines.append((None, instruction))
 
-    def call(self, result: str, function: str, *arguments: tuple[str, str]) -> str:
-        """The text of a call to an external function or an intrinsic, which this declares."""
-        self._declarations[function] = f"declare {result} @{function}({', '.join(t for t, _ in arguments)}) nounwind"
-        return f"call {result} @{function}({typed(arguments)})"
+    def call(self, type: LlvmType, name: str, *arguments: Operand, alignment: int = 0, tail: str = "") -> Instruction:
+        """A call to an external function or an intrinsic, which this declares."""
+        self._declarations[name] = type, [argument.type for argument in arguments]
+        return instructions.call(type, global_symbol(name), *arguments, alignment=alignment, tail=tail)
 
-    def slot(self, size: int, alignment: int = 8) -> str:
+    def call_intrinsic(self, type: LlvmType, intrinsic: Intrinsic, *operands: Operand) -> Instruction:
+        """A call to one from the target's table."""
+        immediates = [Constant(LlvmType(kind), value) for kind, value in intrinsic.immediates]
+        return self.call(type, intrinsic.name, *operands, *immediates)
+
+    def offset(self, pointer: Operand, steps: Operand | int, size: int = 1) -> Register:
+        """The pointer `steps` times `size` bytes further on."""
+        return self.pure(instructions.offset(pointer, integer(steps) if isinstance(steps, int) else steps, size))
+
+    def slot(self, size: int, alignment: int = 8) -> Register:
         """Bytes on the stack."""
+        allocation = instructions.allocate(size, alignment)
+        pointer = self.register(allocation.type)
         self._slot_bytes += size + alignment
-        name = self.name()
-        self._slots.append(f"  {name} = alloca [{size} x i8], align {alignment}")
         # This marker keeps LLVM 22's SROA from merging stores into one vector, which it gets wrong, fatally,
         # if they are not in the order of their addresses.
-        self._slots.append(f"  {self.call('void', 'llvm.lifetime.start.p0', ('ptr', name))}")
-        return name
+        self._slots += [(pointer, allocation), (None, self.call(VOID, "llvm.lifetime.start.p0", pointer))]
+        return pointer
 
-    def release(self, names: Iterable[str]) -> None:
+    # The order of instructions
+
+    def _held_among(self, operands: Iterable[Operand]) -> list[Register]:
+        return [operand for operand in operands if isinstance(operand, Register) and operand in self._held]
+
+    def _write(self, result: Register) -> None:
+        self._blocks[-1].lines.append((result, self._held.pop(result)))
+        self._held_loads.pop(result, None)
+
+    def release(self, operands: Iterable[Operand]) -> None:
         """Write out these registers now, each after what it needs."""
-        held, stack = self._held, list(names)[::-1]
+        stack = self._held_among(operands)[::-1]
         while stack:
-            name = stack[-1]
-            if name not in held:
+            result = stack[-1]
+            if result not in self._held:
                 stack.pop()
-            elif name in self._abreast:
-                self._release_abreast(self._abreast[name])
-            elif needed := [operand for operand in _REGISTER.findall(held[name]) if operand in held]:
+            elif result in self._abreast:
+                self._release_abreast(self._abreast[result])
+            elif needed := self._held_among(self._held[result].operands):
                 stack += reversed(needed)
             else:
-                self._lines.append(f"  {stack.pop()} = {held.pop(name)}")
-                self._held_loads.pop(name, None)
+                self._write(stack.pop())
 
-    def keep_abreast(self, names: Sequence[str]) -> None:
+    def keep_abreast(self, results: Sequence[Operand]) -> None:
         """Compute these in step once the first is needed: a processor overlaps few long chains by itself."""
-        self._abreast.update(dict.fromkeys(names, names))
+        self._abreast.update(dict.fromkeys(results, results))
 
-    def _release_abreast(self, names: Sequence[str]) -> None:
-        needs: dict[str, list[str]] = {}
-        pending = [name for name in names if name in self._held]
+    def _release_abreast(self, results: Sequence[Operand]) -> None:
+        needs: dict[Register, list[Register]] = {}
+        pending = self._held_among(results)
         while pending:
-            if (name := pending.pop()) not in needs:
-                needs[name] = [operand for operand in _REGISTER.findall(self._held[name]) if operand in self._held]
-                pending += needs[name]
+            if (result := pending.pop()) not in needs:
+                needs[result] = self._held_among(self._held[result].operands)
+                pending += needs[result]
         height = dict.fromkeys(needs, 0)  # the longest way to a result
-        in_order = sorted(needs, key=lambda name: int(name[2:]))
-        for name in reversed(in_order):
-            for operand in needs[name]:
-                height[operand] = max(height[operand], height[name] + 1)
-        for name in sorted(in_order, key=lambda name: -height[name]):
-            self._lines.append(f"  {name} = {self._held.pop(name)}")
-            self._held_loads.pop(name, None)
+        in_order = sorted(needs, key=lambda result: result.age)
+        for result in reversed(in_order):
+            for operand in needs[result]:
+                height[operand] = max(height[operand], height[result] + 1)
+        for result in sorted(in_order, key=lambda result: -height[result]):
+            self._write(result)
 
     def release_loads(self) -> None:
         self.release(self._held_loads)
         self._loaded.clear()
 
-    def _before_write(self, instruction: str, place: Place) -> None:
-        self.release(_REGISTER.findall(instruction))
+    def _before_write(self, instruction: Instruction, place: Place) -> None:
+        self.release(instruction.operands)
         crowded = len(self._held_loads) > _MAX_HELD_LOADS
-        self.release([name for name, read in self._held_loads.items() if crowded or place.may_overlap(read)])
+        self.release([result for result, read in self._held_loads.items() if crowded or place.may_overlap(read)])
         self._loaded.clear()
 
     # Control flow
 
-    def terminate(self, instruction: str) -> None:
-        self.release([*_REGISTER.findall(instruction), *self._held])
-        self._lines.append(f"  {instruction}")
+    def terminate(self, instruction: Instruction) -> None:
+        self.release([*instruction.operands, *self._held])
+        self._blocks[-1].lines.append((None, instruction))
 
-    def branch(self, condition: str, weights: Sequence[int] = ()) -> tuple[str, str]:
-        """End the block. Returns the labels for true and false."""
-        yes, no = self.label(), self.label()
-        self.terminate(f"br i1 {condition}, label %{yes}, label %{no}{_profile(weights)}")
+    def branch(self, condition: Operand, weights: Sequence[int] = ()) -> tuple[BasicBlock, BasicBlock]:
+        """End the block. Returns those for true and false."""
+        yes, no = self.block(), self.block()
+        self.terminate(instructions.branch(condition, yes.label, no.label, weights))
         return yes, no
 
-    def switch(self, type: str, value: str, cases: Sequence[int], weights: Sequence[int] = ()) -> list[str]:
-        """End the block. Returns the default's label, and then each case's."""
-        labels = [self.label() for _ in range(len(cases) + 1)]
-        table = " ".join(f"{type} {case}, label %{label}" for case, label in zip(cases, labels[1:], strict=True))
-        self.terminate(f"switch {type} {value}, label %{labels[0]} [{table}]{_profile(weights)}")
-        return labels
+    def switch(self, value: Operand, cases: Sequence[int], weights: Sequence[int] = ()) -> list[BasicBlock]:
+        """End the block. Returns the default's, and then each case's."""
+        blocks = [self.block() for _ in range(len(cases) + 1)]
+        self.terminate(instructions.switch(value, cases, [block.label for block in blocks], weights))
+        return blocks
 
-    def return_unless(self, condition: str, status: str) -> None:
+    def return_unless(self, condition: Operand, status: Operand) -> None:
         """Return early. What is held back stays so, since only the other path goes on."""
-        onward, failed = self.label(), self.label()
+        onward, failed = self.block(), self.block()
         self.release([status])
-        self.statement(f"br i1 {condition}, label %{onward}, label %{failed}{_profile(LIKELY)}")
-        self._lines += [f"{failed}:", f"  ret i32 {status}", f"{onward}:"]
-        self._label = onward
+        self.statement(instructions.branch(condition, onward.label, failed.label, LIKELY))
+        failed.lines.append((None, instructions.leave(status)))
+        self._blocks += [failed, onward]
 
-    def join(self, types: Sequence[str] = ()) -> Join:
-        return Join(self.label(), types, [self.name() for _ in types])
-
-    def jump(self, join: Join, values: Sequence[str] = ()) -> None:
+    def jump(self, block: BasicBlock, values: Sequence[Operand] = ()) -> None:
         self.release(values)
-        join.incoming.append((self._label, values))
-        self.terminate(f"br label %{join.label}")
+        block.incoming.append((self._blocks[-1], values))
+        self.terminate(instructions.jump(block.label))
 
-    def start(self, block: Join | str) -> None:
-        self._label = block if isinstance(block, str) else block.label
-        self._lines.append(f"{block}:" if isinstance(block, str) else block)
+    def start(self, block: BasicBlock) -> None:
+        self._blocks.append(block)
         self._loaded.clear()
 
     @contextmanager
-    def scope(self, block: Join | str) -> Iterator[None]:
+    def scope(self, block: BasicBlock) -> Iterator[None]:
         """Start a block that does not dominate what follows the `with`."""
         outer, self._on_leave = self._on_leave, []
         self.start(block)
@@ -247,34 +271,28 @@ class Code:
     def on_leave(self, undo: Callable[[], object]) -> None:
         self._on_leave.append(undo)
 
-    def either(self, condition: str, yes: Callable[[], object], no: Callable[[], object]) -> None:
+    def either(self, condition: Operand, yes: Callable[[], object], no: Callable[[], object]) -> None:
         """`if` and `else`, for code without results."""
-        after = self.join()
-        for label, write in zip(self.branch(condition), (yes, no), strict=True):
-            with self.scope(label):
+        after = self.block()
+        for block, write in zip(self.branch(condition), (yes, no), strict=True):
+            with self.scope(block):
                 write()
                 self.jump(after)
         self.start(after)
 
-    def all_of(self, conditions: Iterable[str]) -> str:
-        return self._fold_conditions("and", "true", "false", conditions)
+    def all_of(self, conditions: Iterable[Operand]) -> Operand:
+        return self._fold_conditions("and", TRUE, FALSE, conditions)
 
-    def any_of(self, conditions: Iterable[str]) -> str:
-        return self._fold_conditions("or", "false", "true", conditions)
+    def any_of(self, conditions: Iterable[Operand]) -> Operand:
+        return self._fold_conditions("or", FALSE, TRUE, conditions)
 
-    def _fold_conditions(self, instruction: str, neutral: str, decisive: str, conditions: Iterable[str]) -> str:
+    def _fold_conditions(
+        self, opcode: str, neutral: Operand, decisive: Operand, conditions: Iterable[Operand]
+    ) -> Operand:
         total = neutral
         for condition in conditions:
             if condition == decisive:
                 return decisive
             if condition != neutral:
-                total = condition if total == neutral else self.pure(f"{instruction} i1 {total}, {condition}")
+                total = condition if total == neutral else self.pure(instructions.binary(opcode, total, condition))
         return total
-
-
-def typed(arguments: Iterable[tuple[str, str]]) -> str:
-    return ", ".join(f"{type} {value}" for type, value in arguments)
-
-
-def _profile(weights: Sequence[int]) -> str:
-    return f', !prof !{{!"branch_weights", {typed(("i32", str(weight)) for weight in weights)}}}' if weights else ""

@@ -9,10 +9,16 @@ from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.types import INDEX
 from payload_ir.native.codegen.llvm.code import Code
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import FALSE, TRUE, Operand, Register
 from payload_ir.symbolic.prover import MAX_SIZE, Facts, Prover
 
 _MAX_TERMS = 12  # a longer sum becomes one register, which keeps long chains linear in time
 _FACTS_TRIED = 4  # of the first, and of the last, that are known about a register
+
+
+def register_of(atom: Hashable) -> Register:
+    assert isinstance(atom, Register), atom
+    return atom
 
 
 class Indices(Prover):
@@ -26,20 +32,20 @@ class Indices(Prover):
 
     # Sums and registers
 
-    def of(self, register: str) -> Linear:
-        return Linear.atom(register) if register[0] == "%" else Linear(int(register))
+    def of(self, register: Operand) -> Linear:
+        return Linear.atom(register) if register.number is None else Linear(int(register.number))
 
     def age(self, atom: Hashable) -> int:
-        return int(str(atom)[2:])
+        return register_of(atom).age
 
-    def register(self, form: Linear | int) -> str:
+    def register(self, form: Linear | int) -> Operand:
         """Terms are added oldest first, so that the part that a loop does not change can leave it."""
         if isinstance(form, int):
             return self.lanes.constant(form)
-        total: str | None = None
+        total: Operand | None = None
         for atom in sorted(form.terms, key=self.age):
             weight = form.terms[atom]
-            term = str(atom) if weight == 1 else self.lanes.op("mul", str(atom), weight)
+            term = register_of(atom) if weight == 1 else self.lanes.op("mul", register_of(atom), weight)
             total = term if total is None else self.lanes.op("add", total, term)
         if total is None:
             return self.lanes.constant(form.constant)
@@ -161,12 +167,12 @@ class Indices(Prover):
         known = self._facts[atom, sign > 0]
         return known if len(known) <= 2 * _FACTS_TRIED else known[:_FACTS_TRIED] + known[-_FACTS_TRIED:]
 
-    def at_most(self, a: Linear | int, b: Linear | int) -> str:
-        """The condition `a <= b`, which is "true" if that is certain."""
+    def at_most(self, a: Linear | int, b: Linear | int) -> Operand:
+        """The condition `a <= b`, which is TRUE if that is certain."""
         left, right = Linear() + a, Linear() + b
         if self.proves(right - left):
-            return "true"
+            return TRUE
         if not (right - left).terms:
-            return "false"
+            return FALSE
         shift = left.constant if left.terms else 0  # an index from data plus one might wrap
         return self.lanes.compare("sle", self.register(left - shift), self.register(right - shift))

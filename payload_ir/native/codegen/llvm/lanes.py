@@ -11,29 +11,60 @@ from collections.abc import Sequence
 from functools import cache
 
 from payload_ir.core import floats
-from payload_ir.core.types import BF16, F16, F32, F64, I1, I16, I32, FloatType, IndexType, IntegerType, Type, byte_size
+from payload_ir.core.types import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    I1,
+    I16,
+    I32,
+    FloatType,
+    IndexType,
+    IntegerType,
+    Type,
+    VectorType,
+    byte_size,
+)
+from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.code import Code, Unsupported
+from payload_ir.native.codegen.llvm.operands import (
+    BIT,
+    DOUBLE,
+    FLOAT,
+    HALF,
+    Constant,
+    LlvmType,
+    Operand,
+    Register,
+    integer,
+    integer_type,
+    poison,
+    vector_type,
+)
+from payload_ir.target import Meaning
 
-Operand = str | float
-"""A register, a literal, or a number to make a literal of."""
+Term = Operand | float
+"""An operand, or a number to make a constant of."""
 
 _MAX_INTEGER_WIDTH = 128
-_SPLAT = "splat ("
 
 
 @cache
-def scalar_type(element: Type) -> str:
+def scalar_type(element: Type) -> LlvmType:
     if element in (F16, BF16, F32, F64):
-        return "double" if element == F64 else "float"
+        return DOUBLE if element == F64 else FLOAT
     if isinstance(element, IntegerType | IndexType) and 0 < element.width <= _MAX_INTEGER_WIDTH:
-        return f"i{element.width}"
+        return integer_type(element.width)
     raise Unsupported(f"values of type {element}")
 
 
-def _float_literal(number: float, element: FloatType) -> str:
+def _float_constant(number: float, element: FloatType) -> Constant:
     if math.isnan(number):
-        return "0xFFF8000000000000" if math.copysign(1, number) < 0 else "0x7FF8000000000000"
-    return "0x" + struct.pack(">d", floats.decode(floats.encode(number, element), element)).hex().upper()
+        text = "0xFFF8000000000000" if math.copysign(1, number) < 0 else "0x7FF8000000000000"
+        return Constant(scalar_type(element), text, math.nan)  # the one NaN that equals itself in a tuple
+    number = floats.decode(floats.encode(number, element), element)
+    return Constant(scalar_type(element), "0x" + struct.pack(">d", number).hex().upper(), number)
 
 
 class Lanes:
@@ -42,10 +73,7 @@ class Lanes:
     def __init__(self, code: Code, element: Type, width: int = 1) -> None:
         self.code, self.element, self.width = code, element, width
         self.scalar = scalar_type(element)
-        self.type = self.vector_of(self.scalar)
-
-    def vector_of(self, scalar: str) -> str:
-        return scalar if self.width == 1 else f"<{self.width} x {scalar}>"
+        self.type = vector_type(self.scalar, width)
 
     def of(self, element: Type) -> Lanes:
         return Lanes(self.code, element, self.width)
@@ -64,7 +92,7 @@ class Lanes:
     @property
     def bits(self) -> int:
         """Of one lane in a register."""
-        return {"float": 32, "double": 64}.get(self.scalar) or int(self.scalar[1:])
+        return self.scalar.bits
 
     @property
     def integers(self) -> Lanes:
@@ -77,56 +105,47 @@ class Lanes:
 
     # Constants and lanes
 
-    def _literal(self, number: float) -> str:
+    def _scalar_constant(self, number: float) -> Constant:
         if isinstance(self.element, FloatType):
-            return _float_literal(number, self.element)
-        if self.bits == 1:
-            return "true" if int(number) & 1 else "false"
-        half = 1 << self.bits - 1
-        return str((int(number) + half) % (2 * half) - half)
+            return _float_constant(number, self.element)
+        return integer(int(number), self.scalar)
 
-    def constant(self, value: Operand) -> str:
-        return value if isinstance(value, str) else self.splat(self._literal(value))
+    def constant(self, value: Term) -> Operand:
+        return value if isinstance(value, Operand) else self.splat(self._scalar_constant(value))
 
-    def constants(self, numbers: Sequence[float]) -> str:
+    def constants(self, numbers: Sequence[float]) -> Operand:
         """These numbers, and then zeros."""
-        literals = [self._literal(number) for number in numbers]
-        if len(set(literals)) == 1 and len(literals) == self.width:
-            return self.splat(literals[0])
-        literals += [self._literal(0)] * (self.width - len(literals))
-        return "<" + ", ".join(f"{self.scalar} {literal}" for literal in literals) + ">"
+        scalars = [self._scalar_constant(number) for number in numbers]
+        if len(set(scalars)) == 1 and len(scalars) == self.width:
+            return self.splat(scalars[0])
+        scalars += [self._scalar_constant(0)] * (self.width - len(scalars))
+        return Constant(self.type, "<" + ", ".join(f"{self.scalar.name} {each.name}" for each in scalars) + ">")
 
-    def splat(self, scalar: str) -> str:
+    def splat(self, scalar: Operand) -> Operand:
         if self.width == 1:
             return scalar
-        if scalar[0] != "%":
-            return f"{_SPLAT}{self.scalar} {scalar})"
-        name = self.shuffle(self.insert("poison", scalar, 0), "poison", [0] * self.width)
-        self.code.splats[name] = scalar
-        return name
+        if isinstance(scalar, Constant):
+            return Constant(self.type, f"splat ({self.scalar.name} {scalar.name})", lane=scalar)
+        register = self.shuffle(self.insert(poison(self.type), scalar, 0), None, [0] * self.width)
+        register.lane = scalar
+        return register
 
-    def shared(self, register: str) -> str | None:
+    def shared(self, register: Operand) -> Operand | None:
         """The scalar that all lanes are known to hold."""
-        if self.width == 1:
-            return register
-        return register[:-1].rpartition(" ")[2] if register.startswith(_SPLAT) else self.code.splats.get(register)
+        return register if self.width == 1 else register.lane
 
-    def number(self, register: str) -> float | None:
+    def number(self, register: Operand) -> float | None:
         """The constant that all lanes are known to hold."""
-        literal = self.shared(register)
-        if literal is None or literal[0] in "%p":
-            return None
-        if self.is_float:
-            return float(struct.unpack(">d", bytes.fromhex(literal[2:]))[0])
-        return int(literal == "true") if self.bits == 1 else int(literal)
+        scalar = self.shared(register)
+        return None if scalar is None else scalar.number
 
-    def lane(self, register: str, position: int) -> str:
-        return self.shared(register) or self.code.pure(f"extractelement {self.type} {register}, i32 {position}")
+    def lane(self, register: Operand, position: int) -> Operand:
+        return self.shared(register) or self.code.pure(instructions.extract(self.scalar, register, position))
 
-    def insert(self, register: str, scalar: str, position: int) -> str:
-        return self.code.pure(f"insertelement {self.type} {register}, {self.scalar} {scalar}, i32 {position}")
+    def insert(self, register: Operand, scalar: Operand, position: int) -> Operand:
+        return self.code.pure(instructions.insert(register, scalar, position))
 
-    def from_scalars(self, scalars: Sequence[str | None]) -> str:
+    def from_scalars(self, scalars: Sequence[Operand | None]) -> Operand:
         """A register of these lanes; those that are None or left out hold anything."""
         present = [(position, scalar) for position, scalar in enumerate(scalars) if scalar is not None]
         if len({scalar for _, scalar in present}) == 1:
@@ -136,60 +155,77 @@ class Lanes:
             register = self.insert(register, scalar, position)
         return register
 
-    def shuffle(self, a: str, b: str, picks: Sequence[int | None]) -> str:
-        """As many lanes as there are picks, numbered through `a` and then `b`."""
-        mask = ", ".join("i32 poison" if pick is None else f"i32 {pick}" for pick in picks)
-        return self.code.pure(f"shufflevector {self.type} {a}, {self.type} {b}, <{len(picks)} x i32> <{mask}>")
+    def shuffle(self, a: Operand | None, b: Operand | None, picks: Sequence[int | None]) -> Register:
+        """As many lanes as there are picks, numbered through `a` and then `b`. None holds anything."""
+        type, absent = vector_type(self.scalar, len(picks)), poison(self.type)
+        return self.code.pure(instructions.shuffle(type, a or absent, b or absent, picks))
 
     # Arithmetic
 
-    def op(self, instruction: str, a: Operand, b: Operand) -> str:
-        return self.code.pure(f"{instruction} {self.type} {self.constant(a)}, {self.constant(b)}")
+    def op(self, opcode: str, a: Term, b: Term) -> Operand:
+        return self.code.pure(instructions.binary(opcode, self.constant(a), self.constant(b)))
 
-    def unary(self, instruction: str, a: str) -> str:
-        return self.code.pure(f"{instruction} {self.type} {a}")
+    def unary(self, opcode: str, a: Operand) -> Operand:
+        return self.code.pure(instructions.unary(opcode, a))
 
-    def compare(self, predicate: str, a: Operand, b: Operand) -> str:
-        return self.op(f"{'fcmp' if self.is_float else 'icmp'} {predicate}", a, b)
+    def compare(self, predicate: str, a: Term, b: Term) -> Operand:
+        opcode = "fcmp" if self.is_float else "icmp"
+        return self.code.pure(instructions.compare(opcode, predicate, self.constant(a), self.constant(b)))
 
-    def select(self, condition: str, a: Operand, b: Operand) -> str:
-        known = self.of(I1).number(condition)
+    def select(self, condition: Operand, a: Term, b: Term) -> Operand:
+        known = self.number(condition)
         if known is not None:
             return self.constant(a if known else b)
-        choices = f"{self.type} {self.constant(a)}, {self.type} {self.constant(b)}"
-        return self.code.pure(f"select {self.vector_of('i1')} {condition}, {choices}")
+        return self.code.pure(instructions.select(condition, self.constant(a), self.constant(b)))
 
-    def intrinsic(self, name: str, *operands: Operand, flags: Sequence[tuple[str, str]] = ()) -> str:
-        arguments = [(self.type, self.constant(operand)) for operand in operands]
-        return self.code.pure(self.code.call(self.type, f"llvm.{name}.{self.suffix}", *arguments, *flags))
+    def intrinsic(self, name: str, *operands: Term) -> Operand:
+        """One of those that LLVM has for every target."""
+        return self.code.pure(self.code.call(self.type, f"llvm.{name}.{self.suffix}", *map(self.constant, operands)))
 
-    def multiply_add(self, a: Operand, b: Operand, c: Operand) -> str:
+    def instruction(self, meaning: Meaning, a: Term, b: Term) -> Operand | None:
+        """The target's own instruction on two such registers, if it has one."""
+        type = VectorType((self.width,), F32 if self.is_half else self.element)
+        found = self.code.target.intrinsic(meaning, type, type)
+        if found is None:
+            return None
+        return self.code.pure(self.code.call_intrinsic(self.type, found, self.constant(a), self.constant(b)))
+
+    @property
+    def fuses(self) -> bool:
+        """Whether the processor can multiply and add with one rounding."""
+        return not self.code.target.features.isdisjoint(("fma", "neon"))
+
+    def multiply_add(self, a: Term, b: Term, c: Term) -> Operand:
         """Rounded once if the processor can. `llvm.fmuladd` would leave that open, and fold constants its own way."""
-        if self.code.target.features.isdisjoint(("f16c", "neon")):
+        if not self.fuses:
             return self.op("fadd", self.op("fmul", a, b), c)
         return self.intrinsic("fma", a, b, c)
 
-    def cast(self, instruction: str, a: str, to: Lanes) -> str:
-        return a if to.type == self.type else self.code.pure(f"{instruction} {self.type} {a} to {to.type}")
+    def cast(self, opcode: str, a: Operand, to: Lanes) -> Operand:
+        return a if to.type == self.type else self.code.pure(instructions.cast(opcode, a, to.type))
 
-    def resize(self, a: str, to: Lanes, signed: bool) -> str:
+    def resize(self, a: Operand, to: Lanes, signed: bool) -> Operand:
         """An integer as one of another width."""
         return self.cast("trunc" if to.bits < self.bits else "sext" if signed else "zext", a, to)
 
-    def to_bits(self, a: str) -> str:
+    def address(self, pointer: Operand) -> Operand:
+        """A pointer as an integer."""
+        return self.code.pure(instructions.cast("ptrtoint", pointer, self.type))
+
+    def to_bits(self, a: Operand) -> Operand:
         return self.cast("bitcast", a, self.integers)
 
-    def from_bits(self, a: str) -> str:
+    def from_bits(self, a: Operand) -> Operand:
         return self.integers.cast("bitcast", a, self)
 
-    def any_lane(self, mask: str) -> str:
+    def any_lane(self, mask: Operand) -> Operand:
         if self.width == 1:
             return mask
-        return self.code.pure(self.code.call("i1", f"llvm.vector.reduce.or.v{self.width}i1", (self.of(I1).type, mask)))
+        return self.code.pure(self.code.call(BIT, f"llvm.vector.reduce.or.v{self.width}i1", mask))
 
     # Narrow types
 
-    def rounded(self, a: str) -> str:
+    def rounded(self, a: Operand) -> Operand:
         """A float, rounded to this element if that is narrower."""
         return self.from_memory(self.to_memory(a, exact=False)) if self.is_half else a
 
@@ -197,15 +233,15 @@ class Lanes:
     def in_memory(self) -> Lanes:
         return self if self.element in (F32, F64) else self.of(IntegerType(8 * byte_size(self.element)))
 
-    def from_memory(self, a: str) -> str:
+    def from_memory(self, a: Operand) -> Operand:
         if self.element == BF16:
             return self.from_bits(self.integers.op("shl", self.of(I16).cast("zext", a, self.integers), 16))
         if self.element == F16:
-            half = self.code.pure(f"bitcast {self.in_memory.type} {a} to {self._halves()}")
-            return self.code.pure(f"fpext {self._halves()} {half} to {self.type}")
+            half = self.code.pure(instructions.cast("bitcast", a, self._halves()))
+            return self.code.pure(instructions.cast("fpext", half, self.type))
         return self.in_memory.cast("trunc", a, self)
 
-    def to_memory(self, a: str, exact: bool = True) -> str:
+    def to_memory(self, a: Operand, exact: bool = True) -> Operand:
         if self.element == BF16:
             words, bits = self.of(I32), self.to_bits(a)
             if not exact:  # to nearest even, by hand: the processor's instruction flushes denormals
@@ -214,12 +250,12 @@ class Lanes:
                 bits = words.select(self.compare("uno", a, a), words.op("or", bits, 0x400000), nearest)
             return words.cast("trunc", words.op("lshr", bits, 16), self.in_memory)
         if self.element == F16:
-            half = self.code.pure(f"fptrunc {self.type} {a} to {self._halves()}")
-            return self.code.pure(f"bitcast {self._halves()} {half} to {self.in_memory.type}")
+            half = self.code.pure(instructions.cast("fptrunc", a, self._halves()))
+            return self.code.pure(instructions.cast("bitcast", half, self.in_memory.type))
         unsigned = isinstance(self.element, IntegerType) and (self.element.sign == "u" or self.element == I1)
         return self.resize(a, self.in_memory, signed=not unsigned)
 
-    def _halves(self) -> str:
+    def _halves(self) -> LlvmType:
         if self.code.target.features.isdisjoint(("f16c", "neon")):
             raise Unsupported("f16 on a processor without AVX2")
-        return self.vector_of("half")
+        return vector_type(HALF, self.width)

@@ -9,6 +9,7 @@ from attrs import define
 
 from payload_ir.core.linear import Linear
 from payload_ir.native.codegen.llvm.indices import Indices
+from payload_ir.native.codegen.llvm.operands import WORD, LlvmType, Operand
 
 
 @define
@@ -16,8 +17,8 @@ class Trip:
     """Inside the loop, `carried` holds this trip's values; set `onward` to the next's. After it, they are the last."""
 
     counter: Linear
-    carried: Sequence[str]
-    onward: Sequence[str] = ()
+    carried: Sequence[Operand]
+    onward: Sequence[Operand] = ()
 
 
 @contextmanager
@@ -26,16 +27,16 @@ def counted(
     lower: Linear,
     upper: Linear,
     step: Linear,
-    types: Sequence[str] = (),
-    inits: Sequence[str] = (),
+    types: Sequence[LlvmType] = (),
+    inits: Sequence[Operand] = (),
 ) -> Iterator[Trip]:
     """A loop around what is written in the `with`. The step is positive."""
     code, lanes = indices.code, indices.lanes
     end, stride = indices.register(upper), indices.register(step)
-    header = code.join(["i64", *types])
+    header = code.block([WORD, *types])
     code.jump(header, [indices.register(lower), *inits])
     code.start(header)
-    counter, *carried = header.names
+    counter, *carried = header.arguments
     body, after = code.branch(lanes.compare("slt", counter, end))
     with code.scope(body):
         trip = Trip(Linear.atom(counter), carried)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import Operand
 from payload_ir.native.codegen.llvm.values import Vec, lanes_for
 
 Positions = NDArray[np.int64]
@@ -17,7 +18,7 @@ _STRIDE = 64  # more than any register's lanes
 
 
 class Lane(NamedTuple):
-    register: str
+    register: Operand
     width: int
     position: int
 
@@ -27,9 +28,9 @@ class Mover:
 
     def __init__(self, lanes: Lanes) -> None:
         self._lanes = lanes
-        self._pieces: list[tuple[str, int]] = []
-        self._built: dict[tuple[int, ...], str] = {}
-        self._networks: dict[tuple[str, ...], list[str]] = {}
+        self._pieces: list[tuple[Operand, int]] = []
+        self._built: dict[tuple[int, ...], Operand] = {}
+        self._networks: dict[tuple[Operand, ...], list[Operand]] = {}
 
     def number(self, vector: Vec) -> Positions:
         """An array of the vector's shape."""
@@ -53,7 +54,7 @@ class Mover:
                 pieces.append(self._built[key])
         return Vec(lanes, numbers.shape, pieces)
 
-    def pick(self, lanes: Lanes, wanted: Sequence[Lane]) -> str:
+    def pick(self, lanes: Lanes, wanted: Sequence[Lane]) -> Operand:
         """One register that starts with these lanes."""
         sources = {lane.register: lanes.wide(lane.width) for lane in wanted}
         if len(set(wanted)) == 1 or all(source.shared(name) for name, source in sources.items()):
@@ -74,7 +75,7 @@ class Mover:
             for i, lane in enumerate(wanted):
                 if lane.register == other:
                     picks[i] = common.width + lane.position
-            total = common.shuffle(total, widened.get(other, "poison"), _padded(picks, common.width))
+            total = common.shuffle(total, widened.get(other), _padded(picks, common.width))
             picks = [None if pick is None else i for i, pick in enumerate(picks)]
         return resized(common, total, lanes.width)
 
@@ -83,29 +84,32 @@ def _padded(picks: Sequence[int | None], width: int) -> list[int | None]:
     return [*picks, *[None] * (width - len(picks))]
 
 
-def resized(lanes: Lanes, register: str, width: int, start: int = 0) -> str:
+def resized(lanes: Lanes, register: Operand, width: int, start: int = 0) -> Operand:
     """The lanes from `start` on, in a register of another width."""
     if (width, start) == (lanes.width, 0):
         return register
     if width == 1 or lanes.shared(register):
         return lanes.wide(width).splat(lanes.lane(register, start))
-    return lanes.shuffle(register, "poison", _padded(range(start, min(lanes.width, start + width)), width))
+    return lanes.shuffle(register, None, _padded(range(start, min(lanes.width, start + width)), width))
 
 
-def exchange(lanes: Lanes, a: str, b: str | None, block: int) -> tuple[str, str]:
+def exchange(lanes: Lanes, a: Operand, b: Operand | None, block: int) -> tuple[Operand, Operand]:
     """The even blocks of `a` and `b` in turn, and the odd ones. Lanes of a missing `b` hold anything."""
 
-    def half(shift: int) -> str:
-        picks = [i + shift if not i & block else b and lanes.width + i - block + shift for i in range(lanes.width)]
-        return lanes.shuffle(a, b or "poison", [pick if isinstance(pick, int) else None for pick in picks])
+    def half(shift: int) -> Operand:
+        picks = [
+            i + shift if not i & block else None if b is None else lanes.width + i - block + shift
+            for i in range(lanes.width)
+        ]
+        return lanes.shuffle(a, b, picks)
 
     return half(0), half(block)
 
 
-def _transposed(lanes: Lanes, given: Sequence[str]) -> list[str]:
+def _transposed(lanes: Lanes, given: Sequence[Operand]) -> list[Operand]:
     """A square's columns in n log n shuffles. Those for missing rows are left out, and LLVM drops unused ones."""
     width = lanes.width
-    rows: list[str | None] = [*given, *[None] * (width - len(given))]
+    rows: list[Operand | None] = [*given, *[None] * (width - len(given))]
     block = width // 2
     while block >= _BLOCK:
         for i in range(width):
@@ -113,9 +117,9 @@ def _transposed(lanes: Lanes, given: Sequence[str]) -> list[str]:
                 rows[i], rows[i + block] = exchange(lanes, row, rows[i + block], block)
         block //= 2
 
-    def unpack(a: str | None, b: str | None, pattern: Sequence[int]) -> str:
+    def unpack(a: Operand | None, b: Operand | None, pattern: Sequence[int]) -> Operand:
         picks = [start + p % _BLOCK + p // _BLOCK * width for start in range(0, width, _BLOCK) for p in pattern]
-        return lanes.shuffle(a or "poison", b or "poison", picks)
+        return lanes.shuffle(a, b, picks)
 
     columns = []
     for start in range(0, width, _BLOCK):
@@ -140,11 +144,11 @@ def broadcast(vector: Vec, shape: Sequence[int]) -> Vec:
     return vector if vector.shape == tuple(shape) else rearranged(lambda x: np.broadcast_to(x, shape), vector)
 
 
-def scalars_of(vector: Vec) -> list[str]:
+def scalars_of(vector: Vec) -> list[Operand]:
     """Every element, in row-major order."""
     lanes = vector.lanes
     return [lanes.lane(piece, n) for i, piece in enumerate(vector.pieces) for n in range(vector.used_lanes(i))]
 
 
-def from_scalars(lanes: Lanes, shape: Sequence[int], scalars: Sequence[str]) -> Vec:
+def from_scalars(lanes: Lanes, shape: Sequence[int], scalars: Sequence[Operand]) -> Vec:
     return rearranged(lambda x: x.reshape(shape), Vec(lanes.wide(1), (len(scalars), 1), scalars))

@@ -12,8 +12,9 @@ from payload_ir.core.layouts import row_major_strides, strided_layout
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import F32, INDEX, MemRefType, ShapedType, Type, VectorType, byte_size
 from payload_ir.native.codegen.llvm.code import Code, Place, Unsupported
-from payload_ir.native.codegen.llvm.indices import Indices
-from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.indices import Indices, register_of
+from payload_ir.native.codegen.llvm.lanes import Lanes, Term
+from payload_ir.native.codegen.llvm.operands import NULL, POINTER, WORD, LlvmType, Operand
 
 _MAX_PIECES = 1 << 14
 
@@ -24,7 +25,7 @@ class Vec:
 
     lanes: Lanes
     shape: tuple[int, ...]
-    pieces: Sequence[str]
+    pieces: Sequence[Operand]
     counts: Sequence[Linear] | None = None
     """Set on a mask that is true in the first so many positions of each dimension."""
 
@@ -53,7 +54,7 @@ def piece_count(lanes: Lanes, shape: Sequence[int]) -> int:
     return math.prod(shape[:-1]) * -(-shape[-1] // lanes.width) if shape else 1
 
 
-def filled(code: Code, element: Type, shape: Sequence[int], scalar: str | float) -> Vec:
+def filled(code: Code, element: Type, shape: Sequence[int], scalar: Term) -> Vec:
     lanes = lanes_for(code, element, shape)
     return Vec(lanes, tuple(shape), [lanes.splat(lanes.wide(1).constant(scalar))] * piece_count(lanes, shape))
 
@@ -72,27 +73,26 @@ class Buffer:
     """A memref. Constants stay constants here even where its type has lost them."""
 
     element: Type
-    base: str
+    base: Operand
     offset: Linear
     sizes: Sequence[Linear]
     strides: Sequence[Linear]
     root: Hashable | None = None
     """Buffers with different roots do not overlap. None is unknown."""
-    heap: str = "null"
+    heap: Operand = NULL
     """What `dealloc` frees."""
 
     def at(self, indices: Indices, position: Sequence[Linear]) -> Linear:
         return sum((indices.product(i, stride) for i, stride in zip(position, self.strides, strict=True)), self.offset)
 
-    def address(self, indices: Indices, offset: Linear, count: int = 1) -> tuple[str, Place]:
+    def address(self, indices: Indices, offset: Linear, count: int = 1) -> tuple[Operand, Place]:
         """The pointer to an element, and the bytes of `count` elements from there."""
         code, size, pointer = indices.code, byte_size(self.element), self.base
-        if offset.terms:  # not `inbounds`: a masked access may start outside
-            varying = indices.register(offset - offset.constant)
-            pointer = code.pure(f"getelementptr [{size} x i8], ptr {pointer}, i64 {varying}")
+        if offset.terms:
+            pointer = code.offset(pointer, indices.register(offset - offset.constant), size)
         start = offset.constant * size
         place = Place(self.root, pointer, start, start + count * size)
-        return (code.pure(f"getelementptr i8, ptr {pointer}, i64 {start}") if start else pointer), place
+        return (code.offset(pointer, start) if start else pointer), place
 
     def of_scalars(self) -> Buffer:
         """A buffer of vectors as one with more dimensions."""
@@ -120,7 +120,7 @@ def layout_of(type: ShapedType) -> StridedLayoutAttr:
     return strided_layout(type) or StridedLayoutAttr(row_major_strides(type.shape))
 
 
-Emitted = str | Linear | Vec | Buffer
+Emitted = Operand | Linear | Vec | Buffer
 """A scalar's register, an index, a vector or a memref."""
 
 
@@ -129,12 +129,12 @@ def _buffer_parts(type: MemRefType) -> list[int | None]:
     return [layout.offset, *type.shape, *(() if type.layout is None else layout.strides)]
 
 
-def register_types(code: Code, types: Sequence[Type]) -> list[str]:
+def register_types(code: Code, types: Sequence[Type]) -> list[LlvmType]:
     """Of the registers that carry values of these types along an edge or into a call."""
-    found: list[str] = []
+    found: list[LlvmType] = []
     for type in types:
         if isinstance(type, MemRefType):
-            found += ["ptr", "ptr", *["i64"] * _buffer_parts(type).count(None)]
+            found += [POINTER, POINTER, *[WORD] * _buffer_parts(type).count(None)]
         else:
             shape = fixed_shape(type)
             lanes = lanes_for(code, type.element if isinstance(type, VectorType) else type, shape)
@@ -142,7 +142,7 @@ def register_types(code: Code, types: Sequence[Type]) -> list[str]:
     return found
 
 
-def to_registers(indices: Indices, value: Emitted, type: Type) -> Sequence[str]:
+def to_registers(indices: Indices, value: Emitted, type: Type) -> Sequence[Operand]:
     if isinstance(value, Buffer):
         assert isinstance(type, MemRefType)
         parts = zip([value.offset, *value.sizes, *value.strides], _buffer_parts(type), strict=False)
@@ -152,7 +152,7 @@ def to_registers(indices: Indices, value: Emitted, type: Type) -> Sequence[str]:
     return [indices.register(value) if isinstance(value, Linear) else value]
 
 
-def from_registers(indices: Indices, type: Type, registers: Iterator[str]) -> Emitted:
+def from_registers(indices: Indices, type: Type, registers: Iterator[Operand]) -> Emitted:
     """The inverse of `to_registers`. It takes as many as it needs."""
     if isinstance(type, MemRefType):
         base, heap = next(registers), next(registers)
@@ -166,26 +166,26 @@ def from_registers(indices: Indices, type: Type, registers: Iterator[str]) -> Em
     return indices.of(next(registers)) if type == INDEX else next(registers)
 
 
-def renamed(value: Emitted, type: Type, code: Code, rename: Callable[[str, str], str]) -> Emitted:
-    """The value in another function's `code`. `rename` takes a register's type and name; literals stay."""
+def renamed(value: Emitted, code: Code, rename: Callable[[Operand], Operand]) -> Emitted:
+    """The value in another function's `code`."""
 
     def index(form: Linear) -> Linear:
-        return Linear(form.constant, {rename("i64", str(atom)): weight for atom, weight in form.terms.items()})
+        return Linear(form.constant, {rename(register_of(atom)): weight for atom, weight in form.terms.items()})
 
-    def piece(lanes: Lanes, name: str) -> str:
-        scalar = lanes.shared(name)
+    def piece(lanes: Lanes, register: Operand) -> Operand:
+        scalar = lanes.shared(register)
         if scalar is None:
-            return rename(lanes.type, name)
-        return Lanes(code, lanes.element, lanes.width).splat(rename(lanes.scalar, scalar))
+            return rename(register)
+        return Lanes(code, lanes.element, lanes.width).splat(rename(scalar))
 
     if isinstance(value, Linear):
         return index(value)
-    if isinstance(value, str):
-        return rename(Lanes(code, type).type, value)
+    if isinstance(value, Operand):
+        return rename(value)
     if isinstance(value, Vec):
-        pieces = [piece(value.lanes, name) for name in value.pieces]
+        pieces = [piece(value.lanes, register) for register in value.pieces]
         counts = value.counts and [index(count) for count in value.counts]
         return Vec(Lanes(code, value.lanes.element, value.lanes.width), value.shape, pieces, counts)
     sizes, strides = [index(size) for size in value.sizes], [index(stride) for stride in value.strides]
-    base, heap = rename("ptr", value.base), rename("ptr", value.heap)
+    base, heap = rename(value.base), rename(value.heap)
     return Buffer(value.element, base, index(value.offset), sizes, strides, value.root, heap)

@@ -11,13 +11,16 @@ from attrs import evolve, frozen
 
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import I1, I32, I64, FloatType, byte_size
+from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.code import Place
 from payload_ir.native.codegen.llvm.indices import Indices
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import FALSE, TRUE, VOID, Operand, global_symbol, zero
 from payload_ir.native.codegen.llvm.shuffles import Lane, Mover, resized, transposed
 from payload_ir.native.codegen.llvm.values import Buffer, Vec, lanes_for
 
 _MAX_SHUFFLED_STRIDE = 4
+_ZEROS = global_symbol("ts.zeros")  # read in place of what does not exist
 
 
 class Piece(NamedTuple):
@@ -25,11 +28,11 @@ class Piece(NamedTuple):
 
     offset: Linear
     used: int
-    live: str
-    mask: str | None
+    live: Operand
+    mask: Operand | None
 
 
-def prefix_mask(indices: Indices, lanes: Lanes, start: int, count: Linear, length: int) -> str:
+def prefix_mask(indices: Indices, lanes: Lanes, start: int, count: Linear, length: int) -> Operand:
     """For the piece of a row that begins at `start`: which lanes are among the row's first `count`."""
     if not count.terms:
         return lanes.of(I1).constants([start + lane < count.constant for lane in range(lanes.width)])
@@ -120,9 +123,9 @@ class Window:
             live = indices.code.all_of(condition for _, condition in row)
             for (step, count, edge), mask in zip(columns, given, strict=False):
                 both = lanes.of(I1).select(edge, mask, 0) if edge and mask else edge or mask
-                yield Piece(offset + step, 0 if live == "false" else count, live, both)
+                yield Piece(offset + step, 0 if live == FALSE else count, live, both)
 
-    def _full_mask(self, piece: Piece) -> str:
+    def _full_mask(self, piece: Piece) -> Operand:
         masks = self.lanes.of(I1)
         mask = masks.constants([1] * piece.used)
         for other in (piece.mask, masks.splat(piece.live)):
@@ -130,17 +133,17 @@ class Window:
                 mask = masks.select(mask, other, 0)
         return mask
 
-    def _address(self, offset: Linear, count: int = 1) -> tuple[str, Place]:
+    def _address(self, offset: Linear, count: int = 1) -> tuple[Operand, Place]:
         return self.buffer.address(self.indices, offset, count)
 
-    def _pointers(self, offset: Linear) -> str:
+    def _pointers(self, offset: Linear) -> Operand:
         words = self.lanes.of(I64)
         steps = words.op("mul", words.constants(range(words.width)), words.splat(self.indices.register(self.stride)))
         return lane_pointers(words, self.buffer, self._address(offset)[0], steps)
 
     # Reading
 
-    def read(self, padding: str | None = None) -> Vec:
+    def read(self, padding: Operand | None = None) -> Vec:
         """Elements that do not exist are `padding`, or anything."""
         if order := self._crosswise(range(_MAX_SHUFFLED_STRIDE + 1)):
             return transposed(self._permuted(order).read(padding), order)
@@ -148,11 +151,11 @@ class Window:
         fill = lanes.constant(0) if padding is None else lanes.splat(padding)
         if padding is None and isinstance(lanes.element, FloatType):
             fill = lanes.constant(math.nan)  # LLVM then drops all arithmetic on a row that does not exist
-        pieces: list[str] = []
+        pieces: list[Operand] = []
         vector = Vec(lanes, self.shape, pieces)
         for i, piece in enumerate(self._pieces()):
             value = self._read_piece(piece) if piece.used > 0 else fill
-            whole = piece.used == vector.used_lanes(i) and piece.live == "true" and piece.mask is None
+            whole = piece.used == vector.used_lanes(i) and piece.live == TRUE and piece.mask is None
             if padding is not None and piece.used > 0 and not whole:
                 value = lanes.select(self._full_mask(piece), value, fill)
             pieces.append(value)
@@ -162,11 +165,11 @@ class Window:
         """The mask of the elements that exist."""
         return Vec(self.lanes.of(I1), self.shape, [self._full_mask(piece) for piece in self._pieces()])
 
-    def _read_piece(self, piece: Piece) -> str:
+    def _read_piece(self, piece: Piece) -> Operand:
         lanes, stride = self.lanes, self.stride.as_constant
         if stride == 0 and piece.mask is None:
             return lanes.splat(self._load(piece.offset, 1, piece.live))
-        if piece.mask is not None or piece.live != "true":
+        if piece.mask is not None or piece.live != TRUE:
             if lanes.width == 1:
                 return self._load(piece.offset, 1, self._full_mask(piece))
             if stride == 1:
@@ -189,22 +192,18 @@ class Window:
         features = self.indices.code.target.features
         return "avx512bw" in features or ("avx2" in features and byte_size(self.buffer.element) >= 4)
 
-    def _load(self, offset: Linear, count: int, live: str = "true") -> str:
+    def _load(self, offset: Linear, count: int, live: Operand = TRUE) -> Operand:
         lanes, code = self.lanes.wide(count), self.indices.code
         pointer, place = self._address(offset, count)
-        if live != "true":
-            pointer = code.pure(f"select i1 {live}, ptr {pointer}, ptr @ts.zeros")
-        return lanes.from_memory(code.load(f"load {lanes.in_memory.type}, ptr {pointer}, {_alignment(lanes)}", place))
+        if live != TRUE:
+            pointer = code.pure(instructions.select(live, pointer, _ZEROS))
+        return lanes.from_memory(code.load(instructions.load(lanes.in_memory.type, pointer, _alignment(lanes)), place))
 
-    def _masked_load(self, offset: Linear, mask: str) -> str:
+    def _masked_load(self, offset: Linear, mask: Operand) -> Operand:
         lanes, stored, code = self.lanes, self.lanes.in_memory, self.indices.code
         pointer, place = self._address(offset, lanes.width)
-        arguments = (
-            ("ptr", f"{_alignment(lanes)} {pointer}"),
-            (lanes.of(I1).type, mask),
-            (stored.type, "zeroinitializer"),
-        )
-        load = code.call(stored.type, f"llvm.masked.load.{stored.suffix}.p0", *arguments)
+        name = f"llvm.masked.load.{stored.suffix}.p0"
+        load = code.call(stored.type, name, pointer, mask, zero(stored.type), alignment=_alignment(lanes))
         # Without the `freeze`, LLVM 22 merges the load into a later `select` on its mask, past any store between.
         return lanes.from_memory(stored.unary("freeze", code.load(load, place)))
 
@@ -228,9 +227,9 @@ class Window:
         else:
             self._write_pieces(vector)
 
-    def _is_aligned(self) -> str:
+    def _is_aligned(self) -> Operand:
         words, size = self.indices.lanes, byte_size(self.buffer.element)
-        bits = words.code.pure(f"ptrtoint ptr {self._address(self.offset)[0]} to i64")
+        bits = words.address(self._address(self.offset)[0])
         for length, stride in zip(self.shape[:-1], self.strides, strict=False):
             bits = words.op("or", bits, self.indices.register(stride * size if length > 1 else 0))
         return words.compare("eq", words.op("and", bits, size * self.lanes.width - 1), 0)
@@ -240,7 +239,7 @@ class Window:
         for piece, value in zip(self._pieces(), vector.pieces, strict=True):
             if piece.used <= 0:
                 continue
-            certain = piece.mask is None and piece.live == "true"
+            certain = piece.mask is None and piece.live == TRUE
             one_masked = "avx512vl" in code.target.features and piece.used.bit_count() > 1
             if certain and self.stride != 1:
                 for i in range(piece.used):
@@ -257,49 +256,44 @@ class Window:
             else:
                 scatter(lanes, self.buffer, self._pointers(piece.offset), self._full_mask(piece), value)
 
-    def _store(self, offset: Linear, count: int, value: str, streaming: bool = False) -> None:
+    def _store(self, offset: Linear, count: int, value: Operand, streaming: bool = False) -> None:
         lanes = self.lanes.wide(count)
         pointer, place = self._address(offset, count)
-        manner = (
-            f"align {count * byte_size(lanes.element)}, !nontemporal !{{i32 1}}" if streaming else _alignment(lanes)
-        )
-        lanes.code.store(f"store {lanes.in_memory.type} {lanes.to_memory(value)}, ptr {pointer}, {manner}", place)
+        alignment = count * byte_size(lanes.element) if streaming else _alignment(lanes)
+        lanes.code.store(instructions.store(lanes.to_memory(value), pointer, alignment, streaming), place)
 
-    def _masked_store(self, offset: Linear, mask: str, value: str) -> None:
-        lanes, stored, code = self.lanes, self.lanes.in_memory, self.indices.code
+    def _masked_store(self, offset: Linear, mask: Operand, value: Operand) -> None:
+        lanes, code = self.lanes, self.indices.code
         pointer, place = self._address(offset, lanes.width)
-        arguments = (stored.type, lanes.to_memory(value)), ("ptr", f"{_alignment(lanes)} {pointer}")
-        code.store(
-            code.call("void", f"llvm.masked.store.{stored.suffix}.p0", *arguments, (lanes.of(I1).type, mask)), place
-        )
+        name = f"llvm.masked.store.{lanes.in_memory.suffix}.p0"
+        code.store(code.call(VOID, name, lanes.to_memory(value), pointer, mask, alignment=_alignment(lanes)), place)
 
 
-def _alignment(lanes: Lanes) -> str:
-    return f"align {min(8, byte_size(lanes.element))}"
+def _alignment(lanes: Lanes) -> int:
+    return min(8, byte_size(lanes.element))
 
 
-def lane_pointers(words: Lanes, buffer: Buffer, pointer: str, steps: str) -> str:
-    return words.code.pure(f"getelementptr [{byte_size(buffer.element)} x i8], ptr {pointer}, {words.type} {steps}")
+def lane_pointers(words: Lanes, buffer: Buffer, pointer: Operand, steps: Operand) -> Operand:
+    return words.code.offset(pointer, steps, byte_size(buffer.element))
 
 
-def gather(lanes: Lanes, buffer: Buffer, pointers: str, mask: str) -> str:
+def gather(lanes: Lanes, buffer: Buffer, pointers: Operand, mask: Operand) -> Operand:
     """Lanes outside the mask are zero."""
     code, stored = lanes.code, lanes.in_memory
     if lanes.width == 1:
-        pointer = code.pure(f"select i1 {mask}, ptr {pointers}, ptr @ts.zeros")
-        load = f"load {stored.type}, ptr {pointer}, {_alignment(lanes)}"
+        pointer = code.pure(instructions.select(mask, pointers, _ZEROS))
+        load = instructions.load(stored.type, pointer, _alignment(lanes))
     else:
-        arguments = (lanes.vector_of("ptr"), pointers), (lanes.of(I1).type, mask), (stored.type, "zeroinitializer")
-        load = code.call(stored.type, f"llvm.masked.gather.{stored.suffix}.v{lanes.width}p0", *arguments)
+        name = f"llvm.masked.gather.{stored.suffix}.v{lanes.width}p0"
+        load = code.call(stored.type, name, pointers, mask, zero(stored.type))
     return lanes.from_memory(code.load(load, Place(buffer.root)))
 
 
-def scatter(lanes: Lanes, buffer: Buffer, pointers: str, mask: str, value: str) -> None:
-    code, stored, value = lanes.code, lanes.in_memory, lanes.to_memory(value)
+def scatter(lanes: Lanes, buffer: Buffer, pointers: Operand, mask: Operand, value: Operand) -> None:
+    code, value = lanes.code, lanes.to_memory(value)
     if lanes.width == 1:
-        store = f"store {stored.type} {value}, ptr {pointers}, {_alignment(lanes)}"
+        store = instructions.store(value, pointers, _alignment(lanes))
         code.either(mask, lambda: code.store(store), lambda: None)
     else:
-        arguments = (stored.type, value), (lanes.vector_of("ptr"), pointers), (lanes.of(I1).type, mask)
-        name = f"llvm.masked.scatter.{stored.suffix}.v{lanes.width}p0"
-        code.store(code.call("void", name, *arguments), Place(buffer.root))
+        name = f"llvm.masked.scatter.{lanes.in_memory.suffix}.v{lanes.width}p0"
+        code.store(code.call(VOID, name, value, pointers, mask), Place(buffer.root))

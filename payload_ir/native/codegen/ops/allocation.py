@@ -23,11 +23,13 @@ from payload_ir.core.attributes import (
 )
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import F64, ShapedType, byte_size
-from payload_ir.native.codegen.emitter import Emitter, emits
+from payload_ir.core.types import F64, I1, ShapedType, byte_size
+from payload_ir.native.codegen.emitter import CALL, SCRATCH, Emitter, emits
+from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.code import Place, Unsupported
 from payload_ir.native.codegen.llvm.lanes import scalar_type
 from payload_ir.native.codegen.llvm.loops import counted
+from payload_ir.native.codegen.llvm.operands import FALSE, NULL, POINTER, TRUE, VOID, Operand, global_symbol, integer
 from payload_ir.native.codegen.llvm.values import Buffer, dense_strides, layout_of
 from payload_ir.native.codegen.storage import TOO_LARGE, aligned, last_user
 from payload_ir.native.executable import ALIGNMENT, Data
@@ -44,7 +46,7 @@ def _laid_out(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> tuple[Bu
     indices, layout = e.indices, layout_of(type)
     dense = dense_strides(indices, sizes)
     if all(given in (None, stride) for given, stride in zip(layout.strides, dense, strict=True)):
-        buffer = Buffer(type.element, "null", Linear(layout.offset or 0), sizes, dense, object())
+        buffer = Buffer(type.element, NULL, Linear(layout.offset or 0), sizes, dense, object())
         return buffer, indices.product(*sizes) + buffer.offset
     if any(stride is not None and stride < 0 for stride in (*layout.strides, layout.offset)):
         raise Unsupported("allocating a buffer with negative strides")
@@ -53,9 +55,7 @@ def _laid_out(e: Emitter, type: ShapedType, sizes: Sequence[Linear]) -> tuple[Bu
         if layout.strides[i] is None:
             strides[i] = span
         span += indices.product(indices.maximum(sizes[i] - 1, Linear()), strides[i])
-    return Buffer(type.element, "null", Linear(layout.offset or 0), sizes, strides, object()), span + (
-        layout.offset or 0
-    )
+    return Buffer(type.element, NULL, Linear(layout.offset or 0), sizes, strides, object()), span + (layout.offset or 0)
 
 
 def _check_sizes(e: Emitter, sizes: Sequence[Linear]) -> None:
@@ -68,12 +68,12 @@ def alignment_of(op: Operation) -> int:
     return max(ALIGNMENT, 0 if asked is None else asked.value)
 
 
-def _rounded_up(e: Emitter, pointer: str, alignment: int) -> str:
+def _rounded_up(e: Emitter, pointer: Operand, alignment: int) -> Operand:
     """All memory has the usual alignment. A buffer that asks for more takes the difference as well, and starts late."""
     if alignment == ALIGNMENT:
         return pointer
-    last = e.code.pure(f"getelementptr i8, ptr {pointer}, i64 {alignment - ALIGNMENT}")
-    return e.code.pure(e.code.call("ptr", "llvm.ptrmask.p0.i64", ("ptr", last), ("i64", str(-alignment))))
+    last = e.code.offset(pointer, alignment - ALIGNMENT)
+    return e.code.pure(e.code.call(POINTER, "llvm.ptrmask.p0.i64", last, integer(-alignment)))
 
 
 def on_heap(e: Emitter, type: ShapedType, sizes: Sequence[Linear], alignment: int = ALIGNMENT) -> Buffer:
@@ -89,14 +89,14 @@ def on_heap(e: Emitter, type: ShapedType, sizes: Sequence[Linear], alignment: in
         e.require(doubles.compare("ole", estimate, MAX_RUN_BYTES), f"this buffer takes {TOO_LARGE}")
     e.unit.uses_heap = True
     taken = e.indices.register(count * size + alignment - ALIGNMENT)
-    base = e.code.effect(f"call ptr @ts.allocate(ptr %call, i64 {taken}, i64 {MAX_RUN_BYTES})")
-    e.require(e.code.pure(f"icmp ne ptr {base}, null"), f"out of memory, or the buffers in use take {TOO_LARGE}")
+    base = e.code.effect(instructions.call(POINTER, global_symbol("ts.allocate"), CALL, taken, integer(MAX_RUN_BYTES)))
+    e.require(e.indices.lanes.compare("ne", base, NULL), f"out of memory, or the buffers in use take {TOO_LARGE}")
     return evolve(buffer, base=_rounded_up(e, base, alignment), heap=base)
 
 
 def _free(e: Emitter, buffer: Buffer) -> None:
-    if buffer.heap != "null":
-        e.code.store(f"call void @ts.free(ptr %call, ptr {buffer.heap})")
+    if buffer.heap != NULL:
+        e.code.store(instructions.call(VOID, global_symbol("ts.free"), CALL, buffer.heap))
 
 
 def _most_bytes(e: Emitter, type: ShapedType, sizes: Sequence[Linear], operands: Sequence[Value]) -> int | None:
@@ -131,11 +131,11 @@ def _allocate(e: Emitter, op: Operation) -> Buffer:
     elif most is not None and e.arena is not None:
         start = e.arena.take(most)
         e.afterwards[last].append(partial(_give_back, e, start))
-        base = e.code.pure(f"getelementptr i8, ptr %scratch, i64 {start}")
+        base = e.code.offset(SCRATCH, start)
     else:
         buffer = on_heap(e, type, sizes, alignment)
         e.afterwards[last].append(partial(_free, e, buffer))
-        return evolve(buffer, heap="null")
+        return evolve(buffer, heap=NULL)
     return evolve(_laid_out(e, type, sizes)[0], base=_rounded_up(e, base, alignment))
 
 
@@ -172,21 +172,21 @@ def _clone(e: Emitter, op: Operation) -> Buffer:
 
 
 @emits("bufferization.dealloc")
-def _deallocate_unless_retained(e: Emitter, op: Operation) -> list[str]:
+def _deallocate_unless_retained(e: Emitter, op: Operation) -> list[Operand]:
     code = e.code
     buffers, retained = ([e.buffer(value) for value in op.group(name)] for name in ("memrefs", "retained"))
     owned = e.registers(op.group("conditions"))
 
-    def same(a: Buffer, b: Buffer) -> str:
-        return code.pure(f"icmp eq ptr {a.base}, {b.base}")
+    def same(a: Buffer, b: Buffer) -> Operand:
+        return e.indices.lanes.compare("eq", a.base, b.base)
 
-    def owner_among(buffer: Buffer, count: int) -> str:
+    def owner_among(buffer: Buffer, count: int) -> Operand:
         return code.any_of(code.all_of([owned[i], same(buffer, buffers[i])]) for i in range(count))
 
     for i, buffer in enumerate(buffers):
         spared = code.any_of([owner_among(buffer, i), *(same(buffer, other) for other in retained)])
         code.either(
-            code.all_of([owned[i], code.pure(f"xor i1 {spared}, true")]), partial(_free, e, buffer), lambda: None
+            code.all_of([owned[i], e.lanes(I1).op("xor", spared, TRUE)]), partial(_free, e, buffer), lambda: None
         )
     return [owner_among(buffer, len(buffers)) for buffer in retained]
 
@@ -200,7 +200,7 @@ def require_same_sizes(e: Emitter, a: Sequence[Linear], b: Sequence[Linear], mes
 def _copy(e: Emitter, op: Operation) -> None:
     source, target = map(e.buffer, op.operands)
     if len(source.sizes) != len(target.sizes):
-        return e.require("false", "the source and the target of the copy differ in rank")
+        return e.require(FALSE, "the source and the target of the copy differ in rank")
     require_same_sizes(e, source.sizes, target.sizes, "the source and the target of the copy differ in size")
     copy(e, source, target)
 
@@ -219,9 +219,9 @@ def copy(e: Emitter, source: Buffer, target: Buffer) -> None:
             counter = nest.enter_context(counted(indices, Linear(), size, Linear(1))).counter
             start, end = start + indices.product(counter, source_stride), end + indices.product(counter, target_stride)
         name = "memmove" if Place(source.root).may_overlap(Place(target.root)) else "memcpy"
-        pointers = ("ptr", target.address(indices, end)[0]), ("ptr", source.address(indices, start)[0])
-        length = "i64", indices.register(run * byte_size(source.element))
-        e.code.store(e.code.call("void", f"llvm.{name}.p0.p0.i64", *pointers, length, ("i1", "false")))
+        pointers = target.address(indices, end)[0], source.address(indices, start)[0]
+        length = indices.register(run * byte_size(source.element))
+        e.code.store(e.code.call(VOID, f"llvm.{name}.p0.p0.i64", *pointers, length, FALSE))
 
 
 def _data_of(declaration: Operation, symbol: str) -> Data:
@@ -257,5 +257,5 @@ def _get_global(e: Emitter, op: Operation) -> Buffer:
         known[declaration] = _data_of(declaration, f"ts.data{len(known)}")
     type = op.result.shaped
     sizes = e.index_list(type.static_shape)
-    base = f"@{known[declaration].symbol}"
+    base = global_symbol(known[declaration].symbol)
     return Buffer(type.element, base, Linear(), sizes, dense_strides(e.indices, sizes), declaration)

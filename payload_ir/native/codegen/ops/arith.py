@@ -11,9 +11,10 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.types import F32, F64, I1, INDEX, IntegerType, MemRefType, VectorType, element_of, is_memref
 from payload_ir.interfaces.flags import allows
 from payload_ir.native.codegen.emitter import Emitter, emits
-from payload_ir.native.codegen.llvm import maths
+from payload_ir.native.codegen.llvm import instructions, maths
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import NULL, POINTER, Operand, integer
 from payload_ir.native.codegen.llvm.values import Emitted, Vec, filled, fixed_shape, lanes_for
 from payload_ir.native.codegen.ops.elementwise import Rule, apply, declare, each_piece, require_none, rounding
 
@@ -21,33 +22,33 @@ _INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ug
 _FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()  # noqa: SIM905
 
 
-def _instruction(name: str) -> Callable[..., str]:
+def _instruction(name: str) -> Callable[..., Operand]:
     return lambda lanes, a, b: lanes.op(name, a, b)
 
 
-def _intrinsic(name: str) -> Callable[..., str]:
+def _intrinsic(name: str) -> Callable[..., Operand]:
     return lambda lanes, a, b: lanes.intrinsic(name, a, b)
 
 
-def _shift(name: str, lanes: Lanes, a: str, amount: str) -> str:
+def _shift(name: str, lanes: Lanes, a: Operand, amount: Operand) -> Operand:
     """Too large an amount shifts everything out. LLVM's poison would differ between scalars and vectors."""
     if name == "ashr":
         return lanes.op(name, a, lanes.intrinsic("umin", amount, lanes.bits - 1))
     return lanes.select(lanes.compare("ule", amount, lanes.bits - 1), lanes.op(name, a, amount), 0)
 
 
-def _add_with_carry(lanes: Lanes, a: str, b: str) -> tuple[str, str]:
+def _add_with_carry(lanes: Lanes, a: Operand, b: Operand) -> tuple[Operand, Operand]:
     total = lanes.op("add", a, b)
     return total, lanes.compare("ult", total, a)
 
 
-def _wide_product(signed: bool, lanes: Lanes, a: str, b: str) -> tuple[str, str]:
+def _wide_product(signed: bool, lanes: Lanes, a: Operand, b: Operand) -> tuple[Operand, Operand]:
     wide = lanes.of(IntegerType(2 * lanes.bits))
     product = wide.op("mul", lanes.resize(a, wide, signed), lanes.resize(b, wide, signed))
     return wide.cast("trunc", product, lanes), wide.cast("trunc", wide.op("lshr", product, lanes.bits), lanes)
 
 
-BINARY: dict[str, Callable[..., str]] = {
+BINARY: dict[str, Callable[..., Operand]] = {
     **{f"{name}i": _instruction(name) for name in ("add", "sub", "mul", "and", "or", "xor")},
     **{f"{name}{sign}i": _intrinsic(f"{sign}{name}") for name in ("min", "max") for sign in "su"},
     **{f"{name}f": rounding(_instruction(f"f{name}")) for name in ("add", "sub", "mul")},
@@ -131,7 +132,7 @@ def _constant(e: Emitter, op: Operation) -> Emitted:
 def _poison(e: Emitter, op: Operation) -> Emitted | list[Emitted]:
     type = op.result.type
     if isinstance(type, MemRefType):
-        return e.unpack(op.results, ["null" if kind == "ptr" else "0" for kind in e.types(op.results)])
+        return e.unpack(op.results, [NULL if kind == POINTER else integer(0) for kind in e.types(op.results)])
     return filled(e.code, element_of(type), fixed_shape(type), 1)  # which fails no division
 
 
@@ -175,8 +176,7 @@ def _select(e: Emitter, op: Operation) -> list[Emitted] | list[Vec]:
     if not is_memref(op.result.type):
         return apply(e, op, lambda lanes, condition, a, b: lanes.select(condition, a, b))
     condition, a, b = e.scalar(op.operands[0]), e.registers(op.operands[1:2]), e.registers(op.operands[2:])
-    parts = zip(e.types(op.results), a, b, strict=True)
-    return e.unpack(op.results, [e.code.pure(f"select i1 {condition}, {t} {x}, {t} {y}") for t, x, y in parts])
+    return e.unpack(op.results, [e.code.pure(instructions.select(condition, *pair)) for pair in zip(a, b, strict=True)])
 
 
 # Division
@@ -184,7 +184,7 @@ def _select(e: Emitter, op: Operation) -> list[Emitted] | list[Vec]:
 
 @emits("arith.divf")
 def _divide_floats(e: Emitter, op: Operation) -> list[Vec]:
-    def divide(lanes: Lanes, a: str, b: str) -> str:
+    def divide(lanes: Lanes, a: Operand, b: Operand) -> Operand:
         divisor = lanes.shared(b)
         if divisor is None or lanes.width == 1 or not allows(op, "arcp"):
             return lanes.rounded(maths.divide(lanes, a, b))
@@ -194,7 +194,7 @@ def _divide_floats(e: Emitter, op: Operation) -> list[Vec]:
     return apply(e, op, divide)
 
 
-def _quotient(name: str, lanes: Lanes, a: str, b: str) -> str:
+def _quotient(name: str, lanes: Lanes, a: Operand, b: Operand) -> Operand:
     """No operand makes it trap: a divisor of 0 acts as 1, and the least integer over -1 wraps."""
     if lanes.bits > 64:
         raise Unsupported("division of integers wider than 64 bits")
@@ -242,7 +242,7 @@ def _divide_integers(e: Emitter, op: Operation) -> Linear | list[Vec]:
 # Conversions
 
 
-def _narrow_double(lanes: Lanes, a: str, to: Lanes) -> str:
+def _narrow_double(lanes: Lanes, a: Operand, to: Lanes) -> Operand:
     """To f16 or bf16 by way of f32 rounded to odd, since rounding to nearest twice is wrong."""
     single = lanes.of(F32)
     near = lanes.cast("fptrunc", a, single)
@@ -252,7 +252,7 @@ def _narrow_double(lanes: Lanes, a: str, to: Lanes) -> str:
     return to.rounded(single.from_bits(words.op("or", toward_zero, words.select(lanes.compare("one", back, a), 1, 0))))
 
 
-def _to_integer(lanes: Lanes, a: str, to: Lanes, signed: bool) -> str:
+def _to_integer(lanes: Lanes, a: Operand, to: Lanes, signed: bool) -> Operand:
     """By way of i32 or i64, whose least value stands for what does not fit: scalars and vectors then agree on that."""
     wide = lanes.of(IntegerType(32 if to.bits <= 32 else 64))
     exact = lanes.of(F32) if lanes.is_half else lanes  # the limits are beyond f16
@@ -264,7 +264,7 @@ def _to_integer(lanes: Lanes, a: str, to: Lanes, signed: bool) -> str:
     return wide.resize(wide.select(fits, lanes.cast(name, a, wide), 1 << wide.bits - 1), to, signed)
 
 
-def convert(lanes: Lanes, a: str, to: Lanes, signed: bool = True) -> str:
+def convert(lanes: Lanes, a: Operand, to: Lanes, signed: bool = True) -> Operand:
     """A number as one of any other type."""
     if not lanes.is_float and not to.is_float:
         return lanes.resize(a, to, signed)
@@ -281,7 +281,7 @@ def convert(lanes: Lanes, a: str, to: Lanes, signed: bool = True) -> str:
     return converted if lanes.element == to.element else to.rounded(converted)
 
 
-def reinterpret(lanes: Lanes, a: str, to: Lanes) -> str:
+def reinterpret(lanes: Lanes, a: Operand, to: Lanes) -> Operand:
     """The same bits as another type."""
     if lanes.is_half:
         lanes, a = lanes.in_memory, lanes.to_memory(a)

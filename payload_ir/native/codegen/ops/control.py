@@ -8,7 +8,8 @@ from typing import Any
 from payload_ir.core.attributes import StringAttr
 from payload_ir.core.ir import Block, Operation, Region
 from payload_ir.native.codegen.emitter import Emitter, emits, unsupported
-from payload_ir.native.codegen.llvm.code import Join, Unsupported
+from payload_ir.native.codegen.llvm.code import BasicBlock, Unsupported
+from payload_ir.native.codegen.llvm.operands import Operand
 from payload_ir.native.codegen.llvm.values import Emitted
 from payload_ir.support.trampoline import Task
 
@@ -37,7 +38,7 @@ def write_region(
 ) -> Task[None]:
     """The entry block's arguments are defined already. `leave` writes each terminator that has no successor."""
     first, *others = _reachable(region)
-    joins = {block: e.code.join(e.types(block.arguments)) for block in others}
+    joins = {block: e.code.block(e.types(block.arguments)) for block in others}
 
     def write(block: Block) -> Task[None]:
         yield e.body(block, inner)
@@ -49,39 +50,39 @@ def write_region(
     yield write(first)
     for block in others:
         with e.code.scope(joins[block]):
-            e.receive(block.arguments, joins[block].names)
+            e.receive(block.arguments, joins[block].arguments)
             yield write(block)
 
 
-def _branch(e: Emitter, op: Operation, joins: dict[Block, Join]) -> None:
+def _branch(e: Emitter, op: Operation, joins: dict[Block, BasicBlock]) -> None:
     def jump(number: int) -> None:
         assert op.definition.successor_operands is not None
         passed = [use.value for use in op.definition.successor_operands(op, number)]
         e.code.jump(joins[op.successors[number]], e.registers(passed))
 
-    labels: Sequence[str]
+    targets: Sequence[BasicBlock]
     if op.name == "cf.br":
         return jump(0)
     if op.name == "cf.cond_br":
-        labels = e.code.branch(e.scalar(op.operands[0]), _weights(op, "branch_weights"))
+        targets = e.code.branch(e.scalar(op.operands[0]), _weights(op, "branch_weights"))
     elif op.name == "cf.switch":
         flag = op.operands[0]
         cases = op.integers("case_values")
-        labels = _switch(e, e.lanes(flag.type).type, e.scalar(flag), cases, _weights(op, "branch_weights"))
+        targets = _switch(e, e.scalar(flag), cases, _weights(op, "branch_weights"))
     else:
         raise unsupported(op)
-    for number, label in enumerate(labels):
-        with e.code.scope(label):
+    for number, target in enumerate(targets):
+        with e.code.scope(target):
             jump(number)
 
 
-def _switch(e: Emitter, type: str, flag: str, cases: Sequence[int], weights: Sequence[int]) -> list[str]:
+def _switch(e: Emitter, flag: Operand, cases: Sequence[int], weights: Sequence[int]) -> list[BasicBlock]:
     """LLVM refuses a case that comes twice. The first one wins, and the blocks of the others are never entered."""
     firsts = [cases.index(case) for case in dict.fromkeys(cases)] if len(set(cases)) < len(cases) else range(len(cases))
     kept_weights = weights and [weights[0], *(weights[i + 1] for i in firsts)]
-    default, *labels = e.code.switch(type, flag, [cases[i] for i in firsts], kept_weights)
-    taken = dict(zip(firsts, labels, strict=True))
-    return [default, *(taken.get(i) or e.code.label() for i in range(len(cases)))]
+    default, *targets = e.code.switch(flag, [cases[i] for i in firsts], kept_weights)
+    taken = dict(zip(firsts, targets, strict=True))
+    return [default, *(taken.get(i) or e.code.block() for i in range(len(cases)))]
 
 
 @emits("cf.assert")
@@ -89,7 +90,7 @@ def _assert(e: Emitter, op: Operation) -> None:
     e.require(e.scalar(op.operands[0]), f"assertion failed: {op.attribute('msg', StringAttr).value}")
 
 
-def _yield_to(e: Emitter, after: Join) -> Callable[[Operation], None]:
+def _yield_to(e: Emitter, after: BasicBlock) -> Callable[[Operation], None]:
     def leave(terminator: Operation) -> None:
         if terminator.name not in ("scf.yield", "memref.alloca_scope.return"):
             raise unsupported(terminator)
@@ -101,11 +102,11 @@ def _yield_to(e: Emitter, after: Join) -> Callable[[Operation], None]:
 @emits("scf.if", "scf.index_switch")
 def _choice(e: Emitter, op: Operation) -> Task[list[Emitted]]:
     flag, weights = e.scalar(op.operands[0]), _weights(op, "region_weights")
-    after = e.code.join(e.types(op.results))
+    after = e.code.block(e.types(op.results))
     is_if = op.name == "scf.if"
-    labels = e.code.branch(flag, weights) if is_if else _switch(e, "i64", flag, op.integers("cases"), weights)
-    for region, label in zip(op.regions, labels, strict=True):
-        with e.code.scope(label):
+    targets = e.code.branch(flag, weights) if is_if else _switch(e, flag, op.integers("cases"), weights)
+    for region, target in zip(op.regions, targets, strict=True):
+        with e.code.scope(target):
             if is_if:
                 e.learn(flag, region is op.regions[0])
             if region.blocks:
@@ -113,24 +114,24 @@ def _choice(e: Emitter, op: Operation) -> Task[list[Emitted]]:
             else:
                 e.code.jump(after)
     e.code.start(after)
-    return e.unpack(op.results, after.names)
+    return e.unpack(op.results, after.arguments)
 
 
 @emits("scf.execute_region", "memref.alloca_scope")
 def _once(e: Emitter, op: Operation) -> Task[list[Emitted]]:
-    after = e.code.join(e.types(op.results))
+    after = e.code.block(e.types(op.results))
     yield write_region(e, op.regions[0], _yield_to(e, after))
     e.code.start(after)
-    return e.unpack(op.results, after.names)
+    return e.unpack(op.results, after.arguments)
 
 
 @emits("scf.while")
 def _while(e: Emitter, op: Operation) -> Task[list[Emitted]]:
     before, body = (region.blocks[0] for region in op.regions)
-    header = e.code.join(e.types(before.arguments))
+    header = e.code.block(e.types(before.arguments))
     e.code.jump(header, e.registers(op.operands))
     e.code.start(header)
-    e.receive(before.arguments, header.names)
+    e.receive(before.arguments, header.arguments)
     condition, *forwarded = yield e.body(before)
     passed = [e.values[value] for value in forwarded]
     flag = e.scalar(condition)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1, Type, element_of
 from payload_ir.native.codegen.emitter import HANDLERS, Emitter, Handler
+from payload_ir.native.codegen.llvm.operands import Operand
 from payload_ir.native.codegen.llvm.shuffles import broadcast
 from payload_ir.native.codegen.llvm.values import Vec
 
-Rule = Callable[..., str | tuple[str, ...]]
+Rule = Callable[..., Operand | tuple[Operand, ...]]
 """Takes the `Lanes` of the last operand and a register of each operand. Gives a register of each result."""
 
 
@@ -18,14 +19,14 @@ def each_piece(rule: Rule, vectors: Sequence[Vec], elements: Sequence[Type]) -> 
     """Equal pieces are computed once, and those that are the same in every lane as scalars."""
     lanes = vectors[-1].lanes
     outputs = [lanes.of(element) for element in elements]
-    done: dict[tuple[str, ...], list[str]] = {}
+    done: dict[tuple[Operand, ...], list[Operand]] = {}
     rows = list(zip(*(vector.pieces for vector in vectors), strict=True))
     for operands in rows:
         if operands not in done:
             scalars = [vector.lanes.shared(name) for vector, name in zip(vectors, operands, strict=True)]
             uniform = all(scalars)
             found = rule(lanes.wide(1), *scalars) if uniform else rule(lanes, *operands)
-            registers = [found] if isinstance(found, str) else found
+            registers = [found] if isinstance(found, Operand) else found
             done[operands] = [out.splat(r) if uniform else r for out, r in zip(outputs, registers, strict=True)]
     return [Vec(out, vectors[-1].shape, [done[row][i] for row in rows]) for i, out in enumerate(outputs)]
 
@@ -45,12 +46,12 @@ def declare(dialect: str, rules: dict[str, Rule]) -> None:
     HANDLERS.update({f"{dialect}.{name}": handler(rule) for name, rule in rules.items()})
 
 
-def rounding(rule: Callable[..., str]) -> Callable[..., str]:
+def rounding(rule: Callable[..., Operand]) -> Callable[..., Operand]:
     """A float rule, with its result rounded if the type is narrower than a register's."""
     return lambda lanes, *operands: lanes.rounded(rule(lanes, *operands))
 
 
-def any_element(mask: Vec) -> str:
+def any_element(mask: Vec) -> Operand:
     """Whether an element is true. The lanes past a row's end do not count."""
     lanes = mask.lanes.of(I1)
     total = lanes.constant(0)

@@ -5,15 +5,30 @@ Small functions keep LLVM's time linear, tell it which buffers are distinct, and
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from payload_ir.core import symbols
 from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.native.codegen.emitter import Emitter, emits, unsupported
-from payload_ir.native.codegen.llvm.code import Unsupported, typed
+from payload_ir.native.codegen.emitter import CALL, FIRST_FAILURE, SCRATCH, Emitter, emits, unsupported
+from payload_ir.native.codegen.llvm import instructions
+from payload_ir.native.codegen.llvm.code import Unsupported
+from payload_ir.native.codegen.llvm.indices import register_of
+from payload_ir.native.codegen.llvm.operands import (
+    BIT,
+    NULL,
+    POINTER,
+    WORD,
+    Constant,
+    LlvmType,
+    Operand,
+    Register,
+    Symbol,
+    global_symbol,
+)
 from payload_ir.native.codegen.llvm.values import Buffer, renamed
 from payload_ir.native.codegen.ops.control import write_region
 from payload_ir.native.codegen.storage import Arena
@@ -21,7 +36,7 @@ from payload_ir.native.codegen.unit import Unit
 from payload_ir.support.errors import Error
 from payload_ir.support.trampoline import Task
 
-_SLOT = 128  # bytes of the widest register: 16 lanes of 64 bits
+_RESULTS = Symbol(POINTER, "%results")
 
 
 class Outline:
@@ -31,51 +46,51 @@ class Outline:
         self.inner = inner = Emitter(outer.unit, None if outer.arena is None else Arena(), outlined=True)
         self._outer = outer
         self._first = outer.status(len(outer.unit.failures))
-        self._captured: dict[str, tuple[str, str]] = {}
+        self._captured: dict[Operand, Register] = {}
         inner.location = outer.location
         for value in values:
-            inner.values[value] = renamed(outer.values[value], value.type, inner.code, self._rename)
-        atoms = [name for name, (type, _) in self._captured.items() if type == "i64"]
-        for fact in outer.indices.facts_among(atoms):
-            inner.indices.assume(Linear(fact.constant, {self._captured[str(a)][1]: n for a, n in fact.terms.items()}))
+            inner.values[value] = renamed(outer.values[value], inner.code, self._rename)
+        for fact in outer.indices.facts_among(each for each in self._captured if each.type == WORD):
+            terms: dict[Hashable, int] = {
+                self._captured[register_of(atom)]: weight for atom, weight in fact.terms.items()
+            }
+            inner.indices.assume(Linear(fact.constant, terms))
         buffers = {buffer.base: buffer for value in values if isinstance(buffer := outer.values[value], Buffer)}
         roots = Counter(buffer.root for buffer in buffers.values())
         unknown = None in roots or outer.unit.has_variables  # the nest may also reach those by name
         self._distinct = {base for base, buffer in buffers.items() if roots[buffer.root] == 1 and not unknown}
 
-    def _rename(self, type: str, name: str) -> str:
-        if name[0] not in "%@":
-            return name
-        if name not in self._captured:
-            self._captured[name] = type, self.inner.code.name()
-        return self._captured[name][1]
+    def _rename(self, operand: Operand) -> Operand:
+        if isinstance(operand, Constant):
+            return operand
+        if operand not in self._captured:
+            self._captured[operand] = self.inner.code.register(operand.type)
+        return self._captured[operand]
 
     @property
-    def arguments(self) -> list[tuple[str, str]]:
+    def arguments(self) -> list[Operand]:
         """All but the scratch pointer, which comes first, and the caller's own, which come last."""
-        return [("ptr", "%call"), ("i32", self._first), *((type, name) for name, (type, _) in self._captured.items())]
+        return [CALL, self._first, *self._captured]
 
     @property
     def scratch_bytes(self) -> int:
         return self.inner.arena.peak if self.inner.arena else 0
 
-    def define(self, own_parameters: Sequence[tuple[str, str]] = ()) -> str:
+    def define(self, own_parameters: Sequence[Operand] = ()) -> Symbol:
         self.inner.succeed()
-        captured = [
-            (f"{type} noalias" if outer in self._distinct else type, name)
-            for outer, (type, name) in self._captured.items()
-        ]
-        common = [("ptr noalias align 64", "%scratch"), ("ptr", "%call"), ("i32", "%first")]
-        return self._outer.unit.define([*common, *captured, *own_parameters], self.inner.code)
+        attributes: dict[Operand, str] = {SCRATCH: "noalias align 64"}
+        attributes.update({inner: "noalias" for outer, inner in self._captured.items() if outer in self._distinct})
+        parameters = [SCRATCH, CALL, FIRST_FAILURE, *self._captured.values(), *own_parameters]
+        return self._outer.unit.define(parameters, self.inner.code, attributes=attributes)
 
-    def scratch(self, copies: int = 1) -> str:
+    def scratch(self, copies: int = 1) -> Operand:
         """The caller's room for the function's temporaries, for the time of one call."""
         arena = self._outer.arena
         if arena is None or not self.scratch_bytes:
-            return "null"
+            return NULL
         start = arena.take(copies * self.scratch_bytes)
         arena.give_back(start)
-        return self._outer.code.pure(f"getelementptr i8, ptr %scratch, i64 {start}")
+        return self._outer.code.offset(SCRATCH, start)
 
 
 def outlined(e: Emitter, op: Operation) -> Task[None]:
@@ -84,7 +99,7 @@ def outlined(e: Emitter, op: Operation) -> Task[None]:
     if (task := outline.inner.handle(op)) is not None:
         yield task
     function = outline.define()
-    e.checked_call(f"call i32 {function}({typed([('ptr', outline.scratch()), *outline.arguments])})")
+    e.checked_call(function, outline.scratch(), *outline.arguments)
 
 
 @emits("func.call")
@@ -95,38 +110,33 @@ def _call(e: Emitter, op: Operation) -> object:
         raise Error(f"cannot call `@{name}`, which has no body", op.location, help="define it in the payload")
     unit, code = e.unit, e.code
     if callee not in unit.callees:
-        unit.callees[callee] = f"@ts.function{len(unit.callees)}"
+        unit.callees[callee] = global_symbol(f"ts.function{len(unit.callees)}")
         unit.unwritten.append(callee)
     types = e.types(op.results)
     results = code.slot(sum(map(_slot_bytes, types)))
-    arguments = zip(e.types(op.operands), e.registers(op.operands), strict=True)
-    passed = typed([("ptr", "%call"), ("ptr", results), *arguments])
-    e.checked_call(f"call i32 {unit.callees[callee]}({passed})")
+    e.checked_call(unit.callees[callee], CALL, results, *e.registers(op.operands))
     return e.unpack(op.results, load_all(e, results, types))
 
 
-def _slot_bytes(type: str) -> int:
-    return 2 * _SLOT if "x i128" in type else _SLOT if type[0] == "<" else 16
+def _slot_bytes(type: LlvmType) -> int:
+    return -(-type.bits * type.lanes // 128) * 16
 
 
-def _slots(e: Emitter, pointer: str, types: Sequence[str]) -> list[str]:
-    pointers, start = [], 0
-    for type in types:
-        pointers.append(e.code.pure(f"getelementptr i8, ptr {pointer}, i64 {start}"))
-        start += _slot_bytes(type)
-    return pointers
+def _slots(e: Emitter, pointer: Operand, types: Sequence[LlvmType]) -> list[Operand]:
+    starts = itertools.accumulate(map(_slot_bytes, types), initial=0)
+    return [e.code.offset(pointer, start) for start, _ in zip(starts, types, strict=False)]
 
 
-def load_all(e: Emitter, pointer: str, types: Sequence[str]) -> list[str]:
-    return [e.code.load(f"load {t}, ptr {at}, align 8") for t, at in zip(types, _slots(e, pointer, types), strict=True)]
+def load_all(e: Emitter, pointer: Operand, types: Sequence[LlvmType]) -> list[Operand]:
+    return [e.code.load(instructions.load(t, at, 8)) for t, at in zip(types, _slots(e, pointer, types), strict=True)]
 
 
-def store_all(e: Emitter, registers: Sequence[tuple[str, str]], pointer: str | None = None) -> str:
+def store_all(e: Emitter, registers: Sequence[Operand], pointer: Operand | None = None) -> Operand:
     """Put registers where `load_all` finds them, by default on the stack."""
-    types = [type for type, _ in registers]
+    types = [register.type for register in registers]
     pointer = pointer or e.code.slot(sum(map(_slot_bytes, types)))
-    for (type, name), at in zip(registers, _slots(e, pointer, types), strict=True):
-        e.code.store(f"store {type} {name}, ptr {at}, align 8")
+    for register, at in zip(registers, _slots(e, pointer, types), strict=True):
+        e.code.store(instructions.store(register, at, 8))
     return pointer
 
 
@@ -134,18 +144,20 @@ def write_callee(unit: Unit, function: Operation) -> Task[None]:
     """A function that could not be inlined. It may recurse, so it has no share of the arena."""
     e = Emitter(unit, None)
     try:
-        parameters = [(type, e.code.name()) for type in e.types(function.body.arguments)]
+        parameters = [e.code.register(type) for type in e.types(function.body.arguments)]
     except Unsupported as error:
         raise unsupported(function, error) from None
     e.location = function.location
-    e.receive(function.body.arguments, [name for _, name in parameters])
-    e.require(e.code.effect("call i1 @ts.has_stack_room(ptr %call)"), "the recursion is too deep")
+    e.receive(function.body.arguments, parameters)
+    e.require(
+        e.code.effect(instructions.call(BIT, global_symbol("ts.has_stack_room"), CALL)), "the recursion is too deep"
+    )
 
     def leave(terminator: Operation) -> None:
         if terminator.name != "func.return":
             raise unsupported(terminator)
-        store_all(e, list(zip(e.types(terminator.operands), e.registers(terminator.operands), strict=True)), "%results")
+        store_all(e, e.registers(terminator.operands), _RESULTS)
         e.succeed()
 
     yield write_region(e, function.regions[0], leave)
-    unit.define([("ptr", "%call"), ("ptr", "%results"), *parameters], e.code, unit.callees[function])
+    unit.define([CALL, _RESULTS, *parameters], e.code, unit.callees[function])

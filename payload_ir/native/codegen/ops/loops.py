@@ -10,9 +10,10 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import VectorType
 from payload_ir.interfaces.loops import Loop, Range, is_loop, is_serial_loop
-from payload_ir.native.codegen.emitter import Emitter, emits
-from payload_ir.native.codegen.llvm.code import typed
+from payload_ir.native.codegen.emitter import CALL, Emitter, emits
+from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.loops import counted
+from payload_ir.native.codegen.llvm.operands import FALSE, INT, POINTER, WORD, global_symbol, integer
 from payload_ir.native.codegen.llvm.values import Emitted
 from payload_ir.native.codegen.ops.affine import delinearize
 from payload_ir.native.codegen.ops.functions import Outline, load_all, store_all
@@ -38,7 +39,7 @@ def _bounds(e: Emitter, span: Range) -> Bounds:
     lower, upper, step = (e.index(bound) for bound in span if not isinstance(bound, Linear))
     positive = e.indices.at_most(1, step)
     e.require(positive, "the loop's step is not positive")
-    return Bounds(lower, upper, Linear(1) if positive == "false" else step)
+    return Bounds(lower, upper, Linear(1) if positive == FALSE else step)
 
 
 def _unroll_factor(e: Emitter, loop: Loop, trips: int | None) -> int:
@@ -134,7 +135,7 @@ def _dispatch(e: Emitter, op: Operation, total: Linear) -> Task[None]:
     outline = Outline(e, [*op.operands, *op.captured()])
     inner, unit = outline.inner, e.unit
     inner.is_task = unit.is_parallel = True
-    begin, end = inner.code.name(), inner.code.name()
+    begin, end = inner.code.register(WORD), inner.code.register(WORD)
     spans = [_bounds(inner, span) for span in Loop(op).ranges]
     counts = [_trips(inner, span) for span in spans]
     inner.indices.assume(Linear.atom(begin))
@@ -147,16 +148,15 @@ def _dispatch(e: Emitter, op: Operation, total: Linear) -> Task[None]:
             inner.values[counter] = at = span.lower + inner.indices.product(number, span.step)
             inner.indices.assume(number, count - 1 - number, at - span.lower, span.upper - 1 - at)
         yield inner.body(op.body)
-    function = outline.define([("i64", begin), ("i64", end)])
+    function = outline.define([begin, end])
 
     # The pool calls every task alike, so a small function unpacks this one's arguments and picks the thread's scratch.
-    arguments = [("ptr", outline.scratch(unit.threads)), *outline.arguments]
-    types = [type for type, _ in arguments]
+    arguments = [outline.scratch(unit.threads), *outline.arguments]
     task = Emitter(unit, None)
-    scratch, *rest = load_all(task, "%closure", types)
-    own = task.code.pure(f"getelementptr [{outline.scratch_bytes} x i8], ptr {scratch}, i64 %worker")
-    passed = typed([*zip(types, [own, *rest], strict=True), ("i64", "%begin"), ("i64", "%end")])
-    task.code.terminate(f"ret i32 {task.code.effect(f'call i32 {function}({passed})')}")
-    name = unit.define([("ptr", "%closure"), ("i64", "%worker"), ("i64", "%begin"), ("i64", "%end")], task.code)
-    job = f"ptr {name}, ptr {store_all(e, arguments)}, i64 {e.indices.register(total)}, i64 {unit.threads}"
-    e.checked_call(f"call i32 @ts.share(ptr %call, {job})")
+    closure, worker, first, last = parameters = [task.code.register(type) for type in (POINTER, WORD, WORD, WORD)]
+    scratch, *rest = load_all(task, closure, [argument.type for argument in arguments])
+    own = task.code.offset(scratch, worker, outline.scratch_bytes)
+    status = task.code.effect(instructions.call(INT, function, own, *rest, first, last))
+    task.code.terminate(instructions.leave(status))
+    job = unit.define(parameters, task.code), store_all(e, arguments), e.indices.register(total), integer(unit.threads)
+    e.checked_call(global_symbol("ts.share"), CALL, *job)

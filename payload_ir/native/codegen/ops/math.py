@@ -10,52 +10,53 @@ from payload_ir.core import floats
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import F16, F32, F64, I1, I64, FloatType, element_of
 from payload_ir.native.codegen.emitter import Emitter, emits
-from payload_ir.native.codegen.llvm import maths
+from payload_ir.native.codegen.llvm import instructions, maths
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import FALSE, WORD, Operand, global_symbol
 from payload_ir.native.codegen.llvm.values import Vec
 from payload_ir.native.codegen.ops.arith import convert
 from payload_ir.native.codegen.ops.elementwise import apply, declare, each_piece, require_none, rounding
 
 _ABREAST = 4  # registers whose polynomials are interleaved; more would spill
 _SMALL_POWERS = (1, 2, 3, 4, -1, -2)  # exported models write squares and the like as powers
+_POWER = global_symbol("ts.power")
 _LIBM = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh erfc exp2 expm1 log10 log1p log2 sin sinh tan"
 _EXACT = {"absf": "fabs", "ctpop": "ctpop", "copysign": "copysign"} | {
     name: name for name in ("ceil", "floor", "round", "roundeven", "trunc")
 }
 
 
-def _lane_by_lane(lanes: Lanes, call: Callable[..., str], *operands: str) -> str:
+def _lane_by_lane(lanes: Lanes, call: Callable[..., Operand], *operands: Operand) -> Operand:
     return lanes.from_scalars([call(*(lanes.lane(operand, i) for operand in operands)) for i in range(lanes.width)])
 
 
-def _libm(name: str, lanes: Lanes, *operands: str) -> str:
+def _libm(name: str, lanes: Lanes, *operands: Operand) -> Operand:
     code, function = lanes.code, name if lanes.element == F64 else f"{name}f"
 
-    def call(*scalars: str) -> str:
-        arguments = [(lanes.scalar, scalar) for scalar in scalars]
-        return code.pure(f"{code.call(lanes.scalar, function, *arguments)} memory(none) willreturn")
+    def call(*scalars: Operand) -> Operand:
+        return code.pure(code.call(lanes.scalar, function, *scalars, tail=" memory(none) willreturn"))
 
     return _lane_by_lane(lanes, call, *operands)
 
 
-def _approximated(name: str, lanes: Lanes, x: str) -> str:
-    approximation: Callable[[Lanes, str], str] = getattr(maths, name)
+def _approximated(name: str, lanes: Lanes, x: Operand) -> Operand:
+    approximation: Callable[[Lanes, Operand], Operand] = getattr(maths, name)
     if lanes.element == F64:
         return _libm(name, lanes, x)
     return approximation(lanes.of(F32), x)  # or its coefficients would be rounded to f16 or bf16
 
 
-def _intrinsic(name: str, lanes: Lanes, *operands: str) -> str:
+def _intrinsic(name: str, lanes: Lanes, *operands: Operand) -> Operand:
     return lanes.intrinsic(name, *operands)
 
 
-def _total_intrinsic(name: str, lanes: Lanes, a: str) -> str:
+def _total_intrinsic(name: str, lanes: Lanes, a: Operand) -> Operand:
     """One that takes a flag to make some operand poison."""
-    return lanes.intrinsic(name, a, flags=[("i1", "false")])
+    return lanes.intrinsic(name, a, FALSE)
 
 
-def _small_power(lanes: Lanes, x: str, exponent: int) -> str:
+def _small_power(lanes: Lanes, x: Operand, exponent: int) -> Operand:
     square = lanes.op("fmul", x, x)
     if exponent < 0:
         inverse = lanes.op("fdiv", 1, x)
@@ -63,7 +64,7 @@ def _small_power(lanes: Lanes, x: str, exponent: int) -> str:
     return {1: x, 2: square}.get(exponent) or lanes.op("fmul", square, x if exponent == 3 else square)
 
 
-def _power(lanes: Lanes, x: str, exponents: Lanes, y: str, general: Callable[[], str]) -> str:
+def _power(lanes: Lanes, x: Operand, exponents: Lanes, y: Operand, general: Callable[[], Operand]) -> Operand:
     """Small powers are products. They are so at run time too, since a step can turn an exponent into a constant."""
     known = exponents.number(y)
     if known is not None:
@@ -76,17 +77,17 @@ def _power(lanes: Lanes, x: str, exponents: Lanes, y: str, general: Callable[[],
     return lanes.rounded(result)
 
 
-def _magnitude(predicate: str, lanes: Lanes, x: str) -> str:
+def _magnitude(predicate: str, lanes: Lanes, x: Operand) -> Operand:
     return lanes.compare(predicate, lanes.intrinsic("fabs", x), math.inf)
 
 
-def _is_normal(lanes: Lanes, x: str) -> str:
+def _is_normal(lanes: Lanes, x: Operand) -> Operand:
     assert isinstance(lanes.element, FloatType)
     least = floats.decode(1 << {F16: 10, F64: 52}.get(lanes.element, lanes.element.width - 9), lanes.element)
     return lanes.of(I1).op("and", lanes.compare("oge", lanes.intrinsic("fabs", x), least), _magnitude("one", lanes, x))
 
 
-_ROUNDED: dict[str, Callable[..., str]] = {
+_ROUNDED: dict[str, Callable[..., Operand]] = {
     **{name: partial(_libm, name) for name in _LIBM.split()},
     **{name: partial(_intrinsic, name) for name in ("sqrt", "fma")},
     "rsqrt": lambda lanes, x: lanes.op("fdiv", 1, lanes.intrinsic("sqrt", x)),
@@ -121,10 +122,10 @@ def _polynomial_function(e: Emitter, op: Operation) -> list[Vec]:
 
 @emits("math.fpowi")
 def _float_to_integer_power(e: Emitter, op: Operation) -> list[Vec]:
-    def power(integers: Lanes, x: str, n: str) -> str:
+    def power(integers: Lanes, x: Operand, n: Operand) -> Operand:
         lanes, doubles = integers.of(element_of(op.result.type)), integers.of(F64)
 
-        def general() -> str:
+        def general() -> Operand:
             exact = _libm("pow", doubles, convert(lanes, x, doubles), convert(integers, n, doubles))
             return convert(doubles, exact, lanes)
 
@@ -135,15 +136,15 @@ def _float_to_integer_power(e: Emitter, op: Operation) -> list[Vec]:
 
 @emits("math.ipowi")
 def _integer_power(e: Emitter, op: Operation) -> list[Vec]:
-    def divides_by_zero(lanes: Lanes, x: str, n: str) -> str:
+    def divides_by_zero(lanes: Lanes, x: Operand, n: Operand) -> Operand:
         return lanes.of(I1).op("and", lanes.compare("eq", x, 0), lanes.compare("slt", n, 0))
 
-    def power(lanes: Lanes, x: str, n: str) -> str:
+    def power(lanes: Lanes, x: Operand, n: Operand) -> Operand:
         if lanes.bits > 64:
             raise Unsupported("powers of integers wider than 64 bits")
         wide = lanes.of(I64)
         x, n = lanes.resize(x, wide, True), lanes.resize(n, wide, True)
-        result = _lane_by_lane(wide, lambda a, b: e.code.pure(f"call i64 @ts.power(i64 {a}, i64 {b})"), x, n)
+        result = _lane_by_lane(wide, lambda a, b: e.code.pure(instructions.call(WORD, _POWER, a, b)), x, n)
         is_unit = wide.compare("ule", wide.op("add", x, 1), 2)  # only -1 and 1 have whole reciprocals
         whole = wide.of(I1).op("or", wide.compare("sge", n, 0), is_unit)
         return wide.resize(wide.select(whole, result, 0), lanes, True)

@@ -12,7 +12,9 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.types import I64, MemRefType, VectorType, byte_size
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.native.codegen.emitter import Emitter, emits
+from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.code import Unsupported
+from payload_ir.native.codegen.llvm.operands import BIT, INT, VOID, Operand, integer
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, Vec, dense_strides, layout_of
 from payload_ir.native.codegen.llvm.windows import Window
 from payload_ir.native.codegen.ops.allocation import require_same_sizes
@@ -27,7 +29,7 @@ _ATOMIC_KINDS = (
 )  # fmt: skip
 
 
-def within(e: Emitter, positions: Sequence[Linear], sizes: Sequence[Linear]) -> str:
+def within(e: Emitter, positions: Sequence[Linear], sizes: Sequence[Linear]) -> Operand:
     pairs = [pair for i, size in zip(positions, sizes, strict=True) for pair in ((Linear(), i), (i + 1, size))]
     return e.code.all_of(e.indices.at_most(a, b) for a, b in pairs)
 
@@ -148,9 +150,8 @@ def _reshape(e: Emitter, op: Operation) -> Buffer:
     sizes = []
     for i, static in enumerate(op.result.type.shape):
         (size,) = Window.whole(indices, shape, shape.at(indices, [Linear(i)]), 0).read().pieces
-        sizes.append(
-            indices.of(e.lanes(shape.element).resize(size, indices.lanes, True) if static is None else str(static))
-        )
+        given = indices.of(e.lanes(shape.element).resize(size, indices.lanes, True))
+        sizes.append(given if static is None else Linear(static))
     e.require(e.code.all_of(indices.at_most(0, size) for size in sizes), "a size is negative")
     require_same_sizes(e, [indices.product(*source.sizes)], [indices.product(*sizes)], "the number of elements changes")
     return evolve(source, sizes=sizes, strides=dense_strides(indices, sizes))
@@ -178,12 +179,12 @@ def _as_one_vector(e: Emitter, op: Operation) -> Buffer:
 
 
 @emits("memref.dim")
-def _dim(e: Emitter, op: Operation) -> Linear | str:
+def _dim(e: Emitter, op: Operation) -> Linear | Operand:
     sizes, which, lanes = e.buffer(op.operands[0]).sizes, e.index(op.operands[1]), e.indices.lanes
     e.require(within(e, [which], [Linear(len(sizes))]), "there is no such dimension")
     if not which.terms and 0 <= which.constant < len(sizes):
         return sizes[which.constant]
-    found = "0"
+    found = lanes.constant(0)
     for i, size in enumerate(sizes):
         found = lanes.select(lanes.compare("eq", e.indices.register(which), i), e.indices.register(size), found)
     return found
@@ -201,8 +202,8 @@ def _metadata(e: Emitter, op: Operation) -> list[Emitted]:
 
 
 @emits("memref.extract_aligned_pointer_as_index")
-def _address(e: Emitter, op: Operation) -> str:
-    return e.code.pure(f"ptrtoint ptr {e.buffer(op.operands[0]).base} to i64")
+def _address(e: Emitter, op: Operation) -> Operand:
+    return e.indices.lanes.address(e.buffer(op.operands[0]).base)
 
 
 # Elements
@@ -226,9 +227,9 @@ def _store(e: Emitter, op: Operation) -> None:
     _element(e, op.operands[1], op.operands[2:]).write(e.vector(op.operands[0]))
 
 
-def prefetch(e: Emitter, pointer: str, writes: bool = False, locality: int = 3) -> None:
-    flags = [("i32", str(int(flag))) for flag in (writes, locality, 1)]
-    e.code.statement(e.code.call("void", "llvm.prefetch.p0", ("ptr", pointer), *flags))
+def prefetch(e: Emitter, pointer: Operand, writes: bool = False, locality: int = 3) -> None:
+    flags = [integer(flag, INT) for flag in (writes, locality, 1)]
+    e.code.statement(e.code.call(VOID, "llvm.prefetch.p0", pointer, *flags))
 
 
 @emits("memref.prefetch")
@@ -240,26 +241,26 @@ def _prefetch(e: Emitter, op: Operation) -> None:
 
 
 @emits("memref.atomic_rmw", "memref.generic_atomic_rmw")
-def _atomic(e: Emitter, op: Operation) -> Task[str]:
+def _atomic(e: Emitter, op: Operation) -> Task[Operand]:
     """Compare and swap, until no other thread came between."""
     window, code, lanes = _element(e, op.operand("memref"), op.group("indices")), e.code, e.lanes(op.result.type)
     stored = lanes.in_memory
     word, pointer = stored.integers, window.buffer.address(e.indices, window.offset)[0]
     if word.bits > I64.width:
         raise Unsupported("atomic operations on more than 64 bits")
-    again = code.join([word.type])
-    code.jump(again, [code.effect(f"load atomic {word.type}, ptr {pointer} monotonic, align {word.bits // 8}")])
+    again = code.block([word.type])
+    code.jump(again, [code.effect(instructions.atomic_load(word.type, pointer))])
     code.start(again)
-    old = lanes.from_memory(stored.from_bits(again.names[0]))
+    old = lanes.from_memory(stored.from_bits(again.arguments[0]))
     if op.regions:
         e.define(op.body.arguments, [old])
         (new,) = e.registers((yield e.body(op.body)))
     else:
         kind, value = _ATOMIC_KINDS[op.attribute("kind", IntegerAttr).value], e.scalar(op.operands[0])
         new = value if kind == "assign" else BINARY[kind](lanes, old, value)
-    swapped = f"{word.type} {again.names[0]}, {word.type} {stored.to_bits(lanes.to_memory(new))}"
-    outcome = code.effect(f"cmpxchg ptr {pointer}, {swapped} acq_rel monotonic")
-    found, won = (code.pure(f"extractvalue {{{word.type}, i1}} {outcome}, {i}") for i in (0, 1))
+    swap = instructions.compare_and_swap(pointer, again.arguments[0], stored.to_bits(lanes.to_memory(new)))
+    outcome = code.effect(swap)
+    found, won = (code.pure(instructions.field(type, outcome, i)) for i, type in enumerate((word.type, BIT)))
     done, lost = code.branch(won)
     with code.scope(lost):
         code.jump(again, [found])

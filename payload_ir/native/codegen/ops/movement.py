@@ -13,6 +13,7 @@ from payload_ir.core.types import I1, INDEX, IntegerType, byte_size
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import FALSE, Operand
 from payload_ir.native.codegen.llvm.shuffles import (
     Positions,
     broadcast,
@@ -69,7 +70,7 @@ def _from_elements(e: Emitter, op: Operation) -> Vec:
 
 
 @emits("vector.to_elements")
-def _to_elements(e: Emitter, op: Operation) -> list[str]:
+def _to_elements(e: Emitter, op: Operation) -> list[Operand]:
     return scalars_of(e.vector(op.operands[0]))
 
 
@@ -106,7 +107,7 @@ def _position(e: Emitter, op: Operation, whole: Vec) -> list[Linear]:
     position = [Linear() if index == -1 else index for index in position]  # -1 gives poison
     inside = within(e, position, e.index_list(whole.shape[: len(position)]))
     e.require(inside, OUT_OF_BOUNDS)
-    return [Linear()] * len(position) if inside == "false" else position
+    return [Linear()] * len(position) if inside == FALSE else position
 
 
 def _spilled(e: Emitter, whole: Vec, position: Sequence[Linear]) -> tuple[Window, Window]:

@@ -16,6 +16,7 @@ from payload_ir.core.types import I1, FloatType, Type, element_of
 from payload_ir.dialects.vector.reductions import contraction_loops
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import Operand
 from payload_ir.native.codegen.llvm.shuffles import (
     Mover,
     Positions,
@@ -68,7 +69,7 @@ class Combiner:
         terms = [mover.build(np.asarray(term)) for term in numbers.reshape(-1, *numbers.shape[len(dims) :])]
         return functools.reduce(self, terms if total is None else [total, *terms])
 
-    def tree(self, lanes: Lanes, registers: Sequence[str]) -> str:
+    def tree(self, lanes: Lanes, registers: Sequence[Operand]) -> Operand:
         while len(registers) > 1:
             pairs = [self.rule(lanes, a, b) for a, b in zip(registers[::2], registers[1::2], strict=False)]
             registers = [*pairs, *registers[2 * len(pairs) :]]
@@ -91,7 +92,7 @@ class Combiner:
             lanes, [self.tree(lanes, [*r[:-1], lanes.select(used, r[-1], self.neutral)]) for r in rows], shape
         )
 
-    def _across_lanes(self, lanes: Lanes, rows: Sequence[str], shape: tuple[int, ...]) -> Vec:
+    def _across_lanes(self, lanes: Lanes, rows: Sequence[Operand], shape: tuple[int, ...]) -> Vec:
         """Each register's lanes, combined. Neighbouring results share their shuffles."""
         if not shape or shape[-1] == 1 or lanes.width < lanes_for(lanes.code, self.element, shape).width:
             return from_scalars(lanes, shape, [self._halve(lanes, row) for row in rows])
@@ -108,7 +109,7 @@ class Combiner:
                 pieces += group
         return Vec(narrow, shape, pieces)
 
-    def _halve(self, lanes: Lanes, register: str, width: int = 1) -> str:
+    def _halve(self, lanes: Lanes, register: Operand, width: int = 1) -> Operand:
         while lanes.width > width:
             half = lanes.wide(lanes.width // 2)
             register = self.rule(

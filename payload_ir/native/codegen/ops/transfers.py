@@ -16,6 +16,7 @@ from payload_ir.interfaces.transfers import Transfer
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.lanes import Lanes
+from payload_ir.native.codegen.llvm.operands import TRUE, Operand
 from payload_ir.native.codegen.llvm.shuffles import from_scalars, rearranged, scalars_of
 from payload_ir.native.codegen.llvm.values import Buffer, Vec, dense_strides, fixed_shape
 from payload_ir.native.codegen.llvm.windows import Window, gather, lane_pointers, scatter
@@ -52,7 +53,7 @@ def _window(
         limits.append(indices.minimum(*bounds))
     edges = [(Linear(), start) for start in starts] + [(a + 1, n) for a, n in zip(lasts, buffer.sizes, strict=True)]
     valid = e.code.all_of(indices.at_most(a, b) for a, b in edges)
-    if valid != "true":
+    if valid != TRUE:
         e.require(e.code.any_of([valid, *(indices.at_most(limit, 0) for limit in limits)]), OUT_OF_BOUNDS)
 
     def spread(x: np.ndarray) -> np.ndarray:
@@ -77,7 +78,7 @@ def _prefetch_rows(e: Emitter, window: Window, distance: int) -> None:
     ]
     for offset in dict.fromkeys(sum(row, window.offset) for row in itertools.product(*steps)):
         pointer, _ = window.buffer.address(e.indices, offset)
-        prefetch(e, e.code.pure(f"getelementptr i8, ptr {pointer}, i64 {distance}"))
+        prefetch(e, e.code.offset(pointer, distance))
 
 
 def _transfer_window(e: Emitter, op: Operation) -> Window:
@@ -147,7 +148,7 @@ def _store(e: Emitter, op: Operation) -> None:
     _write(e, op, _minor_window(e, op, value.type), e.vector(value))
 
 
-def _pointers(e: Emitter, buffer: Buffer, starts: Sequence[Linear], steps: Vec, mask: Vec) -> list[str]:
+def _pointers(e: Emitter, buffer: Buffer, starts: Sequence[Linear], steps: Vec, mask: Vec) -> list[Operand]:
     """Of the elements that lie `steps` past a position, counted in row-major order."""
     indices, words = e.indices, steps.lanes.of(I64)
     dense = dense_strides(indices, buffer.sizes)
@@ -158,7 +159,7 @@ def _pointers(e: Emitter, buffer: Buffer, starts: Sequence[Linear], steps: Vec, 
     faults = [mask.lanes.select(live, bad, 0) for live, bad in zip(mask.pieces, outside, strict=True)]
     require_none(e, Vec(mask.lanes, mask.shape, faults), OUT_OF_BOUNDS)
 
-    def offset(place: str) -> str:
+    def offset(place: Operand) -> Operand:
         if list(buffer.strides) == dense:
             return place
         total = words.constant(0)
@@ -172,12 +173,12 @@ def _pointers(e: Emitter, buffer: Buffer, starts: Sequence[Linear], steps: Vec, 
     return [lane_pointers(words, buffer, origin, offset(place)) for place in places]
 
 
-def _live_lanes(mask: Vec) -> list[str]:
+def _live_lanes(mask: Vec) -> list[Operand]:
     lanes = mask.lanes
     return [lanes.select(lanes.constants([1] * mask.used_lanes(i)), piece, 0) for i, piece in enumerate(mask.pieces)]
 
 
-def _indexed(e: Emitter, op: Operation) -> tuple[Buffer, list[str], Vec]:
+def _indexed(e: Emitter, op: Operation) -> tuple[Buffer, list[Operand], Vec]:
     """The buffer, the lanes' pointers and the mask of a gather or a scatter, or of their packed kin."""
     buffer, mask = e.buffer(op.operand("base")), e.vector(op.operand("mask"))
     if e.mask is not None:
@@ -185,7 +186,8 @@ def _indexed(e: Emitter, op: Operation) -> tuple[Buffer, list[str], Vec]:
     if op.name in ("vector.gather", "vector.scatter"):
         starts, steps = e.index_list(op.group("offsets")), e.vector(op.operand("indices"))
     else:
-        words, counts = e.lanes(I64), ["0"]
+        words = e.lanes(I64)
+        counts = [words.constant(0)]
         for flag in scalars_of(mask)[:-1]:
             counts.append(words.op("add", counts[-1], words.select(flag, 1, 0)))
         starts, steps = e.index_list(op.group("indices")), from_scalars(words, mask.shape, counts)
