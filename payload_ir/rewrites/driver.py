@@ -43,6 +43,15 @@ class Patterns:
         self._by_test: list[tuple[Callable[[Operation], bool], Pattern]] = []
         self._found: dict[str, list[Pattern]] = {}
 
+    @staticmethod
+    def joined(parts: Iterable[Patterns]) -> Patterns:
+        whole = Patterns()
+        for part in parts:
+            whole._by_test += part._by_test
+            for name, patterns in part._by_name.items():
+                whole._by_name.setdefault(name, []).extend(patterns)
+        return whole
+
     def on(self, *kinds: str | Callable[[Operation], bool]) -> Callable[[Pattern], Pattern]:
         """Declare a pattern for ops of these names, or that pass a test of their record such as `is_structured`."""
 

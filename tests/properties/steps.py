@@ -1,8 +1,10 @@
 """The steps that the property tests draw. To add one, add a line to `STEPS`."""
 
+import json
 from functools import cached_property
 
 from payload_ir.interfaces.loops import is_loop
+from payload_ir.rewrites.patterns import SETS
 from payload_ir.rewrites.tiling import tiler_of
 
 SUGGEST = "suggest"
@@ -10,6 +12,7 @@ STEPS = {
     # A step, with the attributes of `Choices` in braces, and its weight.
     SUGGEST: 2,
     "canonicalize()": 1,
+    "apply_patterns({sets})": 3,
     "cse()": 1,
     "dce()": 1,
     "licm()": 1,
@@ -97,6 +100,10 @@ class Choices:
     @property
     def factor(self):
         return self.random.randint(2, 4)
+
+    @property
+    def sets(self):
+        return json.dumps(self.random.sample(sorted(SETS), 8))
 
     @property
     def flag(self):

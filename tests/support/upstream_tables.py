@@ -1,5 +1,6 @@
 """The tables of docs/coming-from-mlir.md. `python -m tests.support.upstream_tables` writes them into the page."""
 
+import json
 import re
 from itertools import groupby
 
@@ -33,12 +34,21 @@ def tables():
     ]
     return {
         "transform ops": table(["Op", "Becomes", "Consumes", "Differences"], ops),
-        "patterns": table(["Set", "Step"], [[f"`{name}`", "`canonicalize`"] for name in patterns.CANONICALIZING]),
+        "patterns": table(
+            ["Set", "Step"],
+            [[f"`{name}`", "`canonicalize`"] for name in patterns.CANONICALIZING]
+            + [
+                [f"`{name}`", f"`apply_patterns({json.dumps(sets.split())})`"]
+                for name, sets in patterns.APPLIED.items()
+            ],
+        ),
         "lowering": ", ".join(f"`{name}`" for name in [*patterns.LOWERING, *passes.LOWERING]) + ".\n",
         "unsupported": table(
             ["Ops", "Instead"], [[f"`{glob}`", text] for glob, text in INSTEAD.items() if glob != "transform.*"]
         ),
-        "passes": table(["Pass", "Step"], [[f"`{name}`", f"`{step}`"] for name, step in passes.PASSES.items()]),
+        "passes": table(
+            ["Pass", "Step"], [[f"`{name}`", f"`{chosen.step}`"] for name, chosen in passes.PASSES.items()]
+        ),
         "payload ops": table(["Dialect", "Ops"], dialects),
     }
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Annotated
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites import patterns
 from payload_ir.rewrites.cleanup import canonicalize as simplifying
 from payload_ir.rewrites.cleanup import cse as merging
 from payload_ir.rewrites.cleanup import dce as pruning
@@ -14,7 +16,7 @@ from payload_ir.rewrites.loops import fold_loop_ranges as range_folding
 from payload_ir.rewrites.loops import licm as hoisting
 from payload_ir.rewrites.marks.declare_effects import declare_effects
 from payload_ir.support.errors import Refusal
-from transform_script.steps.declaration import Name, Scope, one_of, step
+from transform_script.steps.declaration import Kind, Name, Scope, one_of, step
 from transform_script.steps.navigation import match
 
 
@@ -32,6 +34,29 @@ def canonicalize(rewriter: Rewriter, target: Scope) -> None:
     """
     for root in _outermost(target):
         simplifying.canonicalize(rewriter, root)
+
+
+def _are_sets(value: object) -> bool:
+    names = value if isinstance(value, list) else [value]
+    return all(isinstance(name, str) and name in patterns.SETS for name in names)
+
+
+PatternSets = Annotated[str | list[str], Kind("a set of patterns or a list of them, by name", _are_sets, is_text=True)]
+
+
+@step(example='apply_patterns(["unit_dimensions", "slices"])')
+def apply_patterns(rewriter: Rewriter, sets: PatternSets, *, target: Scope) -> None:
+    """Apply sets of local rewrites until none matches, folding constants and erasing dead ops on the way.
+
+    Unlike those of `canonicalize`, they choose one form over another, so a set may undo what another did. The sets are:
+    """
+    for root in _outermost(target):
+        patterns.apply_sets(rewriter, root, [sets] if isinstance(sets, str) else sets)
+
+
+apply_patterns.__doc__ = "\n".join(
+    [inspect.getdoc(apply_patterns) or "", "", *(f"- `{name}`: {each.summary}" for name, each in patterns.SETS.items())]
+)
 
 
 @step(example="cse()")

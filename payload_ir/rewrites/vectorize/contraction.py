@@ -8,9 +8,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from payload_ir.analysis.combiners import KINDS, Combiner
-from payload_ir.builders.vectors import select
-from payload_ir.core.affine import AffineMap
-from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, DialectAttr
+from payload_ir.builders.vectors import contract, select
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.vectorize.block import Block
@@ -59,11 +57,5 @@ def build_contraction(
     if is_cut:  # 0 * -0 changes no sum, not even one of -0
         for i, ((vector, block), zero) in enumerate(zip(factors, (0.0, -0.0), strict=True)):
             vectors[i] = select(rewriter, block.mask(rewriter), vector, constant(rewriter, zero, vector.type))
-    loops = list(dict.fromkeys([*axes, *factors[0].block.axes]))
-    maps = [
-        AffineMapAttr(AffineMap.projection(len(loops), map(loops.index, own)))
-        for own in (*(factor.block.axes for factor in factors), axes)
-    ]
-    kinds = [DialectAttr("vector.iterator_type", "parallel" if loop in axes else "reduction") for loop in loops]
-    attributes = {"indexing_maps": ArrayAttr(tuple(maps)), "iterator_types": ArrayAttr(tuple(kinds))}
-    return rewriter.value("vector.contract", [*vectors, total], total.type, **attributes)
+    lhs, rhs = vectors
+    return contract(rewriter, lhs, rhs, total, [*(factor.block.axes for factor in factors), axes])
