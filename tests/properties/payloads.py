@@ -8,6 +8,7 @@ import numpy as np
 
 import payload_ir
 from payload_ir import evaluate
+from tests.properties.buffer_programs import BufferWriter
 from tests.properties.number_graphs import DividingWriter, FloatWriter
 from tests.support.fusing import random_graph
 from tests.support.scalar_programs import random_scalar_program
@@ -45,6 +46,7 @@ KINDS = {
     "integer_graph": (lambda seed: copied(*random_graph(seed)), 0.15),
     "float_graph": (float_graph, 0.3),
     "dividing_graph": (lambda seed: copied(*DividingWriter(seed).graph()), 0.1),
+    "overlapping_buffers": (lambda seed: Payload(*BufferWriter(seed).program()), 0.2),
     "scalar_program": (lambda seed: copied(*random_scalar_program(seed)), 0.15),
     "tensor_program": (tensor_program, 0.1),
 }
