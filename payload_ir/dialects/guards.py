@@ -6,6 +6,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import INDEX
 from payload_ir.interfaces.comparisons import predicate_of
+from payload_ir.interfaces.conditions import constraints_of
 from payload_ir.interfaces.guards import GUARDS, Guard
 from payload_ir.symbolic.indices import exact
 
@@ -32,3 +33,9 @@ def _of_comparisons(op: Operation) -> Guard:
         facts += found
         is_complete &= bool(found)
     return Guard(facts, is_complete and not pending)
+
+
+@GUARDS.of("affine.if")
+def _of_constraints(op: Operation) -> Guard:
+    constraints = constraints_of(op) or ()
+    return Guard([fact for form, is_equation in constraints for fact in ([form, -form] if is_equation else [form])])

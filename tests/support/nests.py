@@ -4,6 +4,12 @@ import ast
 import itertools
 import textwrap
 
+import numpy as np
+
+import payload_ir
+from payload_ir import evaluate
+from payload_ir.evaluate.numbers import dtype_for
+
 _SIGNS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}
 _COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq"}
 
@@ -14,6 +20,20 @@ def nest(body, element="i32", **shapes):
     writer.block(ast.parse(textwrap.dedent(body)).body)
     parameters = ", ".join(f"%{name}: {writer.type(name) if shape else 'index'}" for name, shape in shapes.items())
     return "\n".join([f"func.func @main({parameters}) {{", *writer.lines, "return", "}"])
+
+
+def outcomes(before, after, n):
+    """The buffers after a run of `before` on the reference engine, and of `after` on both. They start as small whole
+    numbers, whose sums are exact in any order, and each index argument is `n`."""
+    reference = evaluate.prepare(before)
+    for kernel in (reference, evaluate.prepare(after), payload_ir.compile(after, threads=2)):
+        random = np.random.default_rng(0)
+        arguments = [
+            random.integers(-3, 4, type_.shape).astype(dtype_for(type_)) if hasattr(type_, "shape") else n
+            for type_ in (argument.type for argument in before.body.first.body.arguments)
+        ]
+        kernel(*arguments)
+        yield arguments
 
 
 class _Writer:

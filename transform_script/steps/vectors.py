@@ -25,18 +25,37 @@ def vectorize(
     along: Count | None = None,
     whole: Flag = False,
 ) -> None:
-    """Turn structured ops into vector code for the processor. Given a loop or the module, take all that can be.
+    """Turn structured ops, or a loop of scalar code, into vector code for the processor.
+
+    Given the module or a loop around structured ops, it takes all of those that can be.
 
     A tile that fits the registers becomes one block of vectors; a larger op gets loops over such blocks. Reduction
     loops go innermost and keep their sums in registers, as do the loops that `tile` made around the op. Any size
     works: what is left at an edge is a shorter vector. `along` is the loop that runs along the lanes, and `sizes` the
     block; by default both are chosen. With `whole`, each op of static size is a single block.
 
+    Any other loop, inner or outer, runs its trips in lanes, `sizes=[lanes]` at a time, if its dependences allow. Its
+    reductions and those of the loops inside it are kept in registers. Its handle goes to the loop over whole blocks.
+
         c[0:6, 0:16] += a[0:6, :] @ b[:, 0:16]   ->   v = c[0:6, 0:16]
                                                       for k: v += a[0:6, k] * b[k, 0:16]
                                                       c[0:6, 0:16] = v
     """
     vectorize_all(rewriter, target, cpu, sizes, along, whole)
+
+
+@step(example='raise_loops(match_loop("i"))')
+def raise_loops(rewriter: Rewriter, target: Scope) -> list[Operation]:
+    """Turn each nest of scalar loops that spells out a structured op into a `linalg.generic`, and return those.
+
+    The loops must be perfectly nested, with fixed ranges, and their subscripts sums of counters. A loop that is given
+    must be such a nest or hold one. The loops' handles go to the op.
+
+        for i: for j: c[i] += a[i, j]   ->   linalg.generic ins(a) outs(c)
+    """
+    from payload_ir.rewrites.loops.raise_loops import raise_all  # it loads isl
+
+    return raise_all(rewriter, target)
 
 
 @step(example="fuse_elementwise()")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from payload_ir.analysis.combiners import KINDS, Combiner
-from payload_ir.builders.vectors import contract, select
+from payload_ir.builders.vectors import broadcast, contract, select
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.vectorize.block import Block
@@ -59,3 +59,9 @@ def build_contraction(
             vectors[i] = select(rewriter, block.mask(rewriter), vector, constant(rewriter, zero, vector.type))
     lhs, rhs = vectors
     return contract(rewriter, lhs, rhs, total, [*(factor.block.axes for factor in factors), axes])
+
+
+def multiply_add(rewriter: Rewriter, left: Value, right: Value, total: Value) -> Value:
+    """Add one product to each lane of a running sum."""
+    lhs, rhs = (broadcast(rewriter, factor, (1, *total.shaped.shape)) for factor in (left, right))
+    return contract(rewriter, lhs, rhs, total, [(ONE_TERM, 0), (ONE_TERM, 0), (0,)])

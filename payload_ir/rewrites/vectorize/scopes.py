@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation
@@ -27,7 +26,10 @@ def vectorize_all(
     along: int | None = None,
     whole: bool = False,
 ) -> None:
-    """An op that is named must be vectorized. One that is merely inside a root is left if it cannot be."""
+    """An op that is named must be vectorized. One that is merely inside a root is left if it cannot be.
+
+    A loop with no such op in it has its own trips put in lanes.
+    """
     nests: dict[Operation, None] = {}
     loops: dict[Operation, None] = {}
 
@@ -46,9 +48,18 @@ def vectorize_all(
             raise Refusal(
                 f"`{root.name}` cannot be vectorized", root.location, help="name a linalg op, or a loop around one"
             )
-        for op in [op for op in root.walk_post_order() if is_structured(op) or (can_decompose(op) and not whole)]:
-            with suppress(Refusal), rewriter.transaction():
-                one(op)
+        inside = [op for op in root.walk_post_order() if is_structured(op) or (can_decompose(op) and not whole)]
+        if is_loop(root) and not inside and not whole:
+            _vectorize_loop(rewriter, root, roots, target, sizes, along)
+        refusals = []
+        for op in inside:
+            try:
+                with rewriter.transaction():
+                    one(op)
+            except Refusal as refusal:
+                refusals.append(refusal)
+        if is_loop(root) and refusals and len(refusals) == len(inside):
+            raise refusals[0]
         if root.has(Trait.ISOLATED):
             nests = {nest: None for nest in (*nests, root) if not root.contains(nest)}
     if not whole:
@@ -57,6 +68,24 @@ def vectorize_all(
                 hoist_from(rewriter, Loop(loop))
     for nest in nests:
         apply_patterns(rewriter, nest, FORWARDING)
+
+
+def _vectorize_loop(
+    rewriter: Rewriter,
+    loop: Operation,
+    roots: Sequence[Operation],
+    target: Target,
+    sizes: Sequence[int] | None,
+    along: int | None,
+) -> None:
+    from payload_ir.rewrites.vectorize.trips import vectorize_trips  # it loads isl
+
+    if along or (sizes is not None and len(sizes) != 1):
+        remedy = "give one size, its number of lanes; `unroll_and_jam` the loops around it first for a larger block"
+        raise Refusal("a loop runs along the lanes alone", loop.location, help=remedy)
+    if any(map(loop.contains, roots)):
+        raise Refusal("this loop holds another of those to vectorize", loop.location, help="pick one of the two")
+    vectorize_trips(rewriter, Loop(loop), target, sizes[0] if sizes else None)
 
 
 def _whole_sizes(op: Operation) -> list[int]:
