@@ -57,6 +57,15 @@ def test_a_quotient_that_nothing_uses(schedule):
     assert_fails_only_on(*divisors_with_a_zero(8, 3), dividing("divsi", 8, "return %a : TYPE"), schedule)
 
 
+@pytest.mark.parametrize("schedule", ["canonicalize()", "dce()"])
+@pytest.mark.parametrize("unused", ["arith.remui %k, %k : i8", "tensor.extract %u[%at] : T?"])
+def test_an_unused_scalar_leaves_only_its_check(unused, schedule):
+    body = f"%less = arith.index_cast %k : i8 to index\n%at = arith.subi %less, %c1 : index\n%unused = {unused}"
+    payload = main(f"{body}\nreturn %u : T?", "%u: T?, %k: i8")
+    assert count(scheduled(payload, schedule), unused.split()[0]) == 0
+    assert_fails_only_on([*ones(4), 0], [*ones(4), 4], payload, schedule)
+
+
 def test_a_fused_quotient_is_computed_once_if_its_tiles_cover_it():
     payload = dividing(
         "divsi", 12, "%r = linalg.add ins(%q, %a : TYPE, TYPE) outs(%a : TYPE) -> TYPE\nreturn %r : TYPE"

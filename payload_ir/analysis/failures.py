@@ -26,13 +26,20 @@ def traced(requirement: Requirement) -> Requirement:
 
 def holds(requirement: Requirement, prover: PayloadProver) -> bool:
     gap = requirement.right - requirement.left
-    if prover.proves(gap) and (not requirement.is_equation or prover.proves(-gap)):
+    if requirement.predicate == "ne":
+        return prover.proves(gap - 1) or prover.proves(-gap - 1)
+    if prover.proves(gap) and (requirement.predicate == "sle" or prover.proves(-gap)):
         return True
     # Where nothing waives it, each of those sizes is at least 1.
     return any(size == 0 or prover.proves(gap - (size - 1)) for size in requirement.waived_by)
 
 
+def open_requirements(op: Operation) -> list[Requirement]:
+    """Those on its own subscripts and divisors that nothing proves."""
+    requirements = map(traced, element_requirements(op))
+    return [requirement for requirement in requirements if not holds(requirement, PayloadProver())]
+
+
 def can_fail(op: Operation) -> bool:
     """Whether a subscript or a divisor, of this op or of one inside it, may end the run. Such an op must still run."""
-    prover = PayloadProver()
-    return not all(holds(traced(each), prover) for inner in op.walk() for each in element_requirements(inner))
+    return any(map(open_requirements, op.walk()))

@@ -22,7 +22,7 @@ from payload_ir.interfaces.structured import Structured
 from payload_ir.symbolic.constants import splat_of
 from payload_ir.symbolic.indices import Index, exact, linear
 
-_UNKNOWABLE = Requirement(ONE, ZERO, "depends on its data")
+_UNKNOWABLE = Requirement(ONE, ZERO, "depends on its data", None)
 
 
 def _sizes(value: Value) -> list[Linear]:
@@ -31,7 +31,7 @@ def _sizes(value: Value) -> list[Linear]:
 
 
 def _equal(left: Linear, right: Linear, problem: str) -> Requirement:
-    return Requirement(left, right, problem, is_equation=True)
+    return Requirement(left, right, problem, "eq")
 
 
 def _not_negative(sizes: Iterable[Index]) -> Iterator[Requirement]:
@@ -127,7 +127,7 @@ def _packing(op: Operation) -> Iterator[Requirement]:
     may_overhang = op.name == "linalg.unpack" or padding_of(op) is not None
     for dimension, count in zip(packing.order, packed, strict=False):
         room = count * linear(packing.tile_of(dimension))
-        yield Requirement(_sizes(plain_side(op))[dimension], room, problem, is_equation=not may_overhang)
+        yield Requirement(_sizes(plain_side(op))[dimension], room, problem, "sle" if may_overhang else "eq")
 
 
 @SIZE_REQUIREMENTS.of(lambda record: record.subset is not None and bool(record.results))
@@ -160,12 +160,17 @@ def _subscripts(op: Operation) -> Iterator[Requirement]:
 def _divisor(op: Operation) -> Iterator[Requirement]:
     splat = splat_of(op.operand("rhs"))
     if op.definition.may_trap(op) and not (splat and splat.value):
-        yield Requirement(ONE, exact(op.operand("rhs")), "divides by zero")
+        is_scalar = not isinstance(op.result.type, ShapedType)
+        yield (
+            Requirement(ZERO, exact(op.operand("rhs")), "meets a division by zero", "ne") if is_scalar else _UNKNOWABLE
+        )
 
 
 @ELEMENT_REQUIREMENTS.of("math.ipowi")
 def _exponent(op: Operation) -> Iterator[Requirement]:
-    yield Requirement(ZERO, exact(op.operand("rhs")), "raises 0 to a negative power")
+    exponent = splat_of(op.operand("rhs"))
+    if exponent is None or exponent.value < 0:  # the base may be 0
+        yield _UNKNOWABLE
 
 
 @ELEMENT_REQUIREMENTS.of("tensor.gather", "tensor.scatter", "vector.gather", "vector.scatter")

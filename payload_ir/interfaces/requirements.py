@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 from attrs import frozen
 
@@ -13,13 +14,14 @@ from payload_ir.core.models import Models
 
 @frozen
 class Requirement:
-    """`left <= right`, or `left == right`. The sums count in values and in `(value, dimension)` sizes."""
+    """How `left` must stand to `right`. The sums count in values and in `(value, dimension)` sizes."""
 
     left: Linear
     right: Linear
     problem: str
     """What to say if it fails, after the op's name."""
-    is_equation: bool = False
+    predicate: Literal["sle", "eq", "ne"] | None = "sle"
+    """None if two sums cannot say it."""
     waived_by: tuple[Linear, ...] = ()
     """It need not hold if one of these sizes is 0."""
 

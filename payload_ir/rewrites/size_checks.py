@@ -15,8 +15,8 @@ from typing import NamedTuple
 from attrs import evolve
 
 from payload_ir.analysis.bounds import PayloadProver
-from payload_ir.analysis.effects import is_dead
-from payload_ir.analysis.failures import holds, traced
+from payload_ir.analysis.effects import is_dead, is_pinned
+from payload_ir.analysis.failures import holds, open_requirements, traced
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.loops import compare
 from payload_ir.core import symbols
@@ -30,6 +30,7 @@ from payload_ir.interfaces.boxes import form_of, values_in
 from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.interfaces.requirements import Requirement, size_requirements
 from payload_ir.rewrites.driver import has_fixed_body
+from payload_ir.symbolic.constants import constant
 
 
 class _Check(NamedTuple):
@@ -54,14 +55,14 @@ class _Known:
         """Returns whether it is news."""
         gap = self._reduced(requirement.right - requirement.left)
         waived_by = tuple(size for size in map(self._reduced, requirement.waived_by) if size.terms or size == 0)
-        key = gap, requirement.is_equation, waived_by
+        key = gap, requirement.predicate, waived_by
         simplest = evolve(requirement, left=Linear(), right=gap, waived_by=waived_by)
         if key in self._met or holds(simplest, self._prover) or holds(requirement, self._prover):
             return False
         self._met[key] = None
         leaves = list(gap.leaves())
         solvable = [atom for atom, weight in gap.terms.items() if abs(weight) == 1 and leaves.count(atom) == 1]
-        if requirement.is_equation and solvable:
+        if requirement.predicate == "eq" and solvable:
             atom = max(solvable, key=self._prover.age)
             self._equal_to[atom] = Linear.atom(atom) - gap * gap.terms[atom]
         return True
@@ -71,7 +72,7 @@ def _asserted(op: Operation) -> Iterator[Requirement]:
     """The payload's own word that two sizes are equal, which PyTorch's exports are full of."""
     test = op.operand("arg").defined_by("arith.cmpi") if op.name == "cf.assert" else None
     if test is not None and predicate_of(test) == "eq" and test.operand("lhs").type == INDEX:
-        yield Requirement(form_of(test.operand("lhs")), form_of(test.operand("rhs")), "", is_equation=True)
+        yield Requirement(form_of(test.operand("lhs")), form_of(test.operand("rhs")), "", "eq")
 
 
 def _news(op: Operation, known: _Known) -> list[Requirement]:
@@ -97,8 +98,11 @@ def _unproved(module: Operation) -> list[_Check]:
 def _write(sums: BoxBuilder, check: _Check) -> None:
     requirement, rewriter = check.requirement, sums.rewriter
     rewriter.location = check.op.location
-    predicate = "eq" if requirement.is_equation else "sle"
-    met = compare(rewriter, predicate, sums.index(requirement.left), sums.index(requirement.right))
+    left, right = sums.index(requirement.left), sums.index(requirement.right)
+    if isinstance(left, int) and isinstance(right, Value):  # a divisor may be of any integer type
+        left = constant(rewriter, left, right.type)
+    assert requirement.predicate is not None
+    met = compare(rewriter, requirement.predicate, left, right)
     empty = (
         compare(rewriter, "eq", sums.index(size), 0) for size in dict.fromkeys(requirement.waived_by) if size.terms
     )
@@ -111,6 +115,21 @@ def assert_sizes(rewriter: Rewriter, module: Operation) -> None:
     for check in _unproved(module):
         with rewriter.before(check.op):
             _write(BoxBuilder(rewriter), check)
+
+
+def replace_by_checks(rewriter: Rewriter, op: Operation) -> bool:
+    """Of an unused load or division, keep only the checks. Returns whether it was one."""
+    if not op.results or any(result.uses for result in op.results) or is_pinned(op):
+        return False
+    requirements = open_requirements(op)
+    if not requirements or any(each.predicate is None or not (each.right - each.left).terms for each in requirements):
+        return False
+    with rewriter.before(op):
+        sums = BoxBuilder(rewriter)
+        for requirement in requirements:
+            _write(sums, _Check(op, requirement))
+    rewriter.erase(op)
+    return True
 
 
 class _Recorder(Listener):

@@ -73,7 +73,7 @@ def cse(rewriter: Rewriter, target: Scope) -> None:
 
 @step(example="dce()")
 def dce(rewriter: Rewriter, target: Scope) -> None:
-    """Erase ops whose results are unused, and that can neither change anything nor fail on a subscript or divisor.
+    """Erase ops whose results are unused and that change nothing. A check of a subscript or a divisor stays.
 
     a = exp(x); return x   ->   return x
     """

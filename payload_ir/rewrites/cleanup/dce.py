@@ -6,6 +6,7 @@ from payload_ir.analysis.effects import is_dead
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.driver import editable_ops
+from payload_ir.rewrites.size_checks import replace_by_checks
 
 
 def dce(rewriter: Rewriter, root: Operation) -> None:
@@ -16,10 +17,11 @@ def dce(rewriter: Rewriter, root: Operation) -> None:
     while pending:
         op = pending.pop()
         waiting.discard(op)
-        if op in alive and is_dead(op):
+        if op in alive and ((is_gone := replace_by_checks(rewriter, op)) or is_dead(op)):
             inside = list(op.walk())
             alive.difference_update(inside)
-            rewriter.erase(op)
+            if not is_gone:
+                rewriter.erase(op)
             for producer in (operand.op for inner in inside for operand in inner.operands):
                 if producer is not None and producer in alive and producer not in waiting:
                     waiting.add(producer)

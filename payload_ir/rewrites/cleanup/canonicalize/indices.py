@@ -10,9 +10,11 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
+from payload_ir.interfaces.requirements import ELEMENT_REQUIREMENTS
 from payload_ir.interfaces.shapes import trace_size
 from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement
+from payload_ir.rewrites.size_checks import replace_by_checks
 from payload_ir.symbolic.constants import constant, integer_of
 from payload_ir.symbolic.indices import as_map, as_value
 
@@ -66,3 +68,8 @@ def ask_where_the_size_comes_from(rewriter: Rewriter, op: Operation) -> Replacem
     if found[0] is not source:
         rewriter.set_operands(op, [found[0], constant(rewriter, found[1], op.result.type)])
     return None
+
+
+@rule(lambda op: ELEMENT_REQUIREMENTS.find(op) is not None)
+def keep_only_the_checks(rewriter: Rewriter, op: Operation) -> None:
+    replace_by_checks(rewriter, op)
