@@ -10,13 +10,21 @@ from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from payload_ir.call_convention.models import MODEL, Model, Tree
+from payload_ir.call_convention.prototype import Prototype
 from payload_ir.call_convention.tensors import dtype_name, is_torch_tensor, to_array, to_torch
 from payload_ir.support.errors import Error, Location
+
+
+class _HasSignature(Protocol):
+    signature: Prototype
+
+
+Flat = TypeVar("Flat", bound=_HasSignature)
 
 
 class Outputs(dict[Any, Any]):
@@ -144,6 +152,12 @@ class ModelKernel:
                 if _overlap(given[position], given[other]) or np.may_share_memory(array, arrays[other]):
                     message = f"the model changes arg{position}, which overlaps arg{other}"
                     raise Error(message, self._location, help="pass a copy of one of them")
+
+
+def as_model(flat: Flat) -> Flat | ModelKernel:
+    """A kernel as users call it: as its model, if it came from one."""
+    signature = flat.signature
+    return flat if signature.model is None else ModelKernel(flat, signature.model, signature.location)
 
 
 def _overlap(first: Any, second: Any) -> bool:

@@ -15,8 +15,6 @@ import numpy as np
 from attrs import asdict, field, frozen, validators
 
 from payload_ir.call_convention.arrays import Array
-from payload_ir.core.ir import Operation
-from payload_ir.core.plain_data import from_attribute
 
 MODEL = "payload.model"
 
@@ -84,8 +82,3 @@ class Model:
             tuple((int(result), int(argument)) for result, argument in data.get("updates", ())),
             tuple(State(**state) for state in data.get("state", ())),
         )
-
-
-def model_data(function: Operation) -> Any:
-    """What `Model.to_data` gave for an imported function, and None for any other."""
-    return from_attribute(function.attributes[MODEL]) if MODEL in function.attributes else None

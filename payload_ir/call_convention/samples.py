@@ -7,16 +7,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from payload_ir.call_convention.arrays import Array, round_to_bf16, scalar_of
+from payload_ir.call_convention.arrays import Array, round_to_bf16
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
-from payload_ir.call_convention.signature import Parameter, Signature
-from payload_ir.call_convention.sizes import Axis
-from payload_ir.core.types import BF16
+from payload_ir.call_convention.parameters import Axis, Parameter
+from payload_ir.call_convention.prototype import Prototype
 from payload_ir.support.errors import Error
 
 
 def random_arguments(
-    signature: Signature, seed: int = 0, sizes: Sequence[int] = (), shapes: Mapping[int, Sequence[int]] | None = None
+    signature: Prototype, seed: int = 0, sizes: Sequence[int] = (), shapes: Mapping[int, Sequence[int]] | None = None
 ) -> list[Array]:
     """Standard normal floats, and integers that are 0 or 1.
 
@@ -28,7 +27,7 @@ def random_arguments(
     total = sum(math.prod(max(size, 1) for size in shape) * parameter.dtype.itemsize for parameter, shape in pairs)
     if total > MAX_RUN_BYTES:
         message = f"the arguments would take {total:,} bytes, past the limit of {MAX_RUN_BYTES:,}"
-        raise Error(message, signature.function.location, help="use smaller sizes")
+        raise Error(message, signature.location, help="use smaller sizes")
     generator = np.random.default_rng(seed)
     return [_sample(generator, parameter, shape) for parameter, shape in pairs]
 
@@ -37,14 +36,14 @@ def _sample(generator: np.random.Generator, parameter: Parameter, shape: Sequenc
     if parameter.dtype.kind not in "fc":
         return np.asarray(generator.integers(0, 2, shape, np.int8), parameter.dtype)
     values = np.asarray(generator.standard_normal(shape, np.float32), parameter.dtype)
-    return round_to_bf16(values) if scalar_of(parameter.type) == BF16 else values
+    return round_to_bf16(values) if parameter.is_bf16 else values
 
 
-def _shapes(signature: Signature, sizes: Sequence[int], given: Mapping[int, Sequence[int]]) -> list[list[int]]:
+def _shapes(signature: Prototype, sizes: Sequence[int], given: Mapping[int, Sequence[int]]) -> list[list[int]]:
     def refusal(problem: str) -> Error:
         types = ", ".join(f"arg{i}: {parameter.type}" for i, parameter in enumerate(signature.parameters))
         remedy = f"give dynamic sizes with `--shape`, or arrays with `--input`, for ({types})"
-        return Error(problem, signature.function.location, help=remedy)
+        return Error(problem, signature.location, help=remedy)
 
     parameters = signature.parameters
     if any(size < 0 for shape in (sizes, *given.values()) for size in shape):
@@ -77,11 +76,11 @@ def _shapes(signature: Signature, sizes: Sequence[int], given: Mapping[int, Sequ
     return [[size or 0 for size in shape] for shape in shapes]
 
 
-def _infer(signature: Signature, shapes: list[list[int | None]]) -> bool:
+def _infer(signature: Prototype, shapes: list[list[int | None]]) -> bool:
     """Fill in sizes that must equal known ones. Returns whether there were any."""
     changed = False
     for agreement in signature.agreements:
-        axis, other, _ = agreement
+        axis, other = agreement.axis, agreement.other
         size, wanted = shapes[axis.argument][axis.dimension], agreement.wanted(shapes)
         if size is None and wanted is not None:
             shapes[axis.argument][axis.dimension], changed = wanted, True

@@ -1,250 +1,94 @@
-"""Checking the arguments of a call, and handing back its results."""
+"""Reading from a function how it is called."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from dataclasses import fields
+from itertools import combinations
 
-import numpy as np
-from attrs import frozen
-
-from payload_ir.call_convention.arrays import Array, array_shape, dtype_of, round_to_bf16, scalar_of
+from payload_ir.analysis.origins import written_arguments
+from payload_ir.call_convention.arrays import array_shape, dtype_of, scalar_of
 from payload_ir.call_convention.entry import name_of
-from payload_ir.call_convention.overlap import Sharing, are_one_view, arrays_overlap, overlaps_itself
-from payload_ir.call_convention.sizes import Agreement, Axis, agreements
+from payload_ir.call_convention.models import MODEL
+from payload_ir.call_convention.parameters import Parameter, Sharing
+from payload_ir.call_convention.prototype import Prototype
+from payload_ir.call_convention.sizes import agreements
 from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.ir import Operation
+from payload_ir.core.plain_data import from_attribute
 from payload_ir.core.types import (
     BF16,
     FunctionType,
     IndexType,
     IntegerType,
-    Shape,
     Type,
     element_of,
     is_memref,
     is_scalable,
+    is_tensor,
 )
-from payload_ir.interfaces.arguments import copied_on_entry
-from payload_ir.support.errors import Error, Note
+from payload_ir.interfaces.arguments import are_marked_apart, copied_on_entry
+from payload_ir.interfaces.buffer_types import accepts_row_major
+from payload_ir.support.errors import Error
 
 
-@frozen
-class Parameter:
-    """An argument or a result, as NumPy holds it."""
-
-    type: Type
-    dtype: np.dtype[Any]
-    shape: Shape | None  # None if unranked
-    is_copied: bool = False
-    """Whether it has `payload.copy_on_entry`."""
-    is_exact: bool = True
-    """Whether every value of the dtype is one of the type: not so for bf16 or i4."""
-
-    @property
-    def is_scalar(self) -> bool:
-        return element_of(self.type) is self.type
-
-    @property
-    def is_dynamic(self) -> bool:
-        return self.shape is None or None in self.shape
-
-    def fits(self, shape: Sequence[int]) -> bool:
-        return self.shape is None or (
-            len(shape) == len(self.shape)
-            and all(size in (None, given) for size, given in zip(self.shape, shape, strict=True))
-        )
-
-
-class Runnable(Protocol):
-    """A payload's entry, on either engine."""
-
-    def __call__(self, *arguments: object) -> Any: ...
-
-    def reset(self) -> None: ...
-
-
-class Signature:
-    """An engine calls `check_arguments`, runs the function on what that gives, and returns `pack_results`."""
+class Signature(Prototype):
+    """The prototype of a function that is at hand."""
 
     def __init__(self, function: Operation) -> None:
-        self.function = function
-        self.name = name_of(function)
-        type = function.attribute("function_type", TypeAttr).value
+        type, copied = function.attribute("function_type", TypeAttr).value, copied_on_entry(function)
         assert isinstance(type, FunctionType)
-        copied = copied_on_entry(function)
-        self.parameters = [self._parameter(input, i in copied) for i, input in enumerate(type.inputs)]
-        self.results = [self._parameter(result) for result in type.results]
-        self.buffers = [i for i, input in enumerate(type.inputs) if is_memref(input) and i not in copied]
-        """The positions of the arguments whose changes the caller sees."""
-        self.agreements = agreements(function)
-        self.sharing = Sharing.of(function)
+        self.function, self.type = function, type
+        super().__init__(
+            name=name_of(function),
+            location=function.location,
+            parameters=[_parameter(function, input, i in copied) for i, input in enumerate(type.inputs)],
+            results=[_parameter(function, result) for result in type.results],
+            buffers=[i for i, input in enumerate(type.inputs) if is_memref(input) and i not in copied],
+            agreements=agreements(function),
+            sharing=_sharing(function),
+            model=from_attribute(function.attributes[MODEL]) if MODEL in function.attributes else None,
+        )
 
-    def _parameter(self, type: Type, is_copied: bool = False) -> Parameter:
-        dtype, scalar = dtype_of(type), scalar_of(type)
-        if dtype is None or is_scalable(type):
-            raise Error(
-                f"`@{self.name}` passes a `{type}`, which NumPy cannot hold",
-                self.function.location,
-                help="an entry passes f16, bf16, f32, f64, index and integers of up to 64 bits, alone or in arrays",
-            )
-        is_narrow = isinstance(scalar, IntegerType) and dtype.kind != "b" and scalar.width < 8 * dtype.itemsize
-        return Parameter(type, dtype, array_shape(type), is_copied, scalar != BF16 and not is_narrow)
+    def detached(self) -> Prototype:
+        """Without the function, which keeps its module and all its weights alive."""
+        return Prototype(**{field.name: getattr(self, field.name) for field in fields(Prototype)})
 
-    def check_arguments(self, arguments: Sequence[object]) -> list[Array]:
-        """Aligned row-major arrays of the right dtypes and shapes; 0-D for scalars.
 
-        Each is the caller's own array where that will do. One that the function may write is writable.
-        """
-        if len(arguments) != len(self.parameters):
-            count = len(self.parameters)
-            raise Error(
-                f"`@{self.name}` takes {count} argument{'s' * (count != 1)}, but got {len(arguments)}",
-                self.function.location,
-                help="pass " + (", ".join(f"arg{i}: {p.type}" for i, p in enumerate(self.parameters)) or "none"),
-            )
-        arrays: list[Array] = []
-        converted = []
-        for parameter, given in zip(self.parameters, arguments, strict=True):
-            if not (
-                type(given) is np.ndarray
-                and given.dtype is parameter.dtype
-                and given.shape == parameter.shape
-                and given.flags.carray
-                and parameter.is_exact
-                and not parameter.is_copied
-            ):
-                converted.append(len(arrays))
-                given = self._converted(len(arrays), given)
-            arrays.append(given)
-        for agreement in self.agreements:
-            self._check_agreement(agreement, arrays)
-        if self.sharing.written:
-            self._separate(arguments, arrays, converted)
-        return arrays
-
-    def _separate(self, given: Sequence[Any], arrays: list[Array], converted: Sequence[int]) -> None:
-        """Refuse arrays that overlap where the function would not see it as it is, or relies on their being apart."""
-        sharing = self.sharing
-        for first in (at for at in converted if at in self.buffers and not np.may_share_memory(given[at], arrays[at])):
-            for second in self.buffers if first in sharing.written else sharing.written:
-                if second != first and arrays_overlap(given[first], given[second]):
-                    if not (self.parameters[first].is_exact and are_one_view(given[first], given[second])):
-                        raise self._overlap(first, second, f"arg{first} must be converted, so a write would be lost")
-                    arrays[second] = arrays[first]
-        for first, second in sharing.apart:
-            if np.may_share_memory(arrays[first], arrays[second]):
-                raise self._overlap(first, second, "the function writes one and relies on their being apart")
-        for tensor, buffer in sharing.unchanging:
-            if np.may_share_memory(arrays[tensor], arrays[buffer]):
-                arrays[tensor] = arrays[tensor].copy()
-
-    def _overlap(self, first: int, second: int, harm: str) -> Error:
-        message = f"arg{first} of `@{self.name}` overlaps arg{second}, but {harm}"
-        return Error(message, self.function.location, help="pass a copy of the one that is only read, or of either")
-
-    def _converted(self, position: int, given: object) -> Array:
-        parameter = self.parameters[position]
-        array = self._scalar(position, given) if parameter.is_scalar else self._array(position, given)
-        if position in self.sharing.written:
-            if not isinstance(given, np.ndarray) or not given.flags.writeable:
-                raise self._mismatch(position, "a read-only array, and the function writes it", "pass a copy")
-            if overlaps_itself(given):
-                raise self._mismatch(position, "elements that overlap, and the function writes them", "pass a copy")
-        if scalar_of(parameter.type) == BF16:
-            array = round_to_bf16(array)
-        elif not parameter.is_exact and array.size:
-            array = self._wrapped(position, array)
-        if parameter.is_copied:
-            return np.array(array, order="C")
-        return np.require(array, requirements=("C", "A"))
-
-    def _array(self, position: int, given: object) -> Array:
-        parameter = self.parameters[position]
-        if not isinstance(given, np.ndarray | np.generic):
-            remedy = f"pass `numpy.asarray(x, dtype=numpy.{parameter.dtype})`"
-            raise self._mismatch(position, f"a `{type(given).__name__}`, not a NumPy array", remedy)
-        if given.dtype != parameter.dtype:
-            raise self._mismatch(
-                position, f"dtype {given.dtype}", f"convert it with `.astype(numpy.{parameter.dtype})`"
-            )
-        if not parameter.fits(given.shape):
-            sizes = ", ".join("any" if size is None else str(size) for size in parameter.shape or ())
-            raise self._mismatch(position, f"shape {given.shape}", f"pass an array of shape ({sizes})")
-        return np.asarray(given)
-
-    def _scalar(self, position: int, given: object) -> Array:
-        """Any number will do if the type can hold it, as Python's numbers have no width."""
-        dtype = self.parameters[position].dtype
-        if isinstance(given, np.ndarray | np.generic):
-            if given.ndim:
-                raise self._mismatch(position, f"shape {given.shape}", "pass a single number")
-            given = given.item()
-        if not isinstance(given, {"f": int | float, "c": int | float | complex}.get(dtype.kind, int)):
-            remedy = "pass a number" if dtype.kind in "fc" else "pass an integer"
-            raise self._mismatch(position, f"a `{type(given).__name__}`", remedy)
-        if dtype.kind not in "fc":
-            assert isinstance(given, int)
-            return self._wrapped(position, np.array(int(given), object))
-        try:
-            with np.errstate(over="ignore"):
-                return np.array(given, dtype)
-        except OverflowError:
-            raise self._mismatch(position, "an integer too large for any float", "pass a smaller number") from None
-
-    def _wrapped(self, position: int, integers: Array) -> Array:
-        """Integers in the type's own range. Signless ones may be given as signed or as unsigned."""
-        parameter = self.parameters[position]
-        scalar = scalar_of(parameter.type)
-        assert isinstance(scalar, IntegerType | IndexType)
+def _parameter(function: Operation, type: Type, is_copied: bool = False) -> Parameter:
+    dtype, scalar = dtype_of(type), scalar_of(type)
+    if dtype is None or is_scalable(type):
+        raise Error(
+            f"`@{name_of(function)}` passes a `{type}`, which NumPy cannot hold",
+            function.location,
+            help="an entry passes f16, bf16, f32, f64, index and integers of up to 64 bits, alone or in arrays",
+        )
+    limits = None
+    if isinstance(scalar, IntegerType | IndexType):
         sign, half = getattr(scalar, "sign", "s"), 1 << scalar.width - 1
-        least, most = 0 if sign == "u" else -half, half - 1 if sign == "s" else 2 * half - 1
-        for extreme in (int(integers.min()), int(integers.max())):
-            if not least <= extreme <= most:
-                raise self._mismatch(position, f"the value {extreme}", f"pass values from {least} to {most}")
-        if parameter.dtype.kind == "i":
-            integers = (integers.astype(object) + half) % (2 * half) - half
-        return np.asarray(integers).astype(parameter.dtype)
+        limits = 0 if sign == "u" else -half, half - 1 if sign == "s" else 2 * half - 1
+    is_narrow = isinstance(scalar, IntegerType) and dtype.kind != "b" and scalar.width < 8 * dtype.itemsize
+    return Parameter(
+        type=str(type),
+        dtype=dtype,
+        shape=array_shape(type),
+        is_scalar=element_of(type) is type,
+        is_bf16=scalar == BF16,
+        is_exact=scalar != BF16 and not is_narrow,
+        is_copied=is_copied,
+        limits=limits,
+    )
 
-    def _mismatch(self, position: int, got: str, remedy: str) -> Error:
-        message = f"arg{position} of `@{self.name}` is a `{self.parameters[position].type}`, but got {got}"
-        return Error(message, self.function.location, help=remedy)
 
-    def _check_agreement(self, agreement: Agreement, arrays: Sequence[Array]) -> None:
-        (argument, dimension), other, op = agreement
-        size, wanted = arrays[argument].shape[dimension], agreement.wanted([array.shape for array in arrays])
-        if size != wanted:
-            whose = f", as dimension {other.dimension} of arg{other.argument} is" if isinstance(other, Axis) else ""
-            raise Error(
-                f"dimension {dimension} of arg{argument} is {size}, but must be {wanted}{whose}",
-                self.function.location,
-                [Note(op.location, f"this `{op.name}` runs along both")],
-                help="pass arrays whose dynamic sizes agree",
-            )
-
-    def pack_results(self, results: Sequence[Array], arguments: Sequence[object], checked: Sequence[Array]) -> Any:
-        """One array, or a tuple: the results or, if the function has none, its buffer arguments.
-
-        `checked` came from `check_arguments(arguments)`. What the function wrote to a copy reaches the caller now.
-        """
-        buffers = []
-        for position in self.buffers:
-            given, used = arguments[position], checked[position]
-            if given is not used and isinstance(given, np.ndarray):
-                if position in self.sharing.written:
-                    given[...] = used
-                used = given
-            buffers.append(used)
-        outputs = results if self.results else buffers
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-    def observe(self, kernel: Runnable, arguments: Sequence[Any]) -> list[Array]:
-        """All that a first call does: its results, then its buffer arguments. `arguments` stay as they are.
-
-        `kernel` may be of a scheduled copy of the function, in which tensors have become buffers.
-        """
-        passed = [np.array(given) if i in self.buffers else given for i, given in enumerate(arguments)]
-        kernel.reset()
-        returned = kernel(*passed)
-        results = [] if not self.results else list(returned) if isinstance(returned, tuple) else [returned]
-        return [*results, *(passed[position] for position in self.buffers)]
+def _sharing(function: Operation) -> Sharing:
+    arguments, copied = function.body.arguments, copied_on_entry(function)
+    written = written_arguments(function) - copied
+    buffers = [value for value in arguments if is_memref(value.type) and value.position not in copied]
+    apart, entangled = [], set[int]()
+    for a, b in combinations(buffers, 2) if written else ():
+        if a.position in written or b.position in written:
+            if are_marked_apart(a, b) or not (accepts_row_major(a.type) and accepts_row_major(b.type)):
+                apart.append((a.position, b.position))
+            else:
+                entangled |= {a.position, b.position}
+    unchanging = [(value.position, at) for value in arguments if is_tensor(value.type) for at in sorted(written)]
+    return Sharing(tuple(sorted(written)), tuple(apart), tuple(unchanging), tuple(sorted(entangled)))

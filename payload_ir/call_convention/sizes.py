@@ -2,31 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
+from payload_ir.call_convention.parameters import Agreement, Axis
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType
 from payload_ir.interfaces.shapes import trace_size
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.symbolic.constants import integer_of
-
-
-class Axis(NamedTuple):
-    argument: int
-    dimension: int
-
-
-class Agreement(NamedTuple):
-    """`op` needs this dynamic size to be a number, or the size of another axis."""
-
-    axis: Axis
-    other: Axis | int
-    op: Operation
-
-    def wanted(self, shapes: Sequence[Sequence[int | None]]) -> int | None:
-        other = self.other
-        return other if isinstance(other, int) else shapes[other.argument][other.dimension]
 
 
 def agreements(function: Operation) -> list[Agreement]:
@@ -58,7 +39,7 @@ def agreements(function: Operation) -> list[Agreement]:
             first = min(sizes, key=lambda size: (1, *size) if isinstance(size, Axis) else (0,))
             for size in sizes:
                 if isinstance(size, Axis) and size != first:
-                    found.setdefault((size, first), Agreement(size, first, op))
+                    found.setdefault((size, first), Agreement(size, first, op.name, op.location))
     return list(found.values())
 
 

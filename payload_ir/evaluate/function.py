@@ -65,11 +65,9 @@ def run_entry(evaluator: Evaluator, signature: Signature, checked: Sequence[Arra
     try:
         shared = _overlapping_buffers(evaluator, signature, checked)
         passed: list[Any] = []
-        for position, (parameter, array) in enumerate(zip(signature.parameters, checked, strict=True)):
-            if is_memref(parameter.type):
-                passed.append(
-                    shared.get(position) or evaluator.heap.holding(function, parameter.type, array, "argument")
-                )
+        for position, (type, array) in enumerate(zip(signature.type.inputs, checked, strict=True)):
+            if is_memref(type):
+                passed.append(shared.get(position) or evaluator.heap.holding(function, type, array, "argument"))
             else:
                 passed.append(array[()])
         with np.errstate(all="ignore"):  # floats overflow and integers wrap by definition
@@ -80,7 +78,7 @@ def run_entry(evaluator: Evaluator, signature: Signature, checked: Sequence[Arra
 
 def _overlapping_buffers(evaluator: Evaluator, signature: Signature, arrays: Sequence[Array]) -> dict[int, Buffer]:
     """Arrays that share memory become views of one allocation."""
-    types = {at: signature.parameters[at].type for at in signature.buffers}
+    types = {at: signature.type.inputs[at] for at in signature.buffers}
     buffers = {}
     for run in overlapping_runs([(at, arrays[at]) for at, type in types.items() if accepts_row_major(type)]):
         if len(run) > 1:

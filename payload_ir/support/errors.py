@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from attrs import field, frozen
 
-_EXCERPT_WIDTH = 120
+EXCERPT_WIDTH = 120
 
 
 @frozen(eq=False)
@@ -50,8 +50,8 @@ class Location(NamedTuple):
     def excerpt(self) -> list[str]:
         """The line, cut to a readable width, with the word here underlined. It names an invisible character."""
         text = self.source.text
-        start = self.offset - min(self.column - 1, _EXCERPT_WIDTH // 2)
-        line = text[start : start + _EXCERPT_WIDTH].partition("\n")[0].rstrip()
+        start = self.offset - min(self.column - 1, EXCERPT_WIDTH // 2)
+        line = text[start : start + EXCERPT_WIDTH].partition("\n")[0].rstrip()
         shown = "".join(c if c.isprintable() else " " for c in line)
         invisible = [
             f"  column {self.column + at - self.offset} has the invisible U+{ord(c):04X} {unicodedata.name(c)}"

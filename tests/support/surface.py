@@ -24,7 +24,7 @@ MEMBERS = {
     Region: "blocks",
     Block: "arguments __iter__",
     Location: "file line column",
-    Kernel: "__call__ llvm assembly",
+    Kernel: "__call__ llvm assembly reset save",
     Result: "schedule best written gain choices to_json",
     payload_ir.Error: "__init__",
     plugin.Rewriter: "before after create clone move replace erase replace_uses set_operand set_attribute succeed",

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from payload_ir.call_convention.arrays import Array
-from payload_ir.call_convention.signature import Runnable
+from payload_ir.call_convention.prototype import Runnable
 from payload_ir.core.ir import Operation
 from payload_ir.evaluate.work import predict_work
 from payload_ir.native.lowering.pipeline import isolate

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
 
+from payload_ir.support.drafts import draft_of
 from payload_ir.support.errors import Error, Location
 
 STANDARD = "-"
@@ -37,7 +35,7 @@ def check_outputs(*outputs: str | None, inputs: Iterable[str | None] = (), updat
             raise click.UsageError(f"the outputs {written[file]} and {path} must be different files")
         written[file] = path
     for path in written.values():
-        with _reporting(path), _draft(path) as draft:
+        with _reporting(path), draft_of(path) as draft:
             draft.touch()
 
 
@@ -82,7 +80,7 @@ def write_outputs(files: Mapping[str, str | bytes]) -> None:
                 elif _is_stream(path):
                     Path(path).write_bytes(data)
                 else:
-                    drafts[path] = stack.enter_context(_draft(path))
+                    drafts[path] = stack.enter_context(draft_of(path))
                     drafts[path].write_bytes(data)
         for path, draft in drafts.items():
             with _reporting(path):
@@ -98,18 +96,3 @@ def _reporting(path: str) -> Iterator[None]:
     except OSError as failure:
         name = "<stdout>" if path == STANDARD else path
         raise Error(f"cannot write this file: {failure.strerror}", Location.of_file(name)) from None
-
-
-@contextmanager
-def _draft(path: str) -> Iterator[Path]:
-    """Where to write what is to become `path`."""
-    if os.path.isdir(path) or os.path.basename(path) in ("", ".", ".."):  # `new/` is a folder's name
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-    target = Path(os.path.realpath(path))
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
-        draft = Path(folder, target.name)
-        if target.exists():
-            target.open("ab").close()  # a read-only file stays as it is
-            draft.touch()
-            shutil.copymode(target, draft)
-        yield draft

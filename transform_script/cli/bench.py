@@ -41,6 +41,7 @@ def command(
     """
     import payload_ir
     from payload_ir import call_convention
+    from payload_ir.native.runtime.cache import cached_compile
     from transform_script.cli._arguments import arguments_for
     from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
@@ -52,11 +53,11 @@ def command(
     signature = call_convention.Signature(call_convention.find_entry(unscheduled, entry))
     arguments = arguments_for(signature, **inputs)
     flops = count_flops(signature.function, arguments)
-    kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu).flat
+    kernel = cached_compile(module, threads, entry, cpu)
     with running_native_code():
         results, baseline = signature.observe(kernel, arguments), None
         if not no_baseline:
-            plain = payload_ir.compile(unscheduled, threads, entry=entry, cpu=cpu).flat
+            plain = cached_compile(unscheduled, threads, entry, cpu)
             if difference := call_convention.compare(
                 results, signature.observe(plain, arguments), call_convention.tolerance_of(module)
             ):

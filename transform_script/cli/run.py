@@ -32,8 +32,8 @@ def command(
     """
     import numpy as np
 
-    import payload_ir
     from payload_ir import call_convention, evaluate
+    from payload_ir.native.runtime.cache import cached_compile
     from transform_script.cli._arguments import arguments_for
     from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
@@ -45,9 +45,7 @@ def command(
     # Sizes that must agree show best in the unscheduled payload.
     arguments = arguments_for(call_convention.Signature(call_convention.find_entry(job.module, entry)), **inputs)
     is_native = engine == "native"
-    kernel = (
-        payload_ir.compile(module, threads, entry=entry, cpu=cpu).flat if is_native else evaluate.prepare(module, entry)
-    )
+    kernel = cached_compile(module, threads, entry, cpu) if is_native else evaluate.prepare(module, entry)
     with running_native_code():
         returned = kernel(*arguments)
     results = {f"result{i}": array for i, array in enumerate(returned if isinstance(returned, tuple) else [returned])}

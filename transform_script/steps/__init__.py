@@ -8,6 +8,7 @@ import pkgutil
 from collections.abc import Mapping
 from functools import cache
 
+import payload_ir.dialects  # noqa: F401 (declares the ops that steps build)
 from payload_ir.support.errors import Error, Location
 from transform_script.steps.declaration import STEPS, Step
 

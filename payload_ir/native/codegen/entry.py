@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 import payload_ir.native.codegen.ops  # noqa: F401
 from payload_ir.call_convention import Signature
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
-from payload_ir.call_convention.sizes import Axis
+from payload_ir.call_convention.parameters import Axis
 from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -91,7 +91,9 @@ def write_program(unit: Unit, function: Operation, signature: Signature, standal
         raise unsupported(function, error) from None
     while unit.unwritten:
         trampoline.run(write_callee(unit, unit.unwritten.pop()))
-    results = [result.type for result in signature.results if not result.is_dynamic]
+    results = [
+        type for type, result in zip(signature.type.results, signature.results, strict=True) if not result.is_dynamic
+    ]
     given = sum(type.count * byte_size(type.element) for type in results if isinstance(type, ShapedType))
     if writer.arena.peak + given > MAX_RUN_BYTES:
         raise Error(f"the buffers of `@{signature.name}` take {TOO_LARGE}", function.location, help="use smaller sizes")
@@ -163,12 +165,12 @@ class _EntryWriter:
         e, body, signature = self.e, self.function.body, self.signature
         roots = ["entangled" if value.position in signature.sharing.entangled else value for value in body.arguments]
         arrays = [self._array(Port(False, i), value.type, roots[i]) for i, value in enumerate(body.arguments)]
-        self._results = [self._result(i, result.type) for i, result in enumerate(signature.results)]
+        self._results = [self._result(i, type) for i, type in enumerate(signature.type.results)]
         if self.standalone:
             self._require_apart(arrays)
-        for (argument, dimension), other, op in signature.agreements if self.standalone else ():
+        for (argument, dimension), other, _, location in signature.agreements if self.standalone else ():
             wanted = arrays[other.argument].sizes[other.dimension] if isinstance(other, Axis) else Linear(other)
-            e.location, size = op.location, arrays[argument].sizes[dimension]
+            e.location, size = location, arrays[argument].sizes[dimension]
             require_same_sizes(e, [size], [wanted], f"dimension {dimension} of arg{argument} disagrees with another")
         e.location = self.function.location
         e.define(body.arguments, [self._argument(i, arrays[i], value.type) for i, value in enumerate(body.arguments)])

@@ -31,8 +31,8 @@ def compile_module(
     processor name, by default this machine's.
     """
     signature, program = translate(find_entry(module, entry), threads, cpu)
-    needs = program.needs
-    return Kernel(signature, needs._replace(data=list(map(kept, needs.data))), _module_of(signature, program))
+    needs = program.needs._replace(data=list(map(kept, program.unit.data)))
+    return Kernel(signature.detached(), needs, _module_of(signature, program))
 
 
 @collector_paused()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import os
 import struct
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,29 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from payload_ir.call_convention import Signature
-from payload_ir.call_convention.arrays import Array, scalar_of
-from payload_ir.call_convention.signature import Parameter
+from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.parameters import Parameter
+from payload_ir.call_convention.prototype import Prototype
 from payload_ir.call_convention.turns import Turns
-from payload_ir.core.types import BF16
 from payload_ir.native import targets
 from payload_ir.native.executable import Needs
+from payload_ir.native.runtime import saving
 from payload_ir.native.runtime.backend import LlvmModule
 from payload_ir.native.runtime.linking import Library, pool_address
 from payload_ir.native.runtime.memory import DATA_FIELD, address_of, aligned_array, fill, new_result, place
 from payload_ir.support.errors import Error
 
 
-def _is_bf16(parameter: Parameter) -> bool:
-    return scalar_of(parameter.type) == BF16
-
-
 def to_native(parameter: Parameter, array: Array) -> Array:
-    return np.asarray(array.view(np.uint32) >> 16).astype(np.uint16) if _is_bf16(parameter) else array
+    return np.asarray(array.view(np.uint32) >> 16).astype(np.uint16) if parameter.is_bf16 else array
 
 
 def _from_native(parameter: Parameter, array: Array) -> Array:
-    return np.asarray(array.astype(np.uint32) << 16).view(np.float32) if _is_bf16(parameter) else array
+    return np.asarray(array.astype(np.uint32) << 16).view(np.float32) if parameter.is_bf16 else array
 
 
 def _layout(result: Parameter) -> tuple[tuple[int, ...], np.dtype[Any], int]:
@@ -46,36 +43,63 @@ def _layout(result: Parameter) -> tuple[tuple[int, ...], np.dtype[Any], int]:
 
 
 def _native_dtype(parameter: Parameter) -> np.dtype[Any]:
-    return np.dtype(np.uint16) if _is_bf16(parameter) else parameter.dtype
+    return np.dtype(np.uint16) if parameter.is_bf16 else parameter.dtype
 
 
 class Kernel:
     """Call it with NumPy arrays and numbers. It gives an array, or a tuple of them. Threads may share it."""
 
-    def __init__(self, signature: Signature, needs: Needs, module: LlvmModule) -> None:
+    def __init__(self, signature: Prototype, needs: Needs, code: LlvmModule | bytes) -> None:
         self.signature = signature
         self.arena_bytes = needs.arena_bytes
         """Of temporaries whose places are fixed. They are kept between calls, once for each calling thread."""
-        self._needs, self._module = needs, module
+        self._needs, self._code = needs, code
         self._layouts = [_layout(result) for result in signature.results]
         self._pack = struct.Struct(f"{len(signature.parameters) + len(signature.results)}P").pack
-        self._converts = any(map(_is_bf16, (*signature.parameters, *signature.results)))
+        self._converts = any(parameter.is_bf16 for parameter in (*signature.parameters, *signature.results))
         self._is_direct = not self._converts and not any(result.is_dynamic for result in signature.results)
         self._idle: list[tuple[int, Array]] = []
         self._memory: list[Array] = []
         self._turns = Turns() if any(data.is_variable for data in needs.data) else None
         self._lacking = targets.lacking(needs.architecture, needs.features)
-        if not self._lacking:
-            self._link(module.object())
+        if self.runs_here:
+            self._link()
 
-    def _link(self, code: bytes) -> None:
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Kernel:
+        return Kernel(*saving.read(path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `payload_ir.load_kernel`, whole or not at all. Globals have their initial values there."""
+        saving.write(path, saving.Saved(self.signature, self._needs, self._object))
+
+    @property
+    def runs_here(self) -> bool:
+        return not self._lacking
+
+    @property
+    def saved_bytes(self) -> int:
+        """About how large its file is."""
+        return len(self._object) + sum(data.size for data in self._needs.data if data.contents)
+
+    @cached_property
+    def _object(self) -> bytes:
+        return self._code if isinstance(self._code, bytes) else self._code.object()
+
+    @property
+    def _module(self) -> LlvmModule:
+        if isinstance(self._code, bytes):
+            raise Error("a saved kernel holds only machine code", self.signature.location, help="compile its payload")
+        return self._code
+
+    def _link(self) -> None:
         needs = self._needs
         self._memory = [place(data) for data in needs.data]
         imports = {data.symbol: address_of(array) for data, array in zip(needs.data, self._memory, strict=True)}
         imports["ts.data_field"] = ctypes.addressof(DATA_FIELD)
         if needs.uses_pool:
             imports["ts.parallel"] = pool_address()
-        self._library = Library(code, imports, ["ts.run", "ts.finish"])
+        self._library = Library(self._object, imports, ["ts.run", "ts.finish"])
         self._run = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)(self._library.addresses["ts.run"])
         self._finish = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library.addresses["ts.finish"])
 
@@ -120,7 +144,7 @@ class Kernel:
         given, results = list(out) if isinstance(out, tuple | list) else [out], self.signature.results
         if len(given) != len(results):
             message = f"`@{self.signature.name}` has {len(results)} results, but `out` has {len(given)} arrays"
-            raise Error(message, self.signature.function.location, help="pass one array for each result")
+            raise Error(message, self.signature.location, help="pass one array for each result")
         arrays = []
         for position, (array, result) in enumerate(zip(given, results, strict=True)):
             if not isinstance(array, np.ndarray) or not array.flags.writeable:
@@ -132,7 +156,7 @@ class Kernel:
 
     def _bad_output(self, position: int, problem: str) -> Error:
         message = f"result{position} is a `{self.signature.results[position].type}`, but `out` has {problem}"
-        return Error(message, self.signature.function.location, help="pass a writable array of that shape and dtype")
+        return Error(message, self.signature.location, help="pass a writable array of that shape and dtype")
 
     def _if_direct(self, array: Array, others: Sequence[Array]) -> Array | None:
         usable = self._is_direct and array.flags.carray and not any(np.may_share_memory(array, a) for a in others)
@@ -141,7 +165,7 @@ class Kernel:
     def _workspace(self) -> tuple[int, Array]:
         if self._lacking:
             message = f"this processor cannot run code for {self._needs.cpu}: it lacks {', '.join(self._lacking)}"
-            raise Error(message, self.signature.function.location, help="leave out the CPU, or `build` an object file")
+            raise Error(message, self.signature.location, help="leave out the CPU, or `build` an object file")
         size = self._needs.workspace_bytes
         memory = aligned_array([size], np.dtype(np.uint8), size)
         return address_of(memory), memory
@@ -172,7 +196,7 @@ class Kernel:
                     self._finish(workspace[0])
                 self._idle.append(workspace)
         except MemoryError:
-            raise Error(f"there is not enough memory to run `@{signature.name}`", signature.function.location) from None
+            raise Error(f"there is not enough memory to run `@{signature.name}`", signature.location) from None
         if status:
             raise Error(*self._needs.failures[status - 1])
         for i in signature.sharing.written if self._converts else ():

@@ -7,10 +7,8 @@ import re
 from typing import NamedTuple
 
 from payload_ir.call_convention import Signature, find_entry
-from payload_ir.call_convention.arrays import scalar_of
-from payload_ir.call_convention.signature import Parameter
+from payload_ir.call_convention.parameters import Parameter
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import BF16, F16, byte_size
 from payload_ir.native.codegen.entry import Port, Program
 from payload_ir.native.codegen.launch import OUT_OF_MEMORY, WRONG_PROCESSOR, c_module
 from payload_ir.native.runtime.backend import LlvmModule
@@ -66,13 +64,14 @@ def _is_by_value(signature: Signature, port: Port) -> bool:
 
 def _c_type(parameter: Parameter) -> str:
     kind, bits = parameter.dtype.kind, 8 * parameter.dtype.itemsize
-    if scalar_of(parameter.type) in (F16, BF16):
+    if parameter.is_bf16 or (kind, bits) == ("f", 16):
         return "uint16_t"
     return {"f": "float" if bits == 32 else "double", "i": f"int{bits}_t"}.get(kind, f"uint{bits}_t")
 
 
 def _llvm_type(parameter: Parameter) -> str:
-    return f"i{8 * byte_size(parameter.type)}" if "int" in _c_type(parameter) else _c_type(parameter)
+    name = _c_type(parameter)
+    return name if name in ("float", "double") else "i16" if parameter.is_bf16 else f"i{8 * parameter.dtype.itemsize}"
 
 
 def _comment(text: str) -> str:
