@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
+import math
+from collections.abc import Sequence
 
 from attrs import field, frozen
 
-from payload_ir.core.types import Type, byte_size
+from payload_ir.core.types import BF16, F16, F32, I1, Type, byte_size
 
 
 class Meaning(enum.Enum):
@@ -51,6 +53,14 @@ class Target:
 
     def lanes(self, element: Type) -> int:
         return max(1, self.vector_bytes // byte_size(element))
+
+    def working_lanes(self, element: Type) -> int:
+        """In a register that is computed on. There, narrow floats are f32, and a mask is as wide as one for f32."""
+        return self.lanes(F32 if element in (F16, BF16, I1) else element)
+
+    def registers_for(self, shape: Sequence[int], element: Type) -> int:
+        """Each row of a vector is cut into registers of its own."""
+        return math.prod(shape[:-1]) * -(-shape[-1] // self.working_lanes(element)) if shape else 1
 
     def intrinsic(self, meaning: Meaning, *operands: Type) -> Intrinsic | None:
         """The first with that meaning on operands of those types."""

@@ -107,3 +107,10 @@ op(
     traits={Trait.ELEMENTWISE},
     verify=verify_same_shape,
 )
+
+_INEXACT = frozenset(f"math.{name}" for name in (*_APPROXIMATED.split(), "rsqrt", "atan2", "powf", "fpowi", "sincos"))
+
+
+def is_approximated(op: Operation) -> bool:
+    """Whether it takes a polynomial or a library, so that it is slow and its last bits depend on the processor."""
+    return op.name in _INEXACT

@@ -8,13 +8,19 @@ import click
 from transform_script.cli import _options as options
 
 if TYPE_CHECKING:
+    from payload_ir.core.ir import Operation
     from transform_script.interpreter.statements import Applied, Interpreter
 
 
 @click.command("apply")
 @options.scheduling
 @options.output("Where to write.  [default: standard output]", default="-")
-@click.option("--emit", type=click.Choice(["mlir", "llvm", "asm"]), default="mlir", help="What to write.")
+@click.option(
+    "--emit",
+    type=click.Choice(["mlir", "passes", "lowered", "llvm", "asm"]),
+    default="mlir",
+    help="What to write: the payload, the same after each lowering pass or after the last, or its code.",
+)
 @click.option("--check", is_flag=True, help="Run the payload after each step, and name the first to change a result.")
 @click.option("--print-after-each", is_flag=True, help="Show the payload after each step, on standard error.")
 @click.option("--stop-after", type=click.IntRange(1), metavar="LINE", help="Leave out the steps after this line.")
@@ -66,6 +72,21 @@ def command(
         click.echo(f"the results are the same after each step that changed the payload ({checker.checked})", err=True)
     if emit == "mlir":
         write_output(output, str(module))
+    elif emit in ("passes", "lowered"):
+        write_output(output, _lowered(module, entry, cpu, emit == "passes"))
     else:
         kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu).flat
         write_output(output, kernel.llvm if emit == "llvm" else kernel.assembly)
+
+
+def _lowered(module: Operation, entry: str | None, cpu: str | None, each_pass: bool) -> str:
+    from payload_ir.native.runtime.compiling import lower_module
+
+    stages: list[str] = []
+
+    def watch(name: str, stage: Operation) -> None:
+        if each_pass:
+            stages.append(f"// after {name}\n{stage}")
+
+    lowered = lower_module(module, entry, cpu, watch)
+    return "// -----\n".join(stages) or str(lowered)

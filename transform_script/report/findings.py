@@ -16,8 +16,8 @@ from payload_ir.evaluate.work import Work, predict_work
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
-from payload_ir.native.lowering.pipeline import isolate
-from payload_ir.native.lowering.precompute import precompute
+from payload_ir.native import targets
+from payload_ir.native.lowering.pipeline import lower
 from payload_ir.rewrites.bufferize import Cause, bufferize
 from payload_ir.support.errors import Error, Location
 from transform_script.language.text_writer import expression_text
@@ -66,8 +66,11 @@ def findings_of(trace: Trace, payload: Operation, entry: str | None) -> dict[str
 
 def _lowered(function: Operation) -> tuple[Operation, dict[Operation, Cause]]:
     """On buffers, as compiling would have it."""
-    entry = isolate(function)
-    precompute(entry, lambda work: [b""] * len(work.body.terminator.operands))  # nothing here reads the contents
+
+    def evaluate(work: Operation, target: object) -> list[memoryview]:
+        return [memoryview(b"")] * len(work.body.terminator.operands)  # nothing here reads the contents
+
+    entry = lower(function, targets.host(), evaluate, last="precompute")
     assert entry.parent is not None
     return entry.parent, dict(bufferize(Rewriter(), entry.parent, deallocate=False, entry=entry))
 

@@ -1,6 +1,10 @@
-"""From any valid payload to loops over buffers, which the emitter can write."""
+"""From any valid payload to loops over buffers, which the emitter can write: a list of passes from IR to IR."""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from attrs import frozen
 
 from payload_ir.core import symbols
 from payload_ir.core.attributes import SymbolRefAttr
@@ -10,8 +14,12 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import F32
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.structured import is_structured
+from payload_ir.native import targets
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
 from payload_ir.native.lowering.passed_vectors import pass_large_vectors_as_tensors
+from payload_ir.native.lowering.precompute import Evaluate, precompute
+from payload_ir.native.lowering.store_hints import adapt_store_hints
+from payload_ir.native.lowering.unrolling import unroll_small_loops
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize import bufferize
 from payload_ir.rewrites.cleanup.canonicalize import canonicalize
@@ -25,26 +33,26 @@ from payload_ir.rewrites.size_checks import assert_sizes
 from payload_ir.target import Target
 
 
-def isolate(entry: Operation) -> Operation:
-    """The entry in a clean copy of its module that holds only what it uses, with calls inlined."""
-    copies: dict[Operation, Operation] = {}
-    assert entry.parent is not None
-    module, rewriter = clone(entry.parent, ops=copies), Rewriter()
-    entry = copies[entry]
-    rewriter.set_attribute(entry, "sym_visibility", None)
-    _drop_unused(rewriter, module, entry)
-    lower_affine(rewriter, module)
-    inline(rewriter, module)
-    _drop_unused(rewriter, module, entry)
-    assert_sizes(rewriter, module)
-    canonicalize(rewriter, module)
-    cse(rewriter, module)
-    return entry
+@frozen
+class Lowering:
+    """What a pass works on. `evaluate` runs work on constants at compile time; without it, that waits for run time."""
+
+    rewriter: Rewriter
+    module: Operation
+    entry: Operation
+    target: Target
+    evaluate: Evaluate | None
 
 
-def _drop_unused(rewriter: Rewriter, module: Operation, entry: Operation) -> None:
+def _inline(job: Lowering) -> None:
+    inline(job.rewriter, job.module)
+    _drop_unused(job)
+
+
+def _drop_unused(job: Lowering) -> None:
     """What the entry never reaches need not be runnable."""
-    used, pending = {entry}, [entry]
+    job.rewriter.set_attribute(job.entry, "sym_visibility", None)
+    used, pending = {job.entry}, [job.entry]
     while pending:
         for op in pending.pop().walk():
             names = (item.name for item in op.attributes.values() if isinstance(item, SymbolRefAttr))
@@ -52,24 +60,74 @@ def _drop_unused(rewriter: Rewriter, module: Operation, entry: Operation) -> Non
                 if symbol is not None and symbol not in used:
                     used.add(symbol)
                     pending.append(symbol)
-    for op in reversed(module.body):
+    for op in reversed(job.module.body):
         if op not in used and not any(result.uses for result in op.results):
-            rewriter.erase(op)
+            job.rewriter.erase(op)
 
 
-def lower(entry: Operation, target: Target) -> None:
-    """Rewrite an isolated entry and its callees in place."""
-    module, rewriter = entry.parent, Rewriter()
-    assert module is not None
-    for op in module.walk_post_order():
+def _precompute(job: Lowering) -> None:
+    if job.evaluate is not None:
+        precompute(job.rewriter, job.entry, job.target, job.evaluate)
+
+
+def _decompose(job: Lowering) -> None:
+    for op in job.module.walk_post_order():
         if can_decompose(op) and not op.results:  # bufferization sees to those on tensors
-            decompose(rewriter, op)
-    pass_large_vectors_as_tensors(rewriter, module, target.lanes(F32))
-    bufferize(rewriter, module, entry=entry)
-    specialize_edges(rewriter, module)
-    spill_large_vectors(rewriter, module, target.lanes(F32))
-    for op in module.walk_post_order():
-        if is_structured(op):
-            convert_to_loops(rewriter, op)
-        elif is_serial_loop(op):
-            count_in_index(rewriter, Loop(op))
+            decompose(job.rewriter, op)
+
+
+def _to_loops(job: Lowering) -> None:
+    for op in filter(is_structured, job.module.walk_post_order()):
+        convert_to_loops(job.rewriter, op)
+
+
+def _count_in_index(job: Lowering) -> None:
+    for op in filter(is_serial_loop, job.module.walk_post_order()):
+        count_in_index(job.rewriter, Loop(op))
+
+
+PASSES: Mapping[str, Callable[[Lowering], object]] = {
+    "drop_unused": _drop_unused,
+    "lower_affine": lambda job: lower_affine(job.rewriter, job.module),
+    "inline": _inline,
+    "assert_sizes": lambda job: assert_sizes(job.rewriter, job.module),
+    "canonicalize": lambda job: canonicalize(job.rewriter, job.module),
+    "cse": lambda job: cse(job.rewriter, job.module),
+    "precompute": _precompute,
+    "decompose": _decompose,
+    "pass_large_vectors": lambda job: pass_large_vectors_as_tensors(job.rewriter, job.module, job.target.lanes(F32)),
+    "bufferize": lambda job: bufferize(job.rewriter, job.module, entry=job.entry),
+    "specialize_edges": lambda job: specialize_edges(job.rewriter, job.module),
+    "spill_large_vectors": lambda job: spill_large_vectors(job.rewriter, job.module, job.target.lanes(F32)),
+    "to_loops": _to_loops,
+    "count_in_index": _count_in_index,
+    "unroll": lambda job: unroll_small_loops(job.rewriter, job.module, job.target),
+    "adapt_store_hints": lambda job: adapt_store_hints(job.rewriter, job.module, job.target),
+}
+
+
+def lower(
+    function: Operation,
+    target: Target,
+    evaluate: Evaluate | None,
+    watch: Callable[[str, Operation], object] = lambda name, module: None,
+    last: str | None = None,
+) -> Operation:
+    """The function in a copy of its module, after the passes up to `last`. `watch` sees it after each change."""
+    copies: dict[Operation, Operation] = {}
+    assert function.parent is not None
+    module = clone(function.parent, ops=copies)
+    job = Lowering(Rewriter(), module, copies[function], target, evaluate)
+    for name, run in PASSES.items():
+        edits = job.rewriter.edits
+        run(job)
+        if job.rewriter.edits != edits:
+            watch(name, module)
+        if name == last:
+            break
+    return job.entry
+
+
+def isolate(function: Operation) -> Operation:
+    """The function in a clean copy of its module that holds only what it uses, with calls inlined."""
+    return lower(function, targets.host(), None, last="cse")

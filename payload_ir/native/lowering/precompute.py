@@ -6,27 +6,34 @@ from collections.abc import Callable, Sequence
 
 from payload_ir.analysis.effects import is_pure
 from payload_ir.core.attributes import Blob, DenseResourceAttr, StringAttr, TypeAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FunctionType, TensorType, is_memref
+from payload_ir.dialects.math import is_approximated
+from payload_ir.interfaces.views import viewed
+from payload_ir.native import targets
 from payload_ir.rewrites.cleanup.dce import dce
 from payload_ir.support.errors import Error
 from payload_ir.symbolic.constants import splat_of
+from payload_ir.target import Target
 
 _GROWTH = 2  # packing pads a little; an op that grows its data by more is cheaper to run than to read
-_VIEWS = ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape", "tensor.extract_slice")
+
+Evaluate = Callable[[Operation, Target], Sequence[memoryview]]
+"""Gives the bytes of each result of a function without arguments."""
 
 
-def precompute(entry: Operation, run: Callable[[Operation], Sequence[memoryview]]) -> None:
-    """`run` gives the bytes of each result of a function without arguments."""
-    ops, wanted = _constant_work(entry.body)
+def precompute(rewriter: Rewriter, entry: Operation, target: Target, evaluate: Evaluate) -> None:
+    """Code for another processor gives other last bits of `exp` and the like, so those then wait for run time."""
+    is_foreign = not targets.runs_here(target)
+    ops, wanted = _constant_work(entry.body, lambda op: is_foreign and _approximates(op))
     if not wanted:
         return
     try:
-        contents = run(_function_of(entry, ops, wanted))
+        contents = evaluate(_function_of(entry, ops, wanted), targets.host() if is_foreign else target)
     except Error:
         return  # the ops stay, and fail where they are
-    rewriter = Rewriter()
     for value, data in zip(wanted, contents, strict=True):
         with rewriter.after_definition(value):
             attribute = DenseResourceAttr(value.shaped, Blob("precomputed", data))
@@ -41,7 +48,11 @@ def _size(value: Value) -> int | None:
     return (value.type.count if value.type.is_static else None) if isinstance(value.type, TensorType) else 1
 
 
-def _constant_work(block: Block) -> tuple[list[Operation], list[Value]]:
+def _approximates(op: Operation) -> bool:
+    return op.name == "linalg.softmax" or any(map(is_approximated, op.walk()))
+
+
+def _constant_work(block: Block, must_wait: Callable[[Operation], bool]) -> tuple[list[Operation], list[Value]]:
     """The ops that depend on no argument, and the tensors that they compute for the others."""
     data: dict[Value, int] = {}  # the elements of real data in each known value; none in fills and the like
     computed: dict[Value, None] = {}
@@ -50,16 +61,17 @@ def _constant_work(block: Block) -> tuple[list[Operation], list[Value]]:
         if not all(operand in data for operand in op.operands) or any(is_memref(r.type) for r in op.results):
             continue
         inputs = dict.fromkeys([*op.operands, *op.captured()])
-        if not all(value in data for value in inputs) or not is_pure(op):
+        if not all(value in data for value in inputs) or not is_pure(op) or must_wait(op):
             continue
         sizes, held = [_size(result) for result in op.results], sum(data[value] for value in inputs)
-        if op.name == "arith.constant" and splat_of(op.result) is None:
+        if op.has(Trait.CONSTANT) and splat_of(op.result) is None:
             held = sizes[0] or 0
         if held and any(size is None or size > _GROWTH * held for size in sizes):
             continue
         ops.append(op)
         data.update({result: (size or 0) if held else 0 for result, size in zip(op.results, sizes, strict=True)})
-        if held and inputs and (op.name not in _VIEWS or op.operands[0] in computed):
+        source = viewed(op.results[0]) if op.results else None
+        if held and inputs and (source is None or source in computed):
             computed.update(dict.fromkeys(result for result in op.results if isinstance(result.type, TensorType)))
     known = set(ops)
     return ops, [value for value in computed if any(user.ancestor_in(block) not in known for user in value.users)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from payload_ir.call_convention import Signature, find_entry
@@ -11,13 +13,13 @@ from payload_ir.native.codegen.entry import Program, write_program
 from payload_ir.native.codegen.launch import python_module
 from payload_ir.native.codegen.unit import Unit
 from payload_ir.native.lowering import pipeline
-from payload_ir.native.lowering.precompute import precompute
 from payload_ir.native.runtime.backend import LlvmModule
 from payload_ir.native.runtime.kernel import Kernel, to_native
 from payload_ir.native.runtime.memory import kept
 from payload_ir.support.cgroups import usable_cores
 from payload_ir.support.collector import collector_paused
 from payload_ir.support.errors import Error
+from payload_ir.target import Target
 
 MAX_THREADS = 1024
 
@@ -37,7 +39,7 @@ def compile_module(
 
 @collector_paused()
 def translate(
-    function: Operation, threads: int | None, cpu: str | None, standalone: bool = False, fold_weights: bool = True
+    function: Operation, threads: int | None, cpu: str | None, standalone: bool = False
 ) -> tuple[Signature, Program]:
     signature, target = Signature(function), targets.named(cpu)
     if threads is None:
@@ -47,15 +49,22 @@ def translate(
     if any(parameter.shape is None for parameter in (*signature.parameters, *signature.results)):
         message = f"the native engine cannot run `@{signature.name}`, which passes an unranked type"
         raise Error(message, function.location, help="give each argument and result a rank")
-    entry = pipeline.isolate(function)
-    if fold_weights:
-        precompute(entry, _evaluate)
-    pipeline.lower(entry, target)
+    entry = pipeline.lower(function, target, _evaluate)
     return signature, write_program(Unit(target, threads), entry, signature, standalone)
 
 
-def _evaluate(function: Operation) -> list[memoryview]:
-    signature, program = translate(function, 1, None, fold_weights=False)
+def lower_module(
+    module: Operation, entry: str | None, cpu: str | None, watch: Callable[[str, Operation], object]
+) -> Operation:
+    """What code would be generated from. `watch` sees it after each pass that changes it, with the pass's name."""
+    lowered = pipeline.lower(find_entry(module, entry), targets.named(cpu), _evaluate, watch).parent
+    assert lowered is not None
+    return lowered
+
+
+def _evaluate(function: Operation, target: Target) -> list[memoryview]:
+    signature = Signature(function)
+    program = write_program(Unit(target, 1), pipeline.lower(function, target, None), signature, standalone=False)
     kernel = Kernel(signature, program.needs, _module_of(signature, program))
     results = zip(kernel.signature.results, kernel.signature.observe(kernel, ()), strict=True)
     return [to_native(result, array).reshape(-1).view(np.uint8).data for result, array in results]

@@ -23,6 +23,11 @@ def hint_nontemporal(rewriter: Rewriter, op: Operation) -> None:
     rewriter.set_attribute(op, NONTEMPORAL, UNIT)
 
 
+def is_nontemporal(op: Operation) -> bool:
+    flag = op.attributes.get(NONTEMPORAL)
+    return flag is not None and not (isinstance(flag, IntegerAttr) and not flag.value)
+
+
 def pass_on_hints(rewriter: Rewriter, op: Operation, position: int, transfer: Operation) -> None:
     if transfer.name in (READ, WRITE):
         rewriter.set_attribute(transfer, PREFETCH, op.attributes.get(f"{PREFETCH}_{position}"))

@@ -49,7 +49,10 @@ def test_wrong_settings(refusal, setting, message):
     assert message in refusal(f"apply p.mlir -s s.tfs --set {setting}")
 
 
-@pytest.mark.parametrize(("emit", "mark"), [("llvm", "define "), ("asm", ".text")])
+@pytest.mark.parametrize(
+    ("emit", "mark"),
+    [("passes", "// after bufferize"), ("lowered", "memref.store"), ("llvm", "define "), ("asm", ".text")],
+)
 def test_emit(cli, emit, mark):
     assert mark in cli(f"apply p.mlir -s s.tfs --emit {emit}").stdout
 

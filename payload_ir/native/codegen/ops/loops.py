@@ -19,9 +19,6 @@ from payload_ir.native.codegen.ops.affine import delinearize
 from payload_ir.native.codegen.ops.functions import Outline, load_all, store_all
 from payload_ir.support.trampoline import Task
 
-_UNROLLED_WORK = 48  # vector operations in an unrolled body: enough to hide the loop's own instructions
-_MAX_UNROLL = 4
-
 
 class Bounds(NamedTuple):
     lower: Linear
@@ -42,58 +39,27 @@ def _bounds(e: Emitter, span: Range) -> Bounds:
     return Bounds(lower, upper, Linear(1) if positive == FALSE else step)
 
 
-def _unroll_factor(e: Emitter, loop: Loop, trips: int | None) -> int:
-    """Only small innermost loops that carry vectors gain from it."""
-    ops = loop.body.without_terminator()
-    if not any(isinstance(value.type, VectorType) for value in loop.carried):
-        return 1
-    if any(op.regions or op.name.startswith("math.") for op in ops):
-        return 1
-    counted = (op for op in ops if op.name.startswith(("arith.", "vector.contract")) and op.name != "arith.mulf")
-    results = [result for op in counted for result in op.results]
-    work = len(e.types(result for result in results if isinstance(result.type, VectorType)))
-    most = max(1, min(_MAX_UNROLL, _UNROLLED_WORK // (work or _UNROLLED_WORK)))
-    if trips is None:
-        return min(most, 2)
-    return next(factor for factor in range(most, 0, -1) if trips % factor == 0)
-
-
 @emits("scf.for")
 def _for(e: Emitter, op: Operation) -> Task[list[Emitted]]:
     loop = Loop(op)
-    lower, upper, step = bounds = _bounds(e, loop.span)
-    trips = bounds.trips
-    outer_chained = e.chained
-    innermost = not any(map(is_serial_loop, loop.body))
+    bounds = _bounds(e, loop.span)
+    is_innermost = not any(map(is_serial_loop, loop.body))
 
-    def run(start: Linear, count: int, values: list[Emitted]) -> Task[list[Emitted]]:
-        for i in range(count):
-            e.define(loop.body.arguments, [start + step * i, *values])
-            e.chained = {value for value in loop.carried if innermost and isinstance(value.type, VectorType)}
-            values = [e.values[value] for value in (yield e.body(loop.body))]
-        e.chained = outer_chained
-        return list(values)
+    def run(counter: Linear, carried: list[Emitted]) -> Task[list[Emitted]]:
+        e.define(loop.body.arguments, [counter, *carried])
+        outer = e.chained
+        e.chained = {value for value in loop.carried if is_innermost and isinstance(value.type, VectorType)}
+        yielded = yield e.body(loop.body)
+        e.chained = outer
+        return [e.values[value] for value in yielded]
 
-    def repeat(start: Linear, end: Linear, count: int, inits: list[Emitted]) -> Task[list[Emitted]]:
-        e.define(loop.carried, inits)
-        types, registers = e.types(loop.carried), e.registers(loop.carried)
-        with counted(e.indices, start, end, step * count, types, registers) as trip:
-            e.define(op.results, (yield run(trip.counter, count, e.unpack(loop.carried, trip.carried))))
-            trip.onward = e.registers(op.results)
-        return e.unpack(op.results, trip.carried)
-
-    values = [e.values[init] for init in loop.inits]
-    factor = _unroll_factor(e, loop, trips) if not step.terms else 1
-    if trips is not None and trips <= factor:
-        values = yield run(lower, trips, values)
-    elif factor == 1 or trips is not None:
-        values = yield repeat(lower, upper, factor, values)
-    else:
-        stride = step * factor
-        split = lower + e.indices.floordiv(e.indices.maximum(upper - lower, Linear()), stride) * stride.constant
-        values = yield repeat(lower, split, factor, values)
-        values = yield repeat(split, upper, 1, values)
-    return list(values)
+    inits = [e.values[init] for init in loop.inits]
+    if bounds.trips in (0, 1):  # which may show only here, where the sizes of views are followed
+        return (yield run(bounds.lower, inits)) if bounds.trips else inits
+    with counted(e.indices, *bounds, e.types(loop.carried), e.registers(loop.inits)) as trip:
+        e.define(op.results, (yield run(trip.counter, e.unpack(loop.carried, trip.carried))))
+        trip.onward = e.registers(op.results)
+    return e.unpack(op.results, trip.carried)
 
 
 def _serial_nest(e: Emitter, op: Operation, spans: Sequence[Bounds], inits: Sequence[Value]) -> Task[list[Emitted]]:

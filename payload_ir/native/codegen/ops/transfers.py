@@ -22,10 +22,9 @@ from payload_ir.native.codegen.llvm.values import Buffer, Vec, dense_strides, fi
 from payload_ir.native.codegen.llvm.windows import Window, gather, lane_pointers, scatter
 from payload_ir.native.codegen.ops.elementwise import each_piece, require_none
 from payload_ir.native.codegen.ops.memref import OUT_OF_BOUNDS, prefetch
-from payload_ir.target import Meaning
+from payload_ir.rewrites.vectorize.hints import PREFETCH, is_nontemporal
 
 _LINE = 64
-_WRITE_AHEAD = 4096  # bytes; where streaming is slow, the lines to be written are fetched this early
 
 
 def _window(
@@ -64,7 +63,7 @@ def _window(
     lanes_mask = rearranged(spread, mask) if mask and not counts else None
     strides = [Linear() if dim is None else buffer.strides[dim] for dim in dims]
     window = Window(indices, buffer, buffer.at(indices, starts), shape, strides, limits, lanes_mask)
-    if distance := op.find("prefetch", IntegerAttr):
+    if distance := op.find(PREFETCH, IntegerAttr):
         _prefetch_rows(e, window, distance.value)
     return window
 
@@ -90,14 +89,8 @@ def _transfer_window(e: Emitter, op: Operation) -> Window:
 
 
 def _write(e: Emitter, op: Operation, window: Window, vector: Vec) -> None:
-    flag = op.attributes.get("nontemporal")
-    is_asked = flag is not None and not (isinstance(flag, IntegerAttr) and not flag.value)
-    streaming = is_asked and e.code.target.intrinsic(Meaning.STORE_FENCE) is not None
-    if streaming and e.code.target.streams_slowly:
-        _prefetch_rows(e, window, _WRITE_AHEAD)
-        streaming = False
-    e.streams |= streaming
-    window.write(vector, streaming)
+    e.streams |= is_nontemporal(op)
+    window.write(vector, is_nontemporal(op))
 
 
 def _may_divide(vector: Value) -> bool:
