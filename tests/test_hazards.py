@@ -13,19 +13,23 @@ from payload_ir import evaluate
 from tests.support.scheduling import count
 
 
+def functions_of(module):
+    """Without the script, which applying it takes out."""
+    return [str(op) for op in module.walk() if op.name == "func.func"]
+
+
 @pytest.mark.parametrize(
     "path", sorted((Path(__file__).parent / "data/hazards").glob("*.mlir")), ids=lambda path: path.stem
 )
 def test_hazard(path):
     text, module = path.read_text(), payload_ir.load(path)
-    verdict = re.search(r"// expect: (\S+)", text)[1]
-    try:
-        scheduled = payload_ir.parse(str(transform_script.apply(module, None)))
-    except payload_ir.Error as error:
-        assert verdict != "same"
-        assert re.search(rf"{path.name}:\d+:\d+", str(error))
+    if refused := re.search(r"// expect: refused: (.+)", text):
+        with pytest.raises(payload_ir.Error, match=rf"(?s){path.name}:\d+:\d+.*{re.escape(refused[1])}"):
+            transform_script.apply(module, None)
         return
-    assert verdict != "refused"
+    assert "// expect: same\n" in text
+    scheduled = payload_ir.parse(str(transform_script.apply(module, None)))
+    assert functions_of(scheduled) != functions_of(module)
     for name, wanted in re.findall(r"// count: (\S+) (\d+)", text):
         assert count(scheduled, name) == int(wanted)
     for kernel in (evaluate.prepare(scheduled), payload_ir.compile(scheduled)):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from payload_ir.builders.sizes import size_of
 from payload_ir.builders.slices import extract_slice, insert_slice, parallel_insert_slice
-from payload_ir.builders.tensors import cast, empty_tensor
+from payload_ir.builders.tensors import cast, empty_like
 from payload_ir.core.ir import Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -63,12 +63,8 @@ class BoxBuilder:
         return extract_slice(self.rewriter, value, self.slice(box), drop)
 
     def empty(self, like: Value, box: Box, drop: Collection[int] = ()) -> Value:
-        """A new tensor with the sizes of a box of `like`."""
-        sizes = [self.index(span.size) for position, span in enumerate(box) if position not in drop]
-        empty = empty_tensor(self.rewriter, sizes, like.shaped.element)
-        if empty.type != (encoded := like.shaped.with_shape(shape_of(box, drop))):
-            self.rewriter.set_type(empty, encoded)
-        return empty
+        """A new tensor or buffer with the sizes of a box of `like`."""
+        return empty_like(self.rewriter, like, [self.index(span.size) for at, span in enumerate(box) if at not in drop])
 
     def destination(self, value: Value, box: Box, drop: Collection[int] = ()) -> Value:
         """Like `extract`, but a part of an empty tensor is a small one of its own."""

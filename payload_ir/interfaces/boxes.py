@@ -12,7 +12,7 @@ from attrs import frozen
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.memory import Lifetime, Shows
-from payload_ir.core.types import Shape, TensorType
+from payload_ir.core.types import Shape, ShapedType
 from payload_ir.interfaces.shapes import size_asked, size_from_operands, trace_size
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.views import shown_by, viewed
@@ -123,11 +123,11 @@ class Subarray:
 
     @staticmethod
     def behind(value: Value) -> Subarray:
-        """What `value` shows of the first tensor behind it that is no slice or cast of another."""
+        """What `value` shows of the first tensor or buffer behind it that is no slice or cast of another."""
         slices = []
-        while (op := value.op) is not None and shows_subarray(op):
+        while (op := value.op) is not None and shows_subarray(op) and (source := viewed(value)) is not None:
             slices.append(op)
-            value = op.operand("source")
+            value = source
         subarray = Subarray.whole(value)
         for op in reversed(slices):
             subarray = subarray.through(op)
@@ -146,9 +146,9 @@ class Subarray:
 
 
 def shows_subarray(op: Operation) -> bool:
-    """Whether the op's result is a part of a ranked tensor, or all of it, under the same order of subscripts."""
-    source = viewed(op.results[0], Shows.SAME, Shows.SLICE) if op.results else None
-    return source is not None and isinstance(source.type, TensorType) and isinstance(op.result.type, TensorType)
+    """Whether the op's result is a part of a ranked tensor or buffer, or all of it, with its dimensions in order."""
+    source = viewed(op.results[0], Shows.SAME, Shows.SLICE) if len(op.results) == 1 else None
+    return source is not None and isinstance(source.type, ShapedType) and isinstance(op.result.type, ShapedType)
 
 
 def is_blank_tensor(op: Operation | None) -> bool:

@@ -90,3 +90,8 @@ def extent_counted_by(value: Value) -> tuple[Value, int] | None:
     op = value.defined_by("linalg.index")
     owner = next(filter(is_structured, op.ancestors()), None) if op else None
     return Structured(owner).extent_sources(loop_of(op))[0] if op and owner else None
+
+
+def updated_by(op: Operation) -> tuple[Value, ...]:
+    """What holds an op's outcome afterwards: its results or, on buffers, its destinations."""
+    return op.results or op.destinations

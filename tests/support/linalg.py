@@ -72,10 +72,12 @@ def first_op(module, name=None):
     return module.body.last.body.terminator.previous
 
 
-def rewritten(text, rewrite, *arguments, on=None, **options):
+def rewritten(text, rewrite, *arguments, on=None, changes=True, **options):
     """The module after a rewrite, read back from its text and shown to give the same results."""
     module = payload_ir.parse(text)
+    before = str(module)
     rewrite(Rewriter(), first_op(module, on), *arguments, **options)
+    assert (str(module) != before) == changes
     after = payload_ir.parse(str(module))
     assert_same_results(payload_ir.parse(text), after)
     return after

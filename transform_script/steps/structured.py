@@ -130,7 +130,7 @@ def pad(
 
     The padding is chosen so as not to change the results; `values`, one for each operand, must not change them either.
     The operands numbered in `nofold` are copied even where they need no padding. With `to_bounds`, a dynamic size that
-    has a known bound grows to that first.
+    has a known bound grows to that first. On buffers, the pads are the ops that fill new buffers with the padding.
 
         c = a @ b   ->   c = (pad(a) @ pad(b))[:M, :N]
     """

@@ -78,7 +78,8 @@ def fuse_producer(rewriter: Rewriter, target: Ops, into: Loop, innermost: Flag =
     """Compute, in each trip of a loop, just what that trip reads of each op. The handle then holds the tiles.
 
     It reaches through slices, reshapes and the values that loops carry, at any depth. With `innermost`, each tile
-    goes where it is read, even if that is in a loop further in.
+    goes where it is read, even if that is in a loop further in. On buffers, the trips must use disjoint tiles that
+    make up all that the op writes, unless that is a temporary which only this loop reads.
 
         t = exp(x)                            ->   for i in 0..M step 4:
         for i in 0..M step 4: f(t[i:+4])             f(exp(x[i:+4]))
@@ -101,7 +102,7 @@ def fuse_consumer(rewriter: Rewriter, target: Ops, into: Loop) -> None:
 def pack_operand(
     rewriter: Rewriter, target: Ops, operand: Count = 1, at: Loop | None = None, order: Counts | None = None
 ) -> list[Operation]:
-    """Copy the tiles of an input into one contiguous tensor, once per trip of `at`, and return the ops that copy.
+    """Copy the tiles of an input into one contiguous block, once per trip of `at`, and return the ops that copy.
 
     Without `at`, it is copied once before the whole nest, in parallel. The tile's dimensions go in `order`, or else
     reductions first. A transpose, pad, broadcast, cast or scaling that produces the operand becomes part of the copy.

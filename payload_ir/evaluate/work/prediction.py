@@ -98,10 +98,8 @@ class Predictor:
         return held
 
     def regions(self, op: Operation) -> Task[Work]:
-        work: Work
         if is_loop(op):
-            work = yield self.loop(op)
-            return work
+            return (yield from self.loop(op))
         if op.name == "scf.if":
             region = op.regions[0 if self.value(op.operand("condition")) else 1]
         elif (constraints := constraints_of(op)) is not None:
@@ -111,8 +109,7 @@ class Predictor:
             region = op.regions[0]
         else:
             raise NeedsData
-        work = (yield self.block(region.blocks[0])) if region.blocks else Work()
-        return work
+        return (yield from self.block(region.blocks[0])) if region.blocks else Work()
 
     def loop(self, op: Operation) -> Task[Work]:
         """A loop that needs the same numbers from outside as before does the same work."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from payload_ir.analysis.footprints import hull, is_fixed_before, revisits, swept, tiled_by
@@ -10,7 +11,7 @@ from payload_ir.builders.boxes import BoxBuilder, write_back
 from payload_ir.builders.slices import extract_slice, insert_slice
 from payload_ir.builders.tensors import cast
 from payload_ir.core.definition import Trait
-from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.ir import Block, Operation, Use, Value
 from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
@@ -172,6 +173,16 @@ def _move_slice(rewriter: Rewriter, op: Operation, part: Box, is_whole: bool) ->
         static, dynamic = split_mixed(builder.index(span.offset) for span in part)
     rewriter.set_operands(op, {"offsets": dynamic})
     rewriter.set_attribute(op, "static_offsets", static)
+
+
+def loops_from(block: Block | None, innermost: Operation | None) -> list[Loop]:
+    """The loops from the one in `block` down to this one; none if anything else is among them."""
+    loops: list[Loop] = []
+    for op in takewhile(is_loop, (innermost, *innermost.ancestors()) if innermost else ()):
+        loops.append(Loop(op))
+        if op.block is block:
+            return loops[::-1]
+    return []
 
 
 def trip_regions(loops: Sequence[Loop], box: Box) -> list[Box] | None:

@@ -16,10 +16,10 @@ from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
 from payload_ir.interfaces.boxes import Box, Subarray, shape_of, values_in, whole_box
-from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.loops import Loop
 from payload_ir.interfaces.slices import Slice, dropped_dims, part_of, whole_of
 from payload_ir.interfaces.views import base_of
-from payload_ir.rewrites.fusion.carried import Outlet, Revisited, Update, partition, stop_carrying
+from payload_ir.rewrites.fusion.carried import Outlet, Revisited, Update, loops_from, partition, stop_carrying
 from payload_ir.rewrites.fusion.motion import answer_size, erase_unused, hoist
 from payload_ir.rewrites.fusion.reads import starting_value
 from payload_ir.rewrites.tiling import Tiler, tiler_of
@@ -44,7 +44,11 @@ def fuse_consumer(rewriter: Rewriter, consumer: Operation, into: Operation) -> O
             consumer.location,
             help="the consumer must be a linalg op on tensors, without effects",
         )
-    loops = _nest_beside(consumer, into)
+    if not (loops := loops_from(consumer.block, into)):
+        raise tiler.refuse(
+            "does not follow this loop, or a nest around it, in the same block",
+            "give the loop whose result it reads, or one inside that",
+        )
     top = loops[0].op
     results = dict.fromkeys(operand for operand in consumer.operands if operand.op is top)
     if not results:
@@ -86,22 +90,6 @@ def fuse_consumer(rewriter: Rewriter, consumer: Operation, into: Operation) -> O
     for stream in streams.values():
         _drop_if_unused(rewriter, stream)
     return tile.op
-
-
-def _nest_beside(consumer: Operation, into: Operation) -> list[Loop]:
-    """The loops from the one in the consumer's block down to `into`."""
-    loops: list[Loop] = []
-    for op in (into, *into.ancestors()):
-        if not is_loop(op):
-            break
-        loops.append(Loop(op))
-        if op.block is consumer.block:
-            return loops[::-1]
-    raise Refusal(
-        f"`{consumer.name}` does not follow this loop, or a nest around it, in the same block",
-        consumer.location,
-        help="give the loop whose result it reads, or one inside that",
-    )
 
 
 def _stream_of(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop], result: Value) -> _Stream:

@@ -17,10 +17,11 @@ from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import box_within, shows_subarray, whole_box
-from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.reshapes import is_regrouping
 from payload_ir.interfaces.views import shown_by
-from payload_ir.rewrites.fusion.carried import Outlet, Revisited, trip_regions
+from payload_ir.rewrites.fusion.carried import Outlet, Revisited, loops_from, trip_regions
+from payload_ir.rewrites.fusion.fuse_on_buffers import fuse_on_buffers
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.fusion.placement import Level, Site, merge_sites, site_of
 from payload_ir.rewrites.fusion.reads import Search, starting_value
@@ -71,11 +72,13 @@ def fuse(rewriter: Rewriter, producer: Operation, target: Target) -> list[Operat
         raise Refusal(f"`{target.top.name}` is not a loop", target.top.location, help="`tile` returns loops")
     if producer is target.top or target.top.contains(producer) or producer.contains(target.top):
         raise Refusal(f"{name} is not outside this loop", producer.location, help="fuse it into a loop further in")
+    tiler = tiler_of(producer)
     if not producer.results:
-        raise Refusal(f"{name} has no result to fuse", producer.location, help="fuse on tensors, before `bufferize`")
+        if tiler is None or not producer.destinations:
+            raise Refusal(f"{name} has no result to fuse", producer.location, help="give a linalg op")
+        return [fuse_on_buffers(rewriter, tiler, target.top)]
     if not is_pure(producer):
         raise Refusal(f"{name} has effects, so it must run once, and where it is", producer.location)
-    tiler = tiler_of(producer)
     if tiler is None or not all(isinstance(result.type, TensorType) for result in producer.results):
         return [_clone_into(rewriter, producer, target)]
     for reshape in _reshapes_of(producer, target.top):
@@ -135,7 +138,9 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
         _yield_from_nest(rewriter, tiler, sites[0], tiles[0])
     if producer.block is not None and not any(result.uses for result in producer.results):
         # It was kept because it can fail. If its tiles cover it, they fail where it would.
-        nests = ((_loops_between(producer, tile.op), site.domain) for tile, site in zip(tiles, sites, strict=True))
+        nests = (
+            (loops_from(producer.block, tile.op.parent), site.domain) for tile, site in zip(tiles, sites, strict=True)
+        )
         if any(loops and (trip_regions(loops, domain) or [])[:1] == [whole] for loops, domain in nests):
             sources = [operand.op for operand in producer.operands]
             rewriter.erase(producer)
@@ -212,7 +217,7 @@ def _may_yield(producer: Operation, site: Site, target: Target) -> bool:
 def _yield_from_nest(rewriter: Rewriter, tiler: Tiler, site: Site, tile: Tile) -> None:
     """If the producer is otherwise used only after the nest, and its tiles cover it, have the nest yield it."""
     producer = tiler.op
-    loops = _loops_between(producer, tile.op)
+    loops = loops_from(producer.block, tile.op.parent)
     live = [result for result in producer.results if result.uses]
     if not loops or not all(_is_used_after(result, loops[0].op) for result in live):
         return
@@ -234,18 +239,6 @@ def _yield_from_nest(rewriter: Rewriter, tiler: Tiler, site: Site, tile: Tile) -
         outlet.host(tile.values[result.position])
         rewriter.replace_uses(result, outlet.store(tile.values[result.position]))
     erase_unused(rewriter, [producer])
-
-
-def _loops_between(producer: Operation, tile: Operation) -> list[Loop]:
-    """The loops around the tile but not the producer, outermost first; none if anything else is between them."""
-    loops: list[Loop] = []
-    for op in tile.ancestors():
-        if not is_loop(op):
-            break
-        loops.append(Loop(op))
-        if op.block is producer.block:
-            return loops[::-1]
-    return []
 
 
 def _is_used_after(value: Value, op: Operation) -> bool:

@@ -65,10 +65,15 @@ def _read_during(rewriter: Rewriter, box: Box, loops: Sequence[Operation], whole
             span = densified(span, full)
             hoist(rewriter, [span], loops[-1])
             with rewriter.before(loops[-1]):
-                builder = BoxBuilder(rewriter)
-                start = clamp(builder, span.offset, full.size)
-                spans[position] = Span(start, clamp(builder, span.end - start, full.size - start))
+                spans[position] = clamped(BoxBuilder(rewriter), span, full)
     return tuple(spans)
+
+
+def clamped(builder: BoxBuilder, span: Span, whole: Span) -> Span:
+    """A dense span inside `whole` that holds all of `span` that is."""
+    span = densified(span, whole)
+    start = clamp(builder, span.offset, whole.size)
+    return Span(start, clamp(builder, span.end - start, whole.size - start))
 
 
 def merge_sites(sites: Sequence[Site], whole: Box) -> list[Site]:

@@ -6,24 +6,26 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
+from payload_ir.analysis.dependences import mark_operands_apart
 from payload_ir.builders.padding import build_pad
 from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.slices import extract_slice
-from payload_ir.builders.structured import loop_extents
-from payload_ir.builders.tensors import cast
+from payload_ir.builders.structured import build_fill, loop_extents
+from payload_ir.builders.tensors import cast, empty_like, release
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import TensorType, element_of
+from payload_ir.core.types import MemRefType, TensorType, element_of
 from payload_ir.dialects.linalg.named import build_named
 from payload_ir.interfaces.padding import padded_shape
 from payload_ir.interfaces.slices import Slice
-from payload_ir.interfaces.structured import Structured
+from payload_ir.interfaces.structured import Structured, updated_by
 from payload_ir.rewrites.algebra.generalize import generalize, structured_view
 from payload_ir.rewrites.layout.neutral_padding import Number, guard_body, loop_counter, padding_value, plan_padding
 from payload_ir.rewrites.reordering import allow_padding
 from payload_ir.rewrites.replacing import replace_with_cast
+from payload_ir.rewrites.tiling.structured import StructuredTiler
 from payload_ir.rewrites.tiling.tileable import clone_onto
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import Index, emit, linear, maximum, static_shape
@@ -34,6 +36,7 @@ COPY_BACK_OPS = ("bufferization.materialize_in_destination", "linalg.copy", "non
 class Padded(NamedTuple):
     op: Operation
     pads: list[Operation]
+    """On buffers, the ops that fill the new ones with padding."""
     copies: list[Operation]
 
 
@@ -50,8 +53,10 @@ def pad(
 
     `values` and `nofold` have an entry per operand. An operand marked `nofold` is copied even if it needs no padding.
     """
-    view = structured_view(op, "pad", on_tensors=True)
+    view = structured_view(op, "pad")
     _check_options(view, multiples, values, copy_back)
+    if not op.results:
+        _check_buffers(rewriter, op, copy_back)
     with rewriter.before(op):
         extents = loop_extents(rewriter, view)
         targets = [
@@ -66,20 +71,29 @@ def pad(
         pads: dict[int, Operation] = {}
         for position, (operand, map) in enumerate(zip(op.operands, view.maps, strict=True)):
             is_copied = position < len(nofold) and nofold[position]
-            if isinstance(operand.type, TensorType) and (is_copied or not map.used_dims.isdisjoint(grown)):
+            if isinstance(operand.type, TensorType | MemRefType) and (is_copied or not map.used_dims.isdisjoint(grown)):
                 padding = padding_value(rewriter, plan.values[position], element_of(operand.type))
                 pads[position] = _pad_operand(rewriter, operand, map, targets, grown, padding, is_copied)
-        operands = {position: each.result for position, each in pads.items()}
-        types = [operands.get(position, init).type for position, init in enumerate(view.inits, len(view.inputs))]
-        padded = clone_onto(rewriter, op, operands, types)
+        operands = {position: updated_by(each)[0] for position, each in pads.items()}
+        inits = [operands.get(position, init) for position, init in enumerate(view.inits, len(view.inputs))]
+        padded = clone_onto(rewriter, op, operands, [init.type for init in inits if op.results])
         if plan.needs_guard:
             padded = generalize(rewriter, padded)
             with rewriter.at_start(padded.body):
                 limits = [(loop_counter(rewriter, loop), extents[loop]) for loop in grown]
             guard_body(rewriter, padded, limits)
-        results = [_unpadded(rewriter, *pair, copy_back) for pair in zip(padded.results, view.inits, strict=True)]
+        pairs = list(zip(updated_by(padded), view.inits, strict=True))
+        if op.results:
+            results = [_unpadded(rewriter, result, init, copy_back) for result, init in pairs]
+            copies = [result.op for result in results if result.op and copy_back != "none"]
+        else:
+            results, copies = (
+                [],
+                [_copy(rewriter, _corner(rewriter, new, old), old) for new, old in pairs if new is not old],
+            )
+            release(rewriter, *operands.values())
     replace_with_cast(rewriter, op, results, [padded])
-    return Padded(padded, [*pads.values()], [result.op for result in results if result.op and copy_back != "none"])
+    return Padded(padded, [*pads.values()], copies)
 
 
 def _check_options(
@@ -99,6 +113,16 @@ def _check_options(
         for value, operand in zip(values, op.operands, strict=True):
             if value is not None and value.type != element_of(operand.type):
                 raise Refusal(f"cannot pad {operand.type} with {value}", op.location)
+
+
+def _check_buffers(rewriter: Rewriter, op: Operation, copy_back: str) -> None:
+    """The op will work on copies, so it must not see its own writes through another operand."""
+    tiler = StructuredTiler(op)
+    if copy_back == "none":
+        raise tiler.refuse("writes buffers, so its results must be copied back", "leave `copy_back` out")
+    mark_operands_apart(rewriter, op)
+    tiler.check_loops((), (), parallel=False)
+    tiler.check_whole_buffers()
 
 
 def _rounded(extent: Index, multiple: int, to_bounds: bool) -> Linear:
@@ -144,14 +168,29 @@ def _pad_operand(
     low = [0] * len(high)
     inferred = padded_shape(operand.shaped.shape, low, high)
     merged = tuple(size if known is None else known for size, known in zip(shape, inferred, strict=True))
-    return build_pad(rewriter, operand, low, high, padding, merged, nofold)
+    if isinstance(operand.type, TensorType):
+        return build_pad(rewriter, operand, low, high, padding, merged, nofold)
+    columns = zip(merged, sizes_of(rewriter, operand), high, strict=True)
+    sizes = [emit(rewriter, linear(size) + linear(more)) if known is None else known for known, size, more in columns]
+    fill = build_fill(rewriter, padding, empty_like(rewriter, operand, sizes))
+    _copy(rewriter, operand, _corner(rewriter, fill.operand("outputs"), operand))
+    return fill
+
+
+def _corner(rewriter: Rewriter, padded: Value, original: Value) -> Value:
+    """The part of a padded tensor or buffer that is no padding."""
+    sizes = sizes_of(rewriter, original)
+    if padded.shaped.shape == static_shape(sizes) and padded.shaped.is_static:
+        return padded
+    return extract_slice(rewriter, padded, Slice.dense([0] * len(sizes), sizes))
+
+
+def _copy(rewriter: Rewriter, source: Value, target: Value) -> Operation:
+    return build_named(rewriter, "linalg.copy", [source], target)
 
 
 def _unpadded(rewriter: Rewriter, result: Value, init: Value, copy_back: str) -> Value:
-    sizes = sizes_of(rewriter, init)
-    if result.shaped.shape != static_shape(sizes) or not result.shaped.is_static:
-        result = extract_slice(rewriter, result, Slice.dense([0] * len(sizes), sizes))
-    result = cast(rewriter, result, init.type)
+    result = cast(rewriter, _corner(rewriter, result, init), init.type)
     if copy_back == "linalg.copy":
-        return build_named(rewriter, copy_back, [result], init).result
+        return _copy(rewriter, result, init).result
     return result if copy_back == "none" else rewriter.value(copy_back, [result, init], init.type)

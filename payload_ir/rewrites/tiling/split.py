@@ -37,6 +37,7 @@ def split(rewriter: Rewriter, op: Operation, dimension: int, sizes: Sequence[Ind
             raise tiler.refuse("needs each size to be an `index` that is computed before it")
     mark_operands_apart(rewriter, op)
     tiler.check_loops([dimension], (), parallel=False)
+    tiler.check_strides()
     allow_reordering(rewriter, op, [dimension], ())
     with rewriter.before(op):
         builder = BoxBuilder(rewriter)

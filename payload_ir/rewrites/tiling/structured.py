@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 from functools import cached_property
+from itertools import combinations
 
 from attrs import frozen
 
 from payload_ir.analysis import dependences
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.bounds import is_nonnegative, known_multiple
 from payload_ir.analysis.footprints import densified
 from payload_ir.builders.boxes import BoxBuilder
@@ -78,11 +80,10 @@ class StructuredTiler(Tiler):
         return tuple(domain)
 
     def overwrites(self, result: int) -> bool:
-        map, shape = self.view.init_maps[result], self.view.inits[result].shaped.shape
+        map = self.view.init_maps[result]
         return (
             not self.view.reads(len(self.view.inputs) + result)
-            and map.is_projected_permutation(allow_zeros=True)
-            and all(size == 1 for size, loop in zip(shape, map.positions, strict=True) if loop is None)
+            and _reaches_all(self.view.inits[result], map)
             and all(size for loop, size in enumerate(self.view.static_extents) if loop not in map.positions)
         )
 
@@ -101,6 +102,20 @@ class StructuredTiler(Tiler):
                 f"updates result {result} along loops {loops} in a way that depends on their order",
                 f"of those, tile only loop {loops[0]}",
             )
+
+    def check_whole_buffers(self) -> None:
+        """Refuse unless the buffers that it updates can be written back whole, from copies."""
+        if self.op.results:
+            return
+        for number, (init, map) in enumerate(zip(self.view.inits, self.view.init_maps, strict=True)):
+            if not _reaches_all(init, map):
+                raise self.refuse(
+                    f"may leave parts of buffer {number} in `outs` alone, which other code may be using",
+                    "give it a subview of just what it updates",
+                )
+        aliasing = Aliasing()
+        if any(aliasing.are_identical(*pair) for pair in combinations(self.view.inits, 2)):
+            raise self.refuse("has one buffer twice in `outs`")
 
     def build(self, builder: BoxBuilder, domain: Box, given: Given) -> Tile:
         view = self.view
@@ -173,6 +188,11 @@ class StructuredTiler(Tiler):
         rewriter.erase_values([tile.body.arguments[position] for position in gathered])
         rewriter.set_operands(tile, {"inputs": [tile.operands[at] for at in kept if at < len(self.view.inputs)]})
         set_indexing(rewriter, tile, Indexing(tuple(maps[position] for position in kept), self.view.reductions))
+
+
+def _reaches_all(operand: Value, map: AffineMap) -> bool:
+    fixed = (size for size, loop in zip(operand.shaped.shape, map.positions, strict=True) if loop is None)
+    return map.is_projected_permutation(allow_zeros=True) and all(size == 1 for size in fixed)
 
 
 def _dims(form: Linear) -> list[Dim]:

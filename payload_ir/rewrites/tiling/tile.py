@@ -14,10 +14,9 @@ from payload_ir.builders.tensors import cast
 from payload_ir.core.attributes import ArrayAttr, Attribute
 from payload_ir.core.dominance import dominates
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.layouts import strided_layout
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import INDEX, MemRefType
+from payload_ir.core.types import INDEX
 from payload_ir.interfaces.boxes import ONE, Span, form_of, whole_box
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.rewrites.reordering import allow_reordering
@@ -65,8 +64,7 @@ def tile(
     mark_operands_apart(rewriter, op)
     tiler.check_loops(tiled, unit, parallel)
     allow_reordering(rewriter, op, tiled, unit)
-    if any(isinstance(value.type, MemRefType) and not strided_layout(value.type) for value in op.operands):
-        raise tiler.refuse("uses a buffer whose layout has no strides, so it cannot be sliced")
+    tiler.check_strides()
 
     with rewriter.before(op):
         builder = BoxBuilder(rewriter)

@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from payload_ir.analysis.combiners import Combiner, accumulation_of, combiner_of
-from payload_ir.analysis.dependences import carrying_loops
+from payload_ir.analysis.dependences import carrying_loops, mark_operands_apart
 from payload_ir.builders.boxes import BoxBuilder, write_back
 from payload_ir.builders.structured import build_fill
-from payload_ir.builders.tensors import cast
+from payload_ir.builders.tensors import cast, release
 from payload_ir.core.affine import AffineMap, Dim
 from payload_ir.core.attributes import Attribute, DenseArrayAttr
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import is_tensor
 from payload_ir.interfaces.boxes import ONE, ZERO, Span, whole_box
 from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.generalize import generalize, set_indexing, structured_view
+from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.rewrites.tiling.structured import StructuredTiler
 from payload_ir.rewrites.tiling.tile import parallel_nest, serial_nest, tile_step, tiled_loops
 from payload_ir.symbolic.constants import constant
@@ -50,11 +52,14 @@ def tile_reduction(
     A serial loop keeps one for each position in a tile, so that a tile reduces nothing. A parallel loop keeps one
     for each tile.
     """
-    view = structured_view(op, "split the reduction of", on_tensors=True)
+    view = structured_view(op, "split the reduction of")
     tiler = StructuredTiler(op)
     tiled = tiled_loops(tiler, sizes, (), view.rank)
     split = _split_loops(tiler, tiled, reductions)
     combiners = _combiners(tiler)
+    mark_operands_apart(rewriter, op)
+    tiler.check_strides()
+    tiler.check_whole_buffers()
     tiler.check_loops([loop for loop in tiled if loop not in split], (), parallel)
     if not parallel:
         op = generalize(rewriter, op)
@@ -69,7 +74,9 @@ def tile_reduction(
             for init, combiner in zip(view.inits, combiners, strict=True)
         ]
         nest = parallel_nest if parallel else serial_nest
-        loops, spans = nest(builder, [whole[loop].size for loop in tiled], [*steps.values()], [f.result for f in fills])
+        starts = [result for fill in fills for result in fill.results]
+        loops, spans = nest(builder, [whole[loop].size for loop in tiled], [*steps.values()], starts)
+    buffers = [] if op.results else [fill.destinations[0] for fill in fills]
     if parallel:
         rewriter.set_attribute(loops[0].op, "mapping", mapping)
     domain = tuple(spans[tiled.index(loop)] if loop in tiled else full for loop, full in enumerate(whole))
@@ -82,18 +89,18 @@ def tile_reduction(
     drops = [range(len(box) - len(slots), len(box)) if parallel else () for box in boxes]
     with rewriter.before(innermost.body.terminator):
         builder = BoxBuilder(rewriter)
-        partials = map(builder.extract, innermost.carried, boxes, drops)
+        partials = map(builder.extract, buffers or innermost.carried, boxes, drops)
         tile = tiler.build(builder, domain, dict(enumerate(partials, len(view.inputs)))).op
     _drop_flags(rewriter, Structured(tile))
     if not parallel:
         _keep_apart(rewriter, Structured(tile), split)
-    for number, (box, drop) in enumerate(zip(boxes, drops, strict=True)):
-        write_back(rewriter, innermost, number, tile.results[number], box, drop)
+    for result, box, drop in zip(tile.results, boxes, drops, strict=False):
+        write_back(rewriter, innermost, result.position, result, box, drop)
     with rewriter.before(op):
-        merges = [_merge(rewriter, *each) for each in zip(loops[0].op.results, view.inits, combiners, strict=True)]
-        results = [cast(rewriter, merge.result, old.type) for merge, old in zip(merges, op.results, strict=True)]
-    rewriter.succeed(op, [tile])
-    rewriter.replace(op, results)
+        finished = zip(buffers or loops[0].results, view.inits, combiners, strict=True)
+        merges = [_merge(rewriter, *each) for each in finished]
+        release(rewriter, *buffers)
+    replace_with_cast(rewriter, op, [result for merge in merges for result in merge.results], [tile])
     return TiledReduction(fills, tile, merges, [loop.op for loop in loops])
 
 
@@ -152,7 +159,8 @@ def _merge(rewriter: Rewriter, partial: Value, init: Value, combiner: Combiner) 
     rank, element = init.shaped.rank, init.shaped.element
     init = cast(rewriter, init, init.shaped.with_shape(partial.shaped.shape[:rank]))
     dimensions = DenseArrayAttr(tuple(range(rank, partial.shaped.rank)))
-    merge = rewriter.create("linalg.reduce", [partial, init], [init.type], {"dimensions": dimensions}, regions=1)
+    types = [init.type] if is_tensor(init.type) else []
+    merge = rewriter.create("linalg.reduce", [partial, init], types, {"dimensions": dimensions}, regions=1)
     with rewriter.at_end(rewriter.add_block(merge.regions[0], [element, element])):
         rewriter.create("linalg.yield", [combiner.combine(rewriter, *merge.body.arguments)])
     return merge

@@ -10,9 +10,10 @@ from payload_ir.analysis.dependences import overlapping_buffer
 from payload_ir.analysis.footprints import densified
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.layouts import strided_layout
 from payload_ir.core.models import Models
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import TensorType, Type
+from payload_ir.core.types import MemRefType, TensorType, Type
 from payload_ir.interfaces.boxes import Box, whole_box
 from payload_ir.support.errors import Refusal
 
@@ -65,6 +66,10 @@ class Tiler(ABC):
 
     def check_loops(self, tiled: Sequence[int], unit: Collection[int], parallel: bool) -> None:  # noqa: B027
         """Refuse unless these loops can be tiled, outermost first. Those in `unit` get tiles of size 1."""
+
+    def check_strides(self) -> None:
+        if any(isinstance(value.type, MemRefType) and not strided_layout(value.type) for value in self.op.operands):
+            raise self.refuse("uses a buffer whose layout has no strides, so it cannot be sliced")
 
     def check_buffers(self) -> None:
         if overlapping_buffer(self.op) is not None:

@@ -140,5 +140,4 @@ def test_tile_reduction_refusals():
     assert_refused("no size for a reduction loop", MATMUL, tile_reduction, [2])
     assert_refused("no reduction loop", named("add", "4", "4", "4"), tile_reduction, [2])
     assert_refused("reduces along loops", MATMUL, tile_reduction, [2, 0, 2], reductions=[0])
-    assert_refused("on buffers", ON_BUFFERS, tile_reduction, [0, 0, 2])
     assert_refused("parallel", STRIDED_CONVOLUTION, tile_reduction, [0, 0, 0, 0, 2, 0, 2], True, reductions=[4])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from payload_ir.analysis.aliasing import may_alias
-from payload_ir.builders.sizes import size_of
+from payload_ir.analysis.aliasing import Aliasing
+from payload_ir.builders.sizes import size_of, sizes_of
 from payload_ir.builders.structured import build_fill, build_generic
-from payload_ir.builders.tensors import empty_tensor
+from payload_ir.builders.tensors import empty_like, release
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.definition import Indexing
@@ -16,10 +16,10 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, MemRefType, TensorType
 from payload_ir.interfaces.flags import hand_down_fast_flags
+from payload_ir.interfaces.structured import updated_by
 from payload_ir.rewrites.algebra.decompose.decomposable import DECOMPOSITIONS
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant
-from payload_ir.symbolic.indices import static_shape
 
 
 @DECOMPOSITIONS.of("linalg.softmax")
@@ -31,16 +31,19 @@ def _softmax(rewriter: Rewriter, op: Operation) -> list[Operation]:
     axis = op.attribute("dimension", IntegerAttr).value
     others = [dimension for dimension in range(rank) if dimension != axis]
     whole, row = AffineMap.identity(rank), AffineMap.projection(rank, others)
-    scratch = _scratch(rewriter, source, others)
+    scratch = empty_like(rewriter, source, [size_of(rewriter, source, dimension) for dimension in others])
     # The source is still being read while the powers are written, so they cannot go to a buffer that is part of it.
-    is_in_the_way = not op.results and source is not output and may_alias(source, output)
-    room = _scratch(rewriter, source, range(rank)) if is_in_the_way else output
+    aliasing = Aliasing()
+    is_in_the_way = (
+        not op.results and aliasing.may_overlap(source, output) and not aliasing.are_identical(source, output)
+    )
+    room = empty_like(rewriter, source, sizes_of(rewriter, source)) if is_in_the_way else output
     made: list[Operation] = []
 
     def updated(new: Operation) -> Value:
         made.append(new)
         hand_down_fast_flags(rewriter, op, new)
-        return (new.results or new.destinations)[0]
+        return updated_by(new)[0]
 
     def apply(name: str, *operands: Value) -> Value:
         return rewriter.value(name, operands, element)
@@ -57,17 +60,6 @@ def _softmax(rewriter: Rewriter, op: Operation) -> list[Operation]:
     largest = reduce("arith.maxnumf", source, -math.inf)
     powers = against_rows(source, largest, room, lambda x, top: apply("math.exp", apply("arith.subf", x, top)))
     against_rows(powers, reduce("arith.addf", powers, 0), output, lambda x, total: apply("arith.divf", x, total))
-    for buffer in (scratch, room):
-        if not op.results and buffer is not output:
-            rewriter.create("memref.dealloc", [buffer])
+    release(rewriter, scratch, *([room] if is_in_the_way else []))
     rewriter.replace(op, made[-1])
     return made
-
-
-def _scratch(rewriter: Rewriter, like: Value, dimensions: Iterable[int]) -> Value:
-    """A new tensor or buffer with these dimensions of `like`."""
-    sizes, element = [size_of(rewriter, like, dimension) for dimension in dimensions], like.shaped.element
-    if isinstance(like.type, TensorType):
-        return empty_tensor(rewriter, sizes, element)
-    dynamic = [size for size in sizes if isinstance(size, Value)]
-    return rewriter.value("memref.alloc", {"dynamicSizes": dynamic}, MemRefType(static_shape(sizes), element))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.failures import can_fail
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
 from payload_ir.core.attributes import DenseArrayAttr
 from payload_ir.core.ir import Operation, Use
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import is_tensor
+from payload_ir.core.types import MemRefType, is_tensor
 from payload_ir.interfaces.accesses import use_of
 from payload_ir.interfaces.reshapes import is_regrouping, reassociation_attribute, reassociation_of
 from payload_ir.interfaces.slices import Slice
@@ -82,10 +83,7 @@ def skip_an_overwritten_insertion(rewriter: Rewriter, op: Operation) -> None:
 @rule("memref.copy", "linalg.copy")
 def drop_a_copy_onto_itself(rewriter: Rewriter, op: Operation) -> Replacement:
     source, target = op.operands
-    views = source.defined_by("memref.subview"), target.defined_by("memref.subview")
-    is_same = source is target
-    if views[0] and views[1] and views[0].operands[0] is views[1].operands[0] and source.type == target.type:
-        is_same = Slice.of(views[0]).same_as(Slice.of(views[1]))
+    is_same = source is target or (isinstance(source.type, MemRefType) and Aliasing().are_identical(source, target))
     return None if not is_same else [source] if is_tensor(source.type) else []
 
 

@@ -1,18 +1,20 @@
-"""Copy the tiles of an operand into one contiguous tensor, in the order in which the loops read them."""
+"""Copy the tiles of an operand into one contiguous tensor or buffer, in the order in which the loops read them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
 from payload_ir.analysis.footprints import is_fixed_before, trips_of
 from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.builders.tensors import release
 from payload_ir.core.affine import AffineMap, Dim
-from payload_ir.core.definition import Indexing
-from payload_ir.core.ir import Operation
+from payload_ir.core.definition import Effect, EffectKind, Indexing, Resource
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import TensorType
+from payload_ir.core.types import MemRefType, TensorType
 from payload_ir.interfaces.boxes import ONE, ZERO, Span, form_of, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import Structured
@@ -20,7 +22,7 @@ from payload_ir.rewrites.algebra.generalize import generalize, set_indexing, str
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.layout.pack_operand.absorb import absorb_producers
 from payload_ir.rewrites.layout.pack_operand.copy_nest import build_copy_nest, recipe_for
-from payload_ir.support.errors import Refusal
+from payload_ir.support.errors import Note, Refusal
 
 __all__ = ["pack_operand"]
 
@@ -40,12 +42,16 @@ def pack_operand(
     loops = _loops_between(op, at)
     anchor = loops[0].op if loops else op
     recipe = recipe_for(source, loops, op)
+    if isinstance(source.type, MemRefType):
+        _check_unchanged(rewriter, op, source, anchor)
     indexed = [level for level in recipe.levels if level.is_indexed]
     sizes = [whole_box(source)[dimension].size for dimension in order]
     shape = [_largest(rewriter, size, anchor, op) for size in (*(trips_of(level.span) for level in indexed), *sizes)]
     with rewriter.before(anchor):
         empty = BoxBuilder(rewriter).empty(source, tuple(Span(ZERO, size) for size in shape))
         packed, copy, clones = build_copy_nest(rewriter, recipe, empty, order, parallel=at is None)
+    with rewriter.after(anchor):
+        release(rewriter, empty)
 
     trips = [(Linear.atom(level.counter) - form_of(level.span.lower)) // form_of(level.span.step) for level in indexed]
     slot = (*(Span(trip, ONE) for trip in trips), *(Span(ZERO, size) for size in sizes))
@@ -62,15 +68,36 @@ def pack_operand(
 
 
 def _checked(op: Operation, operand: int) -> Structured:
-    view = structured_view(op, "pack an operand of", on_tensors=True)
-    inputs = [at for at, value in enumerate(view.inputs) if isinstance(value.type, TensorType) and value.type.rank]
+    view = structured_view(op, "pack an operand of")
+    inputs = [
+        at
+        for at, value in enumerate(view.inputs)
+        if isinstance(value.type, TensorType | MemRefType) and value.type.rank
+    ]
     if operand not in inputs:
         raise Refusal(
-            f"operand {operand} of `{op.name}` is not an input tensor",
+            f"operand {operand} of `{op.name}` is not an input tensor or buffer",
             op.location,
             help=f"give one of {inputs}" if inputs else None,
         )
     return view
+
+
+def _check_unchanged(rewriter: Rewriter, op: Operation, buffer: Value, during: Operation) -> None:
+    """The copy is made before `during` starts, so that must not change the buffer."""
+    aliasing = Aliasing()
+    for inner in during.walk():
+        effects = inner.definition.effects(inner)
+        for effect in [Effect(EffectKind.WRITE)] if effects is None else effects:
+            changes = effect.on is Resource.MEMORY and effect.kind in (EffectKind.WRITE, EffectKind.FREE)
+            if changes and not (effect.buffer and aliasing.assume_apart(buffer, effect.buffer, during)):
+                raise Refusal(
+                    f"this operand of `{op.name}` may change after it is copied",
+                    op.location,
+                    [Note(inner.location, f"`{inner.name}` may write it")],
+                    "pack at a loop further in, with `at=`" if inner is not op else None,
+                )
+    aliasing.mark(rewriter)
 
 
 def _tile_order(view: Structured, operand: int, order: Sequence[int] | None) -> list[int]:

@@ -18,7 +18,7 @@ from payload_ir.core.dominance import dominates
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import INDEX
+from payload_ir.core.types import INDEX, is_tensor
 from payload_ir.interfaces.boxes import ONE, Box, Span, Subarray, form_of, whole_box
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.support.errors import Refusal
@@ -80,7 +80,7 @@ def recipe_for(tile: Value, loops: Sequence[Loop], user: Operation) -> Recipe:
 def build_copy_nest(
     rewriter: Rewriter, recipe: Recipe, empty: Value, order: Sequence[int], parallel: bool
 ) -> tuple[Value, Operation, dict[Operation, Operation]]:
-    """Returns the packed tensor, the op that copies one tile into its slot, and the clone of each op of the recipe."""
+    """Returns the packed tensor or buffer, the op that copies a tile into its slot, and each recipe op's clone."""
     values: dict[Value, Value] = {}
     clones: dict[Operation, Operation] = {}
     opened: list[tuple[Loop, Box, list[int]]] = []
@@ -96,7 +96,8 @@ def build_copy_nest(
                 0, builder.index(trips_of(span) if step.is_indexed else builder.minimum(trips_of(span), ONE)), 1
             )
             is_parallel = parallel and step.is_indexed and not any(drop for _, _, drop in opened)
-            loop = build_forall(rewriter, [trips], [slab]) if is_parallel else build_for(rewriter, trips, [slab])
+            inits = [slab] if is_tensor(slab.type) else []
+            loop = build_forall(rewriter, [trips], inits) if is_parallel else build_for(rewriter, trips, inits)
             inside.enter_context(rewriter.before(loop.body.terminator))
             builder, trip, box = BoxBuilder(rewriter), Linear.atom(loop.counters[0]), whole_box(slab)
             if step.is_indexed:
@@ -105,8 +106,10 @@ def build_copy_nest(
                 )
                 box = (Span(trip, ONE), *box[1:])
             opened.append((loop, box, [0] if step.is_indexed else []))
-            slab = builder.extract(loop.carried[0], *opened[-1][1:])
+            slab = builder.extract(loop.carried[0] if inits else slab, *opened[-1][1:])
         copy, packed = _copy_into(rewriter, values.get(recipe.tile, recipe.tile), slab, order)
+    if not copy.results:
+        return empty, copy, clones
     for loop, box, drop in reversed(opened):
         write_back(rewriter, loop, 0, packed, box, drop)
         packed = loop.op.result
@@ -120,4 +123,6 @@ def _copy_into(rewriter: Rewriter, tile: Value, slot: Value, order: Sequence[int
     indexing = Indexing((AffineMap.projection(rank, order).inverse(), AffineMap.identity(rank)), (False,) * rank)
     part = builder.extract(slot, box)
     copy = build_generic(rewriter, [tile], [part], indexing, lambda elements: elements[:1])
+    if not copy.results:
+        return copy, slot
     return copy, copy.result if part is slot else insert_slice(rewriter, copy.result, slot, builder.slice(box))
