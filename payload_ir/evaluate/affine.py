@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +16,13 @@ from payload_ir.core.ir import Operation
 from payload_ir.dialects.affine.control import reductions_of
 from payload_ir.evaluate.control import points_of, ranges_of
 from payload_ir.evaluate.elementwise import arithmetic
-from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly
+from payload_ir.evaluate.evaluator import Evaluator, Function, runs, runs_directly
+from payload_ir.evaluate.faults import Fault
 from payload_ir.evaluate.memory import Buffer, check_indices
 from payload_ir.evaluate.numbers import Lanes, constant_value
 from payload_ir.evaluate.tensors import element_at
 from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.indices import merge_mixed
-
-if TYPE_CHECKING:
-    from payload_ir.evaluate.evaluator import Evaluator
 
 _OPERATORS: dict[str, Function] = {
     "+": operator.add, "*": operator.mul, "floordiv": operator.floordiv, "mod": operator.mod,

@@ -15,8 +15,8 @@ from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import MemRefType, Type
 from payload_ir.evaluate.control import symbol_of
 from payload_ir.evaluate.elementwise import arithmetic
-from payload_ir.evaluate.evaluator import Evaluator
-from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
+from payload_ir.evaluate.evaluator import Evaluator, Function, runs, runs_directly
+from payload_ir.evaluate.faults import Fault, unsupported
 from payload_ir.evaluate.memory import Allocation, Buffer, check_indices, row_major
 from payload_ir.evaluate.numbers import Lanes, check_sizes, constant_value, is_native, sized
 from payload_ir.evaluate.tensors import (

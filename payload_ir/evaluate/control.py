@@ -13,8 +13,8 @@ from payload_ir.core.attributes import StringAttr, SymbolRefAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import is_tensor
-from payload_ir.evaluate.evaluator import Evaluator, located
-from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
+from payload_ir.evaluate.evaluator import Evaluator, Function, runs, runs_directly
+from payload_ir.evaluate.faults import Fault, located, unsupported
 from payload_ir.evaluate.numbers import Lanes, converter, width_of
 from payload_ir.evaluate.tensors import RunTimeSlice
 from payload_ir.interfaces.loops import Bound, Loop

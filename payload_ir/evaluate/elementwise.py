@@ -6,7 +6,6 @@ import math
 import operator
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.types import BF16, ShapedType, Type, is_memref, is_tensor
 from payload_ir.dialects.arith.casts import ROUNDING_MODES
 from payload_ir.dialects.arith.reals import float_outcomes
-from payload_ir.evaluate.handlers import Fault, Function, runs, unsupported
+from payload_ir.evaluate.evaluator import Evaluator, Function, runs
+from payload_ir.evaluate.faults import Fault, unsupported
 from payload_ir.evaluate.numbers import (
     Lanes,
     as_signed,
@@ -31,9 +31,6 @@ from payload_ir.evaluate.numbers import (
     width_of,
 )
 from payload_ir.interfaces.comparisons import predicate_of
-
-if TYPE_CHECKING:
-    from payload_ir.evaluate.evaluator import Evaluator
 
 
 def _dividing(function: Function) -> Function:

@@ -1,23 +1,32 @@
-"""Runs blocks of ops, on an explicit stack."""
+"""Runs blocks of ops, on an explicit stack, by the table of how each op runs."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from payload_ir.call_convention.arrays import Array
 from payload_ir.call_convention.limits import MAX_CALL_DEPTH
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Region, Value
-from payload_ir.evaluate.handlers import HANDLERS, Fault, Function, unsupported
+from payload_ir.evaluate.faults import Fault, located, unsupported
 from payload_ir.evaluate.lifetimes import is_unshared, last_uses
 from payload_ir.evaluate.memory import Allocation, Buffer, Heap
 from payload_ir.interfaces.structured import is_structured
-from payload_ir.support.errors import Error
 from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.indices import Index
 
+Function = Callable[..., Any]
+"""From an op's operands to its result, or to a sequence if it has several.
+
+One that runs regions or calls is a generator, for `support.trampoline`, and always returns a sequence.
+"""
+Handler = Callable[["Evaluator", "Operation"], Function]
+"""Reads an op once, for a function that may then run many times."""
+
+HANDLERS: dict[str, Handler] = {}
 STRUCTURED = "structured"
 """The name in HANDLERS of every structured op."""
 
@@ -145,8 +154,22 @@ class Evaluator:
         return results
 
 
-def located(fault: Fault, op: Operation) -> Error:
-    return Error(f"`{op.name}` {fault}", op.location, help=fault.help)
+def runs(*names: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(names, handler))
+        return handler
+
+    return register
+
+
+def runs_directly(*names: str) -> Callable[[Function], Function]:
+    """For an op that has nothing to read ahead: the function takes the evaluator, the op and its operands."""
+
+    def register(function: Function) -> Function:
+        runs(*names)(lambda evaluator, op: partial(function, evaluator, op))
+        return function
+
+    return register
 
 
 def _raising(fault: Fault) -> Function:

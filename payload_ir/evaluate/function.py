@@ -13,8 +13,8 @@ from payload_ir.call_convention.overlap import address_of, overlapping_runs
 from payload_ir.call_convention.turns import Turns
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I8, MemRefType, is_memref
-from payload_ir.evaluate.evaluator import Evaluator, located
-from payload_ir.evaluate.handlers import Fault
+from payload_ir.evaluate.evaluator import Evaluator
+from payload_ir.evaluate.faults import Fault, located
 from payload_ir.evaluate.memory import Buffer, contents
 from payload_ir.interfaces.buffer_types import accepts_row_major
 from payload_ir.support import trampoline

@@ -10,8 +10,8 @@ from payload_ir.call_convention.arrays import Array
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.evaluate.elementwise import arithmetic
-from payload_ir.evaluate.evaluator import Evaluator
-from payload_ir.evaluate.handlers import Fault, runs_directly
+from payload_ir.evaluate.evaluator import Evaluator, runs_directly
+from payload_ir.evaluate.faults import Fault
 from payload_ir.evaluate.memory import Buffer, contents
 from payload_ir.evaluate.numbers import Lanes
 from payload_ir.evaluate.reductions import reduce_axes

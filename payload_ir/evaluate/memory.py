@@ -16,7 +16,7 @@ from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.core.ir import Operation
 from payload_ir.core.layouts import strided_layout
 from payload_ir.core.types import MemRefType, Type
-from payload_ir.evaluate.handlers import Fault
+from payload_ir.evaluate.faults import Fault
 from payload_ir.evaluate.numbers import Lanes, dtype_for, element_shape, garbage
 
 _TRACKED_BYTES = 1 << 16  # smaller tensors are not worth a finalizer

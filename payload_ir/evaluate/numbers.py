@@ -24,7 +24,7 @@ from payload_ir.core.types import (
     element_of,
     is_scalable,
 )
-from payload_ir.evaluate.handlers import Fault, unsupported
+from payload_ir.evaluate.faults import Fault, unsupported
 
 Lanes = Any
 """A scalar, or an array of them that are treated alike."""

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from payload_ir.evaluate.handlers import Function
+from payload_ir.evaluate.evaluator import Function
 from payload_ir.evaluate.numbers import Lanes
 
 ASSOCIATIVE = {

@@ -20,8 +20,8 @@ from payload_ir.core.types import ShapedType, is_memref, is_tensor
 from payload_ir.evaluate.affine import apply_map
 from payload_ir.evaluate.bodies import BOX_POINTS, Body, Box, boxes, grids
 from payload_ir.evaluate.elementwise import arithmetic
-from payload_ir.evaluate.evaluator import STRUCTURED, Evaluator
-from payload_ir.evaluate.handlers import Fault, Function, runs, unsupported
+from payload_ir.evaluate.evaluator import STRUCTURED, Evaluator, Function, runs
+from payload_ir.evaluate.faults import Fault, unsupported
 from payload_ir.evaluate.memory import Buffer, check_indices, contents
 from payload_ir.evaluate.numbers import Lanes, dtype_for, is_native
 from payload_ir.evaluate.reductions import ASSOCIATIVE, reduce_axes, sum_of_products

@@ -13,8 +13,8 @@ from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import Type
 from payload_ir.evaluate.bodies import Body, boxes, grids
-from payload_ir.evaluate.evaluator import Evaluator
-from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly
+from payload_ir.evaluate.evaluator import Evaluator, Function, runs, runs_directly
+from payload_ir.evaluate.faults import Fault
 from payload_ir.evaluate.memory import check_indices
 from payload_ir.evaluate.numbers import Lanes, check_sizes, dtype_for, element_shape, sized, sizes_of
 from payload_ir.interfaces.padding import Pad

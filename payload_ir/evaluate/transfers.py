@@ -10,8 +10,8 @@ import numpy as np
 from payload_ir.call_convention.arrays import Array
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import is_tensor
-from payload_ir.evaluate.evaluator import Evaluator
-from payload_ir.evaluate.handlers import Fault, Function, runs, runs_directly, unsupported
+from payload_ir.evaluate.evaluator import Evaluator, Function, runs, runs_directly
+from payload_ir.evaluate.faults import Fault, unsupported
 from payload_ir.evaluate.memory import Buffer, check_indices, contents, row_major
 from payload_ir.evaluate.numbers import Lanes, dtype_for, element_shape
 from payload_ir.interfaces.transfers import Transfer

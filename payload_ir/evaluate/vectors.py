@@ -12,8 +12,8 @@ from payload_ir.core.attributes import DYNAMIC, AffineMapAttr, ArrayAttr, Dialec
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import Type, VectorType
 from payload_ir.evaluate.elementwise import arithmetic, cast
-from payload_ir.evaluate.evaluator import Evaluator
-from payload_ir.evaluate.handlers import Function, runs, runs_directly, unsupported
+from payload_ir.evaluate.evaluator import Evaluator, Function, runs, runs_directly
+from payload_ir.evaluate.faults import unsupported
 from payload_ir.evaluate.memory import check_indices
 from payload_ir.evaluate.numbers import Lanes, converter, dtype_for, from_bits, garbage, to_bits, width_of
 from payload_ir.evaluate.reductions import reduce_axes

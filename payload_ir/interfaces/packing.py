@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from attrs import frozen
 
 from payload_ir.core.attributes import Attribute, DenseArrayAttr
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.linear import Linear
 from payload_ir.core.types import Shape
-from payload_ir.symbolic.indices import Index, linear, merge_mixed, split_mixed, static_shape
+from payload_ir.symbolic.indices import Index, merge_mixed, split_mixed, static_shape
 
 
 @frozen
@@ -38,18 +35,6 @@ class Packing:
         pairs = ((plain[dimension], self.tile_of(dimension)) for dimension in self.order)
         counts = (-(-size // tile) if size is not None and isinstance(tile, int) else None for size, tile in pairs)
         return (*counts, *static_shape(self.tiles))
-
-    def plain_position(self, packed: Sequence[Linear]) -> list[Linear]:
-        """Where an element of the packed tensor comes from."""
-        position = [packed[self.order.index(d)] * linear(self.tile_of(d)) for d in range(len(self.order))]
-        for dimension, within in zip(self.dims, packed[len(self.order) :], strict=True):
-            position[dimension] += within
-        return position
-
-    def packed_position(self, plain: Sequence[Linear]) -> list[Linear]:
-        """Where an element of the plain tensor goes."""
-        outer = [plain[dimension] // linear(self.tile_of(dimension)) for dimension in self.order]
-        return [*outer, *(plain[dimension] % linear(self.tile_of(dimension)) for dimension in self.dims)]
 
     def parts(self) -> tuple[list[Value], dict[str, Attribute]]:
         """The `inner_tiles` operands and the attributes that say this packing."""

@@ -17,7 +17,7 @@ from payload_ir.core.memory import Lifetime
 from payload_ir.core.types import FloatType, IndexType, IntegerType, MemRefType, ShapedType, byte_size, is_memref
 from payload_ir.evaluate.control import counter_maker, ranges_of
 from payload_ir.evaluate.evaluator import Evaluator
-from payload_ir.evaluate.handlers import Fault
+from payload_ir.evaluate.faults import Fault
 from payload_ir.evaluate.work.tally import Totals, Work
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.conditions import constraints_of
