@@ -27,9 +27,9 @@ def test_hazard(path):
         with pytest.raises(payload_ir.Error, match=rf"(?s){path.name}:\d+:\d+.*{re.escape(refused[1])}"):
             transform_script.apply(module, None)
         return
-    assert "// expect: same\n" in text
+    is_rewritten = {"same": True, "unchanged": False}[re.search(r"// expect: (.+)", text)[1]]
     scheduled = payload_ir.parse(str(transform_script.apply(module, None)))
-    assert functions_of(scheduled) != functions_of(module)
+    assert (functions_of(scheduled) != functions_of(module)) == is_rewritten
     for name, wanted in re.findall(r"// count: (\S+) (\d+)", text):
         assert count(scheduled, name) == int(wanted)
     for kernel in (evaluate.prepare(scheduled), payload_ir.compile(scheduled)):

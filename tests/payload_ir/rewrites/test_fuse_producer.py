@@ -186,8 +186,8 @@ CONCATENATED = loop_over(
         (CONCATENATED, FUSE.replace("linalg.mul", "tensor.concat"), "cannot be computed tile by tile"),
         (
             matmul(),
-            HANDLES + "loops = tile(negate, sizes=[5])\nbufferize()\nfuse_producer(matmul, into=loops[0])",
-            "before `bufferize`",
+            HANDLES + 'loops = tile(negate, sizes=[5])\nfuse_producer(match("func.return"), into=loops[0])',
+            "has no result to fuse",
         ),
     ],
 )

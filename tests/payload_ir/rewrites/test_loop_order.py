@@ -34,12 +34,12 @@ NOT_STRUCTURED = function(["tensor<4xf32>"], "%r = arith.addf %a, %a : tensor<4x
 
 @pytest.mark.parametrize("text", [*PAYLOADS, ON_BUFFERS])
 def test_generalize_leaves_one_generic(text):
-    assert len(ops(rewritten(text, generalize), "linalg.generic")) == 1
+    assert len(ops(rewritten(text, generalize, changes="linalg.generic" not in text), "linalg.generic")) == 1
 
 
 def test_generalize_keeps_annotations_and_drops_properties():
     text = named("conv_1d_nwc_wcf", "1x5x2", "2x2x3", "1x2x3", attributes="{strides = dense<2> : tensor<1xi64>, hot}")
-    (op,) = ops(rewritten(text, generalize), "linalg.generic")
+    (op,) = ops(rewritten(text, generalize, changes="linalg.generic" not in text), "linalg.generic")
     assert "hot" in op.attributes and "strides" not in op.attributes
 
 
@@ -79,7 +79,7 @@ def test_split_a_reduction_many_ways():
 
 
 def test_split_past_the_end_changes_nothing():
-    assert not ops(rewritten(MATMUL, split, 0, [9]), "tensor.extract_slice")
+    assert not ops(rewritten(MATMUL, split, 0, [9], changes=False), "tensor.extract_slice")
     assert len(ops(rewritten(DYNAMIC_MATMUL, split, 0, [1000]), "linalg.matmul")) == 2
 
 

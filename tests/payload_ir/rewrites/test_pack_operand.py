@@ -109,7 +109,6 @@ func.func @main(%a: tensor<4x4xf32>, %n: index) -> tensor<4x4xf32> {
         (matmul(), HANDLES + "pack_operand(matmul, operand=2)", "give one of [0, 1]"),
         (matmul(), HANDLES + "pack_operand(matmul, order=[0, 2])", "is no order of them"),
         (matmul(), HANDLES + NEST + "pack_operand(negate, operand=0, at=blocks)", "not inside this loop"),
-        (matmul(), HANDLES + "bufferize()\npack_operand(matmul)", "before `bufferize`"),
         (RECURRENT, 'pack_operand(match("linalg.matmul"))', "earlier trips"),
     ],
 )

@@ -207,7 +207,7 @@ def test_a_part_of_a_pad_may_lie_wholly_past_its_source():
       return %r : tensor<4xi32>
     }"""
     assert len(ops_named(scheduled(payload, 'split(match("tensor.pad"), 0, [2])'), "tensor.pad")) == 2
-    scheduled(payload, 'split(match("tensor.pad"), 0, [2])\ncanonicalize()')
+    assert ops_named(scheduled(payload, 'split(match("tensor.pad"), 0, [2])\ncanonicalize()'), "tensor.insert_slice")
 
 
 @pytest.mark.parametrize(
