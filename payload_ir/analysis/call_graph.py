@@ -6,6 +6,7 @@ from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation
 from payload_ir.core.symbols import lookup
+from payload_ir.core.types import FunctionType
 from payload_ir.support.errors import Refusal
 from payload_ir.support.trampoline import Task, run
 
@@ -31,11 +32,11 @@ class CallGraph:
         self.calls_to: dict[Operation, list[Operation]] = {function: [] for function in self.functions}
         self.callees: dict[Operation, dict[Operation, None]] = {function: {} for function in self.functions}
         self.passed_around: set[Operation | None] = set()
-        """Holds the functions that are named other than by a direct call, and so may have any caller."""
+        """Holds the functions that become values or that an unknown op names, which may have any caller."""
         for op in ops:
             if op.has(Trait.CALL):
                 self._add(op)
-            elif op.attributes and op.definition.allocation is None:
+            elif not op.definition.name or any(isinstance(result.type, FunctionType) for result in op.results):
                 names = (item.name for item in op.attributes.values() if isinstance(item, SymbolRefAttr))
                 self.passed_around.update(lookup(op, name) for name in names)
 

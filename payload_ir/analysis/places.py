@@ -10,23 +10,28 @@ from attrs import define, field, frozen
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.footprints import divides
 from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
 from payload_ir.core.types import ShapedType
 from payload_ir.interfaces.boxes import Box, Span, whole_box
 
 _LOOK_BACK = 32  # views per question, and terms per offset: this keeps long chains of views linear in time
 
 
+def _is_never_negative(form: Linear) -> bool:
+    return is_nonnegative(form) if form.terms else form.constant >= 0  # most are numbers, which need no prover
+
+
 def _goes_forward(span: Span) -> bool:
-    return is_nonnegative(span.stride)
+    return _is_never_negative(span.stride)
 
 
 def _ends_before(span: Span, other: Span) -> bool:
-    return _goes_forward(span) and _goes_forward(other) and is_nonnegative(other.offset - span.end)
+    return _goes_forward(span) and _goes_forward(other) and _is_never_negative(other.offset - span.end)
 
 
 def boxes_are_apart(a: Box, b: Box) -> bool:
     """Whether one ends before the other starts, along some dimension."""
-    return any(_ends_before(x, y) or _ends_before(y, x) for x, y in zip(a, b, strict=False))
+    return any(x != y and (_ends_before(x, y) or _ends_before(y, x)) for x, y in zip(a, b, strict=False))
 
 
 def _contains(span: Span, other: Span) -> bool:

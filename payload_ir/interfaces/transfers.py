@@ -1,12 +1,11 @@
-"""`vector.transfer_read` and `vector.transfer_write`, and their scalar counterparts."""
+"""`vector.transfer_read` and `vector.transfer_write`."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 from attrs import frozen
 
 from payload_ir.core.attributes import AffineMapAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import ShapedType, VectorType
@@ -25,7 +24,7 @@ class Transfer:
 
     @property
     def vector(self) -> Value:
-        return self.op.result if self.op.name == READ else self.op.operands[0]
+        return self.op.result if self.op.name == READ else self.op.operand("valueToStore")
 
     @property
     def offsets(self) -> list[Linear]:
@@ -56,15 +55,5 @@ class Transfer:
             and isinstance(self.base.type, ShapedType)
             and self.base.type.element == type.element
             and not self.op.group("mask")
-            and (parent is None or parent.name != "vector.mask")
+            and (parent is None or not parent.has(Trait.WRAPPER))
         )
-
-
-def are_disjoint(a: Sequence[tuple[Linear, Linear | int]], b: Sequence[tuple[Linear, Linear | int]]) -> bool:
-    """Whether two boxes, each an offset and a size per dimension, are a known distance apart along some dimension."""
-    gaps = (
-        gap
-        for (start, size), (other_start, other_size) in zip(a, b, strict=True)
-        for gap in (other_start - start - size, start - other_start - other_size)
-    )
-    return any(not gap.terms and gap.constant >= 0 for gap in gaps)

@@ -27,7 +27,6 @@ from transform_script.report.places import place
 from transform_script.report.trace import Trace
 
 _NOTABLE_GROWTH = 1.05
-_ALLOCATIONS = ("memref.alloc", "memref.alloca")
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
 
 
@@ -56,7 +55,7 @@ def findings_of(trace: Trace, payload: Operation, entry: str | None) -> dict[str
         ops, work = list(module.walk()), predict_work(module)
         copies = [op for op in ops if op.name == "memref.copy"]
         causes = {op: trace.causes[op.location] for op in copies if op.location in trace.causes} | causes
-        found["Allocations"] = [_allocation(op, work, origins, causes) for op in ops if op.name in _ALLOCATIONS]
+        found["Allocations"] = [_allocation(op, work, origins, causes) for op in ops if _is_blank_buffer(op)]
         found["Copies"] = [_copy(op, work, causes.get(op)) for op in copies]
         found["Scalar loops"] = [finding for op in ops if (finding := _scalar_loop(op, work))]
     found["Recomputation"] = list(_recomputation(trace, origins))
@@ -193,3 +192,8 @@ def _idle_steps(trace: Trace) -> Iterator[Finding]:
     useful = {record.call.location for record in records if record.changed}
     idle = {record.call.location: record.call for record in records if record.call.location not in useful}
     return (Finding(location, expression_text(call)) for location, call in idle.items())
+
+
+def _is_blank_buffer(op: Operation) -> bool:
+    allocation = op.definition.allocation
+    return allocation is not None and allocation.is_blank and is_memref(op.result.type)

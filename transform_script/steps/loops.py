@@ -75,7 +75,7 @@ def lower_affine(rewriter: Rewriter, target: Scope, keep_arithmetic: Flag = Fals
 
 @step(example="hoist_subsets()")
 def hoist_subsets(rewriter: Rewriter, target: Scope, distinct_arguments: Flag = False) -> None:
-    """Carry a slice or a vector through a loop, where every trip reads and writes that same part of a tensor or buffer.
+    """Carry an element, a vector or a slice through a loop whose trips all use that same part of a tensor or buffer.
 
     Two buffer arguments may be the same memory, which is in the way. `distinct_arguments` takes them to be apart if
     every call in the payload keeps them so; running the function on arrays that overlap is then refused.

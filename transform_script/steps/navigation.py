@@ -9,10 +9,12 @@ from collections.abc import Iterable
 from payload_ir.core.attributes import UNIT, Attribute, IntegerAttr, StringAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import SEGMENT_SIZES, Operation
+from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import is_structured
+from payload_ir.interfaces.views import viewed
 from payload_ir.support.errors import Error, Refusal
 from transform_script.steps.declaration import (
     Anything,
@@ -108,8 +110,8 @@ def producer(target: Ops, operand: Count = 0, direct: Flag = False) -> list[Oper
         value = op.operands[operand]
         while not direct:
             loop = None if value.op else value.block.op
-            if view := value.defined_by("tensor.extract_slice", "tensor.cast", "memref.subview"):
-                value = view.operands[0]
+            if (source := viewed(value, Shows.SAME, Shows.SLICE)) is not None:
+                value = source
             elif loop is not None and is_loop(loop) and value in Loop(loop).carried:
                 value = Loop(loop).inits[Loop(loop).carried.index(value)]
             else:

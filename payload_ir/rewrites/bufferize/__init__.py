@@ -1,7 +1,7 @@
 """One-shot bufferization: tensors become buffers, and each write goes in place unless that would change a result.
 
-`prepare` reduces the ops to those that `roles` describes. `usage` finds each tensor's reads, `plan` decides where
-tensors live, and `lowering` rewrites. `deallocation` then frees buffers, and works on any program.
+`prepare` reduces the ops to those that `tensor_ops` describes. `usage` finds each tensor's reads, `plan` decides
+where tensors live, and `lowering` rewrites. `deallocation` then frees buffers, and works on any program.
 """
 
 from __future__ import annotations

@@ -7,10 +7,13 @@ from collections.abc import Collection, Iterator
 from payload_ir.analysis.control_flow import are_mutually_exclusive
 from payload_ir.analysis.places import Place
 from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.memory import Shows
+from payload_ir.interfaces.accesses import use_of
 from payload_ir.interfaces.boxes import Box, box_of
-from payload_ir.interfaces.slices import dropped_dims
+from payload_ir.interfaces.slices import dropped_dims, whole_of
+from payload_ir.interfaces.views import shown_by
+from payload_ir.rewrites.bufferize.bufferizable import moves_in_step
 from payload_ir.rewrites.bufferize.reports import Cause
-from payload_ir.rewrites.bufferize.roles import moves_in_step
 from payload_ir.rewrites.bufferize.storage import Home
 from payload_ir.rewrites.bufferize.usage import Read, Usage
 
@@ -79,7 +82,7 @@ class Residents:
                 return False
         if any(spared.contains(target.place) for spared in self._unread_parts(value, read.use)):
             return False
-        if reader.name == "tensor.extract_slice":
+        if shown_by(reader) is Shows.SLICE:
             home = self.part(reader, value)
         return home.may_overlap(target) and not are_mutually_exclusive(write.op, reader)
 
@@ -87,12 +90,16 @@ class Residents:
         """The parts of `value` that this use leaves unread, because slices are inserted there."""
         op = use.op
         if op.name == "scf.forall.in_parallel":
-            yield from (self.part(insert, value).place for insert in op.body if insert.operands[1:2] == (value,))
+            yield from (self.part(insert, value).place for insert in op.body if _inserts_into(insert, value))
         for _ in range(_PATIENCE):
-            if use.op.name != "tensor.insert_slice" or use.position != 1 or use.op.block is not op.block:
+            if use.op.name != "tensor.insert_slice" or use != use_of(use.op, "dest") or use.op.block is not op.block:
                 return
             yield self.part(use.op, value).place
             reads = self.usage.reads.get(use.op.result, ())
             if len(reads) != 1:
                 return
             use = reads[0].use
+
+
+def _inserts_into(op: Operation, whole: Value) -> bool:
+    return op.definition.subset is not None and whole_of(op) is whole

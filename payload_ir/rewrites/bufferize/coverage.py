@@ -7,15 +7,16 @@ from collections.abc import Mapping, Sequence
 from payload_ir.analysis.footprints import tiled_by
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import TensorType
+from payload_ir.interfaces.accesses import use_of
 from payload_ir.interfaces.boxes import Box, box_of, whole_box
 from payload_ir.interfaces.loops import Loop
-from payload_ir.rewrites.bufferize.roles import Access, Role
+from payload_ir.rewrites.bufferize.bufferizable import Role, TensorUse
 
 _VIEW_DEPTH = 8
 
 
 class Coverage:
-    def __init__(self, accesses: Mapping[Operation, Sequence[Access]]) -> None:
+    def __init__(self, accesses: Mapping[Operation, Sequence[TensorUse]]) -> None:
         self.overwritten: set[Use] = set()
         """The initial values that their loops replace altogether."""
         self._accesses = accesses
@@ -23,13 +24,13 @@ class Coverage:
 
     def add(self, loop: Loop, position: int) -> None:
         """Look at one carried value. Inner loops come first."""
-        op, argument = loop.op, loop.carried[position]
+        argument = loop.carried[position]
         users = [use for use in argument.uses if not self._ignores_contents(use, _VIEW_DEPTH)]
         if len(users) != 1 or not isinstance(argument.type, TensorType):
             return
         box = self._box_written(loop, position, users[0])
         if box is not None and (filled := tiled_by(loop, box)) is not None:
-            init = Use(op, len(op.operands) - len(op.results) + position)
+            init = loop.init_uses[position]
             self._filled[init] = filled
             if filled == whole_box(init.value):
                 self.overwritten.add(init)
@@ -37,10 +38,10 @@ class Coverage:
     def _box_written(self, loop: Loop, position: int, use: Use) -> Box | None:
         op = use.op
         if op.name == "tensor.parallel_insert_slice":
-            return box_of(op) if use.position == 1 else None
+            return box_of(op) if use == use_of(op, "dest") else None
         if use in self._filled:
             box, result = self._filled[use], op.results[use.position - len(op.operands)]
-        elif op.name == "tensor.insert_slice" and use.position == 1:
+        elif op.name == "tensor.insert_slice" and use == use_of(op, "dest"):
             box, result = box_of(op), op.result
         else:
             return None

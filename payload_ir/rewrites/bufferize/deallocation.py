@@ -11,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from payload_ir.analysis.call_graph import CallGraph
+from payload_ir.analysis.origins import global_of
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Region, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, is_memref
-from payload_ir.rewrites.bufferize.families import Families, Family, Interface, Outcome, distinct_globals, rivals
 from payload_ir.rewrites.bufferize.flags import Flag, as_condition, both, either, negated, same_allocation
+from payload_ir.rewrites.bufferize.ownership import AliasGroup, Custody, Outcome, Ownership, distinct_globals, rivals
 from payload_ir.rewrites.bufferize.summaries import is_external, signature
 from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, all_edges, is_branching
 
@@ -28,9 +30,9 @@ def insert_deallocations(rewriter: Rewriter, *roots: Operation) -> None:
     if not roots:
         return
     module = [roots[0], *roots[0].ancestors()][-1]
-    graph, inside = CallGraph(module), {op for root in roots for op in root.walk() if op.name == "func.func"}
-    globals_used = distinct_globals([op for op in module.walk() if op.name == "memref.get_global"])
-    calls: dict[Operation, Interface] = {}
+    graph, inside = CallGraph(module), {op for root in roots for op in root.walk() if op.has(Trait.FUNCTION)}
+    globals_used = distinct_globals([op for op in module.walk() if op.results and global_of(op.results[0])])
+    calls: dict[Operation, Custody] = {}
 
     def assume(component: list[Operation], manual: bool) -> None:
         for function in component:
@@ -40,19 +42,19 @@ def insert_deallocations(rewriter: Rewriter, *roots: Operation) -> None:
         recursive = graph.is_recursive(component)
         if recursive or is_external(component[0]):
             assume(component, manual=False)
-        found = [Families(Timeline(function), calls) for function in component if not is_external(function)]
-        interfaces = [families.interface() for families in found]
-        if recursive and any(i.manual_arguments or any(o.manual for o in i.results.values()) for i in interfaces):
+        found = [Ownership(Timeline(function), calls) for function in component if not is_external(function)]
+        custodies = [ownership.custody() for ownership in found]
+        if recursive and any(i.manual_arguments or any(o.manual for o in i.results.values()) for i in custodies):
             assume(component, manual=True)
-            found = [Families(families.timeline, calls) for families in found]
+            found = [Ownership(ownership.timeline, calls) for ownership in found]
         elif found and not recursive:
-            calls.update(dict.fromkeys(graph.calls_to[component[0]], interfaces[0]))
-        for families in found:
-            if families.timeline.unit in inside and any(map(families.is_managed, families.users)):
-                _Deallocator(rewriter, families).run()
+            calls.update(dict.fromkeys(graph.calls_to[component[0]], custodies[0]))
+        for ownership in found:
+            if ownership.timeline.unit in inside and any(map(ownership.is_managed, ownership.users)):
+                _Deallocator(rewriter, ownership).run()
 
 
-def _assumed(function: Operation, globals_used: tuple[Operation, ...], manual: bool) -> Interface:
+def _assumed(function: Operation, globals_used: tuple[Operation, ...], manual: bool) -> Custody:
     """For an external or a recursive function: a result may be anything. An external one's are never freed."""
     type = signature(function)
     arguments, results = ([i for i, t in enumerate(types) if is_memref(t)] for types in (type.inputs, type.results))
@@ -60,12 +62,12 @@ def _assumed(function: Operation, globals_used: tuple[Operation, ...], manual: b
         position: Outcome(False, not is_external(function), (*arguments,), (*results[:count],), globals_used, manual)
         for count, position in enumerate(results)
     }
-    return Interface(frozenset(arguments if manual else ()), outcomes)
+    return Custody(frozenset(arguments if manual else ()), outcomes)
 
 
 class _Deallocator:
-    def __init__(self, rewriter: Rewriter, families: Families) -> None:
-        self.rewriter, self.families, self.timeline = rewriter, families, families.timeline
+    def __init__(self, rewriter: Rewriter, ownership: Ownership) -> None:
+        self.rewriter, self.ownership, self.timeline = rewriter, ownership, ownership.timeline
         self.owned: dict[Block, Owned] = defaultdict(dict)
         self.ops: dict[Block, list[Operation]] = defaultdict(list)  # as they were before any was added
         self.handed: dict[Operation, list[Use]] = {}
@@ -93,19 +95,19 @@ class _Deallocator:
 
     def _may_own(self, buffer: Value, op: Operation) -> bool:
         """Whether `buffer` may be something that is allocated inside `op`."""
-        if not self.families.is_managed(buffer):
+        if not self.ownership.is_managed(buffer):
             return False
-        times = self.families.of(buffer).allocated_at
+        times = self.ownership.of(buffer).allocated_at
         return op is self.timeline.unit or bisect_left(times, self.timeline.start[op]) < bisect_left(
             times, self.timeline.end[op]
         )
 
     def _enter(self, op: Operation, block: Block) -> None:
         for result in op.results:
-            if result in self.families.new and self.families.is_managed(result):
+            if result in self.ownership.new and self.ownership.is_managed(result):
                 self.owned[block][result] = True
-        if op in self.families.calls:
-            self._own_results(op, block, self.families.calls[op].results)
+        if op in self.ownership.calls:
+            self._own_results(op, block, self.ownership.calls[op].results)
         elif op in self.timeline.end:
             self._flag_regions(op)
 
@@ -114,7 +116,7 @@ class _Deallocator:
         with rewriter.after(call):
             for position, outcome in outcomes.items():
                 result = call.results[position]
-                if outcome.may_be_new and not outcome.is_new and self.families.is_managed(result):
+                if outcome.may_be_new and not outcome.is_new and self.ownership.is_managed(result):
                     seen: Flag = False
                     for rival in [*rivals(call, outcome), *(rewriter.clone(op).result for op in outcome.globals)]:
                         seen = either(rewriter, seen, same_allocation(rewriter, result, rival))
@@ -176,8 +178,8 @@ class _Deallocator:
                 predecessors[successor].append(block)
         for block in region.blocks:
             for base in [*block.arguments, *(result for op in block for result in op.results)]:
-                if base in self.families.users and self._may_own(base, region.op):
-                    pending = [_block_in(region, user) for user in self.families.users[base]]
+                if base in self.ownership.users and self._may_own(base, region.op):
+                    pending = [_block_in(region, user) for user in self.ownership.users[base]]
                     while pending:
                         reached = pending.pop()
                         if reached is not block and base not in live[reached]:
@@ -212,14 +214,14 @@ class _Deallocator:
     # The end of a block
 
     def _close(self, block: Block, terminator: Operation) -> None:
-        families = self.families
+        ownership = self.ownership
         if terminator.successors:
             kept = [self._kept_along(terminator, number) for number in range(len(terminator.successors))]
-        elif terminator.name == "func.return":
-            kept = [[value for value in terminator.operands if families.is_managed(value)]]
+        elif terminator.has(Trait.RETURN):
+            kept = [[value for value in terminator.operands if ownership.is_managed(value)]]
         else:
             kept = [[use.value for use in self.handed.get(terminator, ())]]
-        owned = self._free_early(block, {families.base[value] for values in kept for value in values})
+        owned = self._free_early(block, {ownership.base[value] for values in kept for value in values})
         if terminator.successors:
             self._branch(terminator, owned, kept)
             return
@@ -230,17 +232,17 @@ class _Deallocator:
 
     def _free_early(self, block: Block, kept: set[Value]) -> Owned:
         """Free what can be none of the kept buffers, after its last use. Returns the rest."""
-        families, start = self.families, self.timeline.start
+        ownership, start = self.ownership, self.timeline.start
         ops, owned = self.ops.pop(block), self.owned.pop(block, {})
-        in_doubt = {families.of(base) for base in kept if base in families.indirect and owned.get(base) is not True}
-        leaving = {families.of(base) for base in kept if owned.get(base) is not True}
+        in_doubt = {ownership.of(base) for base in kept if base in ownership.indirect and owned.get(base) is not True}
+        leaving = {ownership.of(base) for base in kept if owned.get(base) is not True}
         rest: Owned = {}
         for buffer, flag in owned.items():
-            family, users = families.of(buffer), families.users[buffer]
-            if buffer in kept or family in (in_doubt if flag is True else leaving):
+            group, users = ownership.of(buffer), ownership.users[buffer]
+            if buffer in kept or group in (in_doubt if flag is True else leaving):
                 rest[buffer] = flag
                 continue
-            last = max(start[users[-1]] if users else -1, family.last_indirect_use if flag is True else family.last_use)
+            last = max(start[users[-1]] if users else -1, group.last_indirect_use if flag is True else group.last_use)
             if buffer.op is not None and buffer.op.block is block:
                 last = max(last, start[buffer.op])
             following = bisect_right(ops, last, key=start.__getitem__)
@@ -250,20 +252,20 @@ class _Deallocator:
 
     def _hand_on(self, owned: Owned, kept: Sequence[Value]) -> list[Flag]:
         """Whether each kept value takes an allocation along. Those that none takes are freed."""
-        families, rewriter = self.families, self.rewriter
+        ownership, rewriter = self.ownership, self.rewriter
         flags: list[Flag] = [False] * len(kept)
         first: dict[Value, int] = {}
         for position, value in enumerate(kept):
-            first.setdefault(families.base[value], position)
-        candidates: dict[Family, list[int]] = defaultdict(list)
+            first.setdefault(ownership.base[value], position)
+        candidates: dict[AliasGroup, list[int]] = defaultdict(list)
         for base, position in first.items():
             if owned.get(base) is not True and base.block.region is rewriter.block.region:
-                candidates[families.of(base)].append(position)
+                candidates[ownership.of(base)].append(position)
         for buffer, flag in owned.items():
             if buffer in first:
                 flags[first[buffer]] = either(rewriter, flags[first[buffer]], flag)
                 continue
-            for position in candidates[families.of(buffer)]:
+            for position in candidates[ownership.of(buffer)]:
                 same = same_allocation(rewriter, buffer, kept[position])
                 flags[position] = either(rewriter, flags[position], both(rewriter, flag, same))
                 flag = both(rewriter, flag, negated(rewriter, same))

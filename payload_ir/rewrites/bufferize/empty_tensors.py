@@ -11,22 +11,23 @@ from payload_ir.builders.reshapes import collapse_shape, expand_shape
 from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.tensors import cast, empty_tensor
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.linear import Linear
+from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import ShapedType, TensorType, is_tensor
+from payload_ir.core.types import INDEX, ShapedType, TensorType, is_tensor
+from payload_ir.interfaces.boxes import is_blank_tensor
 from payload_ir.interfaces.loops import Loop, is_serial_loop
-from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.reshapes import is_regrouping, reassociation_of
 from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.interfaces.views import shown_by
+from payload_ir.rewrites.bufferize.bufferizable import is_insertion
 from payload_ir.rewrites.bufferize.timeline import anchor
 from payload_ir.symbolic.constants import integer_of
 from payload_ir.symbolic.indices import Index, as_value, emit, linear
 
-_INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
-_RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")
-_VIEWS = ("tensor.cast", "tensor.extract_slice", *_RESHAPES)
-_HOISTED = ("tensor.empty", "linalg.fill", *_VIEWS)
 _PATIENCE = 64  # inserts looked back through
 
 
@@ -37,17 +38,22 @@ def eliminate_empty_tensors(rewriter: Rewriter, root: Operation) -> set[Value]:
             _split(rewriter, op)
     eliminator = _Eliminator(rewriter)
     for op in reversed(list(root.walk())):  # last first, so that a tile of a tile goes all the way
-        if op.name in _INSERTS or (op.name == "bufferization.materialize_in_destination" and op.results):
+        if is_insertion(op) and is_tensor(op.operand("dest").type):
             eliminator.compute_in_place(op)
         elif is_serial_loop(op):
             eliminator.compute_in_carried(Loop(op))
     return eliminator.blanks
 
 
+def _is_sized_view(op: Operation) -> bool:
+    """Whether it is a view whose sizes can be told without reading memory."""
+    return shown_by(op) in (Shows.SAME, Shows.SLICE) or is_regrouping(op)
+
+
 def _split(rewriter: Rewriter, empty: Operation) -> None:
     """Put an empty tensor right before each user of this one, and of its views. A slice becomes a small one."""
     uses = list(empty.result.uses)
-    if len(uses) == 1 and uses[0].op.name not in (*_VIEWS, "tensor.dim"):
+    if len(uses) == 1 and not _is_sized_view(uses[0].op) and not uses[0].op.has(Trait.SIZE_QUERY):
         with rewriter.before(anchor(uses[0].op)):
             rewriter.move(empty)
         return
@@ -57,10 +63,10 @@ def _split(rewriter: Rewriter, empty: Operation) -> None:
         for use in list(value.uses):
             op = use.op
             with rewriter.before(anchor(op)):
-                if op.name in _VIEWS and isinstance(op.result.type, ShapedType):
+                if _is_sized_view(op) and isinstance(op.result.type, ShapedType):
                     pending.append((op.result, _sizes_of_view(rewriter, op, sizes)))
                     emptied.append(op)
-                elif op.name == "tensor.dim" and (dimension := integer_of(op.operands[1])) in range(len(sizes)):
+                elif op.has(Trait.SIZE_QUERY) and (dimension := integer_of(op.operand("index"))) in range(len(sizes)):
                     size = as_value(rewriter, sizes[dimension or 0])
                     pending = [(view, [size if s is op.result else s for s in known]) for view, known in pending]
                     rewriter.replace(op, [size])
@@ -77,7 +83,7 @@ def _sizes_of_view(rewriter: Rewriter, view: Operation, sizes: Sequence[Index]) 
     if view.name == "tensor.collapse_shape":
         groups = reassociation_of(view)
         sizes = [emit(rewriter, math.prod((linear(sizes[d]) for d in group), start=Linear(1))) for group in groups]
-    elif view.name != "tensor.cast":
+    elif shown_by(view) is not Shows.SAME:
         return sizes_of(rewriter, view.result)
     return [size if static is None else static for size, static in zip(sizes, view.result.shaped.shape, strict=True)]
 
@@ -91,20 +97,20 @@ class _Eliminator:
     def compute_in_place(self, insert: Operation) -> None:
         """Compute what is inserted in the slice that it goes to."""
         rewriter, end = self.rewriter, anchor(insert)
-        found = self._trace(insert.operands[0], end)
+        found = self._trace(insert.operand("source"), end)
         if found is None:
             return
         use, reshapes = found
-        start = anchor(use.op)
-        for whole in _states_of(insert.operands[1]):
+        start, position = anchor(use.op), [value for value in insert.operands if value.type == INDEX]
+        for whole in _states_of(insert.operand("dest")):
             if whole is use.value:  # both sides grew from one empty tensor, which cannot become a slice of itself
                 continue
-            late = needed_before([whole, *insert.operands[2:]], start, _is_cheap_to_move)
+            late = needed_before([whole, *position], start, _is_cheap_to_move)
             if late is not None and use.value.op not in late:
                 with rewriter.before(start):
                     for op in late:
                         rewriter.move(op)
-                    if insert.name in _INSERTS:
+                    if insert.definition.subset:
                         target = extract_slice(rewriter, whole, Slice.of(insert), dropped_dims(insert))
                     else:
                         target = rewriter.value("tensor.cast", [whole], whole.type)
@@ -129,10 +135,10 @@ class _Eliminator:
             op = value.op
             if op.name == "tensor.empty":
                 return (next(iter(value.uses)), reshapes) if writer_seen and len(value.uses) == 1 else None
-            writer_seen |= op.name not in _VIEWS
-            if op.name in _RESHAPES and op.operands[0].shaped.is_static:
+            writer_seen |= not _is_sized_view(op)
+            if is_regrouping(op) and op.operand("src").shaped.is_static:
                 reshapes.append(op)
-                value = op.operands[0]
+                value = op.operand("src")
             elif source := same_shape_source(value):
                 value = source
             else:
@@ -147,14 +153,15 @@ class _Eliminator:
             if reshape.name == "tensor.expand_shape":
                 target = collapse_shape(rewriter, target, groups)
             else:
-                target = expand_shape(rewriter, target, groups, reshape.operands[0].shaped.static_shape)
+                target = expand_shape(rewriter, target, groups, reshape.operand("src").shaped.static_shape)
         assert empty.op is not None
         rewriter.replace(empty.op, [cast(rewriter, target, empty.type)])
 
 
 def _is_cheap_to_move(op: Operation) -> bool:
     is_scalar = not op.regions and not any(is_tensor(result.type) for result in op.results)
-    return op.name in _HOISTED or (is_scalar and is_pure(op) and is_speculatable(op))
+    is_light = is_blank_tensor(op) or op.name == "linalg.fill" or _is_sized_view(op)
+    return (is_light and is_pure(op)) or (is_scalar and is_speculatable(op))
 
 
 def _states_of(destination: Value) -> list[Value]:
@@ -162,5 +169,5 @@ def _states_of(destination: Value) -> list[Value]:
     first = destination
     for _ in range(_PATIENCE):
         if insert := first.defined_by("tensor.insert_slice"):
-            first = insert.operands[1]
+            first = insert.operand("dest")
     return [destination, first] if first is not destination and first.defined_by("tensor.empty") else [destination]

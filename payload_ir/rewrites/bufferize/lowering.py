@@ -8,18 +8,19 @@ from payload_ir.builders.structured import build_fill
 from payload_ir.core.attributes import UNIT, FloatAttr, IntegerAttr
 from payload_ir.core.ir import Block, Operation, Use, Value
 from payload_ir.core.types import Type, is_tensor
+from payload_ir.interfaces.accesses import use_of
 from payload_ir.interfaces.buffer_types import is_row_major, space_of
 from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.views import viewed
+from payload_ir.rewrites.bufferize.bufferizable import BUFFER_FORMS, Role
 from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
 from payload_ir.rewrites.bufferize.plan import Plan
 from payload_ir.rewrites.bufferize.reports import Cause
-from payload_ir.rewrites.bufferize.roles import Role
 from payload_ir.rewrites.bufferize.summaries import Summary, signature
-from payload_ir.rewrites.bufferize.tensor_ops import RULES, common_type
+from payload_ir.rewrites.bufferize.tensor_ops import common_type
 from payload_ir.rewrites.bufferize.timeline import Moment, anchor
 from payload_ir.symbolic.constants import constant, splat_of
 
-_VIEWS = ("tensor.cast", "tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape")
 _LOOK_BACK = 16
 
 
@@ -51,7 +52,7 @@ class Lowering:
     def _enter(self, op: Operation) -> None:
         uses = [Use(op, position) for position in range(len(op.operands))]
         if op.name == "scf.forall.in_parallel":  # all tiles are set aside before any is inserted
-            self._separate([Use(insert, 0) for insert in op.body])
+            self._separate([use_of(insert, "source") for insert in op.body])
         elif op.name != "tensor.parallel_insert_slice":
             self._separate(uses)
         self._pass_on([use for use in uses if use in self.usage.receivers])
@@ -59,13 +60,8 @@ class Lowering:
             self._keep_on_tensors(op)
         elif op in self._calls:
             self._call(op)
-        elif op.name in RULES:
-            RULES[op.name](self.buffers, self.plan, op)
-        elif tied := [access for access in self.usage.accesses.get(op, ()) if access.result is not None]:
-            results = [result for result in op.results if is_tensor(result.type)]
-            for access, result in zip(tied, results, strict=True):
-                self.rewriter.replace_uses(result, op.operands[access.position])
-            self.rewriter.erase_values(results)
+        elif (form := BUFFER_FORMS.find(op)) is not None:
+            form.rule(self.buffers, self.plan, op)
 
     def _separate(self, uses: Sequence[Use]) -> None:
         """Give the operands that are not to be written in place their other buffers."""
@@ -83,7 +79,7 @@ class Lowering:
         if uniform is None:
             self.buffers.copy(use.value, fresh, self.plan.copies[use])
         elif isinstance(uniform, Operation):
-            self.rewriter.set_operand(self.rewriter.clone(uniform), 1, fresh)
+            self.rewriter.set_operands(self.rewriter.clone(uniform), {"outputs": fresh})
         else:
             build_fill(self.rewriter, constant(self.rewriter, uniform, uniform.type), fresh)
 
@@ -209,7 +205,6 @@ class Lowering:
 def _uniform_source(tensor: Value) -> Operation | IntegerAttr | FloatAttr | None:
     """The fill or the number that all of a tensor's elements come from. Filling again beats copying."""
     for _ in range(_LOOK_BACK):
-        if view := tensor.defined_by(*_VIEWS):
-            tensor = view.operands[0]
+        tensor = viewed(tensor) or tensor
     fill = tensor.defined_by("linalg.fill")
-    return fill if fill and not is_tensor(fill.operands[0].type) else splat_of(tensor)
+    return fill if fill and not is_tensor(fill.operand("inputs").type) else splat_of(tensor)

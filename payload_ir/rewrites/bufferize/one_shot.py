@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from payload_ir.analysis.call_graph import CallGraph
-from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.symbols import lookup
 from payload_ir.core.types import is_tensor
 from payload_ir.interfaces.arguments import mark_apart
 from payload_ir.rewrites.bufferize import signatures
@@ -34,7 +32,7 @@ class OneShot:
         module = [roots[0], *roots[0].ancestors()][-1]
         self.graph = CallGraph(module)
         self.units = dict.fromkeys(op for root in roots for op in root.walk() if op.has(Trait.ISOLATED) and op.regions)
-        self.converted = self._convertible(module) if options.function_boundaries else set()
+        self.converted = self._convertible() if options.function_boundaries else set()
         """The functions whose signatures change."""
         self.calls: dict[Operation, Summary] = {}
         self.plans: dict[Operation, Plan] = {}
@@ -45,7 +43,7 @@ class OneShot:
         for component in self.graph.components():
             self._plan_functions([f for f in component if f in self.units], self.graph.is_recursive(component))
         for unit in self.units:
-            if unit.name != "func.func":
+            if not unit.has(Trait.FUNCTION):
                 self._plan(unit, ())
         lowerings = {
             unit: Lowering(self.buffers, plan, self.calls, self.graph.callee) for unit, plan in self.plans.items()
@@ -62,14 +60,12 @@ class OneShot:
             self.buffers.erase_unused()
         return self.buffers.copies
 
-    def _convertible(self, module: Operation) -> set[Operation]:
+    def _convertible(self) -> set[Operation]:
         """A function keeps its tensors if it is called from outside the roots, or by way of a function value."""
-        named = (op for op in module.walk() if op.name == "func.constant")
-        as_values = {lookup(op, op.attribute("value", SymbolRefAttr).name) for op in named}
         return {
             function
             for function in self.graph.functions
-            if function in self.units and function not in as_values
+            if function in self.units and function not in self.graph.passed_around
             if all(any(outer in self.units for outer in call.ancestors()) for call in self.graph.calls_to[function])
         }
 
@@ -90,7 +86,7 @@ class OneShot:
         copy_before_updating(self.buffers.rewriter, unit, writable)
         usage = Usage(Timeline(unit), self.calls, self.blanks, returns=unit in self.converted)
         for op in () if self.options.allow_unknown_ops else usage.opaque:
-            if op.name not in ("func.call", "func.return"):
+            if not op.has(Trait.CALL) and not op.has(Trait.RETURN):
                 remedy = "`bufferize(allow_unknown_ops=true)` leaves such ops on tensors"
                 if self.options.entry is not None:
                     remedy = "it cannot be compiled; write it with linalg, tensor or scf ops"

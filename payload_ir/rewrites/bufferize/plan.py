@@ -7,20 +7,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from payload_ir.analysis.call_graph import returns_of
 from payload_ir.core.attributes import UnitAttr
 from payload_ir.core.ir import Block, Operation, Region, Use, Value
+from payload_ir.core.memory import Shows
 from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.accesses import use_of
+from payload_ir.interfaces.boxes import is_blank_tensor
 from payload_ir.interfaces.buffer_types import is_row_major
 from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.views import shown_by, viewed
+from payload_ir.rewrites.bufferize.bufferizable import Role, TensorUse, is_insertion, moves_in_step, tensor_positions
 from payload_ir.rewrites.bufferize.conflicts import Residents
 from payload_ir.rewrites.bufferize.reports import Cause
-from payload_ir.rewrites.bufferize.roles import Access, Role, moves_in_step, tensor_positions
 from payload_ir.rewrites.bufferize.storage import Home, Storage, absorb, any_of, one_of
 from payload_ir.rewrites.bufferize.summaries import Returned, Summary
 from payload_ir.rewrites.bufferize.timeline import Moment
 from payload_ir.rewrites.bufferize.usage import Usage
-
-_INSERTS = ("tensor.insert_slice", "bufferization.materialize_in_destination")
 
 
 class _Rotation:
@@ -66,7 +69,7 @@ class Plan:
         for argument in arguments:
             read, written = argument in self.usage.reads, argument.position in self.written_arguments
             roles[argument.position] = [[Role.SHAPE, Role.READ], [Role.OVERWRITE, Role.UPDATE]][written][read]
-        returns = [block.terminator for block in function.regions[0].blocks if block.terminator.name == "func.return"]
+        returns = returns_of(function)
         homes = {
             position: one_of([self.homes[op.operands[position]] for op in returns], self._now)
             for position in (tensor_positions(returns[0]) if returns else ())
@@ -107,9 +110,7 @@ class Plan:
         return self._take(use, home) if cause is None else self._copy(use, cause)
 
     def _claim_destination(self, use: Use, role: Role) -> Home:
-        if role is Role.OVERWRITE and (
-            use.value.defined_by("tensor.empty") or self._obstacle(use, self.homes[use.value])
-        ):
+        if role is Role.OVERWRITE and (is_blank_tensor(use.value.op) or self._obstacle(use, self.homes[use.value])):
             for position, value in enumerate(use.op.operands[: use.position]):
                 if value.type == use.value.type and self._can_reuse(use, position, self.homes[value]):
                     self.reuses[use] = position
@@ -123,15 +124,15 @@ class Plan:
 
     def _claim_for_insert(self, use: Use) -> Home:
         op, whole = use.op, self.homes[use.value]
-        source = self.homes[op.operands[0]]
-        target = self.residents.part(op, use.value) if op.name == "tensor.insert_slice" else whole
+        tile = use_of(op, "source")
+        source, target = self.homes[tile.value], self.residents.part(op, use.value) if op.definition.subset else whole
         if source.is_same(target):
             return whole
         if source.may_overlap(target):  # copying the tile is cheaper than copying the whole
-            self._copy(Use(op, 0), Cause(f"`{op.name}` reads and writes overlapping parts", op.location, op.location))
+            self._copy(tile, Cause(f"`{op.name}` reads and writes overlapping parts", op.location, op.location))
         home = self._claim(use, target)
         if use in self.copies:
-            self.copies.pop(Use(op, 0), None)
+            self.copies.pop(tile, None)
         return home
 
     # Ops
@@ -153,12 +154,12 @@ class Plan:
         elif passed and op.parent in self._rotations and op.parent is not None:
             self._end_trip(op.parent, passed)
 
-    def _enter_tensor_op(self, op: Operation, accesses: list[Access]) -> None:
+    def _enter_tensor_op(self, op: Operation, accesses: list[TensorUse]) -> None:
         homes: dict[Value, Home] = {}
         for position, role, result in accesses:
             use = Use(op, position)
             if role.writes:
-                home = self._claim_for_insert(use) if op.name in _INSERTS else self._claim_destination(use, role)
+                home = self._claim_for_insert(use) if is_insertion(op) else self._claim_destination(use, role)
             else:
                 home = self.given[use] = self.homes[use.value]
             if result is not None:
@@ -166,18 +167,19 @@ class Plan:
         if op in self._calls:
             homes |= self._call_results(op, self._calls[op])
         elif op.name == "bufferization.to_buffer":
-            self.given[Use(op, 0)].storage.aliases.loans += 1
+            self.given[use_of(op, "tensor")].storage.aliases.loans += 1
         for result in op.results:
             if is_tensor(result.type) and result not in self.usage.senders:
                 self.residents.settle(result, homes.get(result) or self._untied(op))
 
     def _view(self, op: Operation) -> Home:
-        if op.name == "arith.select":
-            return one_of([self.homes[value] for value in op.operands[1:]], self._now)
-        if op.name == "tensor.extract_slice":
-            return self.residents.part(op, op.operands[0])
-        home = self.homes[op.operands[0]]
-        return home if op.name == "tensor.cast" else Home(home.storage, home.place.reshaped_by(op))
+        source = viewed(op.result)
+        if source is None:  # it is one of several, as with a select
+            return one_of([self.homes[op.operands[position]] for position in tensor_positions(op)], self._now)
+        if shown_by(op) is Shows.SLICE:
+            return self.residents.part(op, source)
+        home = self.homes[source]
+        return home if shown_by(op) is Shows.SAME else Home(home.storage, home.place.reshaped_by(op))
 
     def _untied(self, op: Operation) -> Home:
         """The home of a result that lives in no operand's buffer."""
@@ -186,7 +188,7 @@ class Plan:
         if op.name == "arith.constant":
             return Home.whole(Storage(-1, -1, writable=False))
         if op.name == "bufferization.to_tensor" and op.find("restrict", UnitAttr):
-            strided = not is_row_major(op.operands[0].type)
+            strided = not is_row_major(op.operand("buffer").type)
             return Home.whole(Storage(-1, self._now, op.find("writable", UnitAttr) is not None, strided=strided))
         return self._fresh()
 
@@ -214,13 +216,14 @@ class Plan:
         written: list[tuple[Home, Operation]] = []
         for insert in in_parallel.body:
             if insert.name == "tensor.parallel_insert_slice":
-                source, target = self.homes[insert.operands[0]], self.residents.part(insert, insert.operands[1])
+                tile = use_of(insert, "source")
+                source, target = self.homes[tile.value], self.residents.part(insert, insert.operand("dest"))
                 own = [] if source.is_same(target) else [(target, insert)]
                 threats = written if source.place.is_aligned_with(target.place) else [*written, *own]
                 writer = next((op for home, op in threats if source.may_overlap(home)), None)
                 if writer is not None:
                     reason = f"`{writer.name}` would overwrite a tile that is still to be inserted"
-                    self._copy(Use(insert, 0), Cause(reason, writer.location, insert.location))
+                    self._copy(tile, Cause(reason, writer.location, insert.location))
                     own = [(target, insert)]
                 written += own
 

@@ -8,9 +8,10 @@ from payload_ir.core.dominance import reverse_post_order
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.boxes import is_blank_tensor
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.shapes import same_shape_source
-from payload_ir.interfaces.slices import Slice
+from payload_ir.interfaces.slices import Slice, whole_of
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize.empty_tensors import eliminate_empty_tensors
 from payload_ir.rewrites.bufferize.timeline import anchor
@@ -27,14 +28,14 @@ def prepare(rewriter: Rewriter, root: Operation) -> set[Value]:
         for op in composite:
             decompose(rewriter, op)
     for op in list(root.walk()):
-        if op.name == "linalg.fill" and op.operands[1].defined_by("tensor.empty"):
+        if op.name == "linalg.fill" and is_blank_tensor(op.operand("outputs").op):
             _fill_for_each_writer(rewriter, op)
     return eliminate_empty_tensors(rewriter, root)
 
 
 def _is_composite(op: Operation) -> bool:
     if op.name == "arith.select":
-        return is_tensor(op.operands[0].type)
+        return is_tensor(op.operand("condition").type)
     return can_decompose(op) and bool(op.results)
 
 
@@ -60,22 +61,22 @@ def _fill_for_each_writer(rewriter: Rewriter, fill: Operation) -> None:
 def copy_before_updating(rewriter: Rewriter, unit: Operation, writable: Collection[int]) -> None:
     """A read-only argument that a slice is taken from and put back into is copied first, and then updated in place."""
     for argument in (a for block in unit.regions[0].blocks[:1] for a in block.arguments if a.position not in writable):
-        inserts = [use for use in argument.uses if use.op.name == "tensor.insert_slice" and use.position == 1]
+        inserts = [use for use in argument.uses if use.op.name == "tensor.insert_slice" and _is_destination(use)]
         extract = _sliced_from(inserts[0].op) if len(inserts) == 1 else None
         if extract is not None:
             with rewriter.before(extract):
                 rewriter.location = inserts[0].op.location
                 copy = rewriter.value("bufferization.alloc_tensor", {"copy": argument}, argument.type)
-            rewriter.set_operand(extract, 0, copy)
+            rewriter.set_operands(extract, {"source": copy})
             rewriter.set_operand(*inserts[0], copy)
 
 
 def _sliced_from(insert: Operation) -> Operation | None:
     """The slice of an insert's destination, in its block, that the inserted tile is a later state of."""
-    tile = insert.operands[0]
+    tile = insert.operand("source")
     while (source := same_shape_source(tile)) is not None:
         tile = source
     extract = tile.defined_by("tensor.extract_slice")
-    if extract is None or extract.operands[0] is not insert.operands[1] or extract.block is not insert.block:
+    if extract is None or whole_of(extract) is not whole_of(insert) or extract.block is not insert.block:
         return None
     return extract if Slice.of(extract).same_as(Slice.of(insert)) else None

@@ -6,14 +6,15 @@ from collections.abc import Collection
 
 from attrs import evolve
 
+from payload_ir.analysis.call_graph import returns_of
 from payload_ir.analysis.origins import written_arguments
 from payload_ir.core.attributes import FALSE, UNIT, AffineMapAttr, ArrayAttr, DictionaryAttr, TypeAttr
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import MemRefType, Type, is_tensor
 from payload_ir.interfaces.arguments import COPY_ON_ENTRY
 from payload_ir.interfaces.buffer_types import only_loosens
+from payload_ir.rewrites.bufferize.bufferizable import Role
 from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
-from payload_ir.rewrites.bufferize.roles import Role
 from payload_ir.rewrites.bufferize.summaries import argument_attributes, declared_role, is_external, signature
 from payload_ir.rewrites.bufferize.tensor_ops import common_type
 
@@ -77,7 +78,7 @@ def declare_results(buffers: Buffers, function: Operation, strided: bool) -> Non
 
 def convert_returns(buffers: Buffers, function: Operation, positions: Collection[int]) -> None:
     """Make each return agree with the declared results. Those still undeclared get the tightest type that all fit."""
-    returns = [block.terminator for block in function.regions[0].blocks if block.terminator.name == "func.return"]
+    returns = returns_of(function)
     types = list(signature(function).results)
     for position in positions:
         uses = [Use(op, position) for op in returns]
@@ -99,6 +100,6 @@ def _set_results(buffers: Buffers, function: Operation, types: list[Type]) -> No
 
 def _before_loosening(value: Value) -> Value:
     """The value without the casts that only forget what its type says."""
-    while (cast := value.defined_by("memref.cast")) and only_loosens(cast.operands[0].type, value.type):
-        value = cast.operands[0]
+    while (cast := value.defined_by("memref.cast")) and only_loosens(cast.operand("source").type, value.type):
+        value = cast.operand("source")
     return value

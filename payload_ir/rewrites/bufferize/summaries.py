@@ -9,7 +9,7 @@ from attrs import frozen
 from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, TypeAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import FunctionType, is_tensor
-from payload_ir.rewrites.bufferize.roles import Role
+from payload_ir.rewrites.bufferize.bufferizable import Role
 
 
 @frozen

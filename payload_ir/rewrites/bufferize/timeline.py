@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
 
 from payload_ir.analysis.control_flow import is_repetitive
 from payload_ir.core.definition import Edge, Trait
 from payload_ir.core.dominance import reverse_post_order
 from payload_ir.core.ir import Block, Operation, Use, Value
 from payload_ir.interfaces.loops import Loop, is_loop
-
-_WRAPPERS = ("vector.mask", "scf.forall.in_parallel")  # their regions run once and admit no other ops
 
 
 class Moment(enum.Enum):
@@ -54,7 +51,7 @@ class Timeline:
         assert block.region is not None
         outer = op.block if op is not self.unit else None
         loops, fence = (self.loops[outer], self.fence[outer]) if outer else ((), -1)
-        if outer and op.name not in _WRAPPERS:
+        if outer and not op.has(Trait.WRAPPER):
             unordered = op.definition.flow is None or (is_loop(op) and Loop(op).is_parallel)
             loops = (*loops, op) if unordered or is_repetitive(block.region) else loops
             fence = time if unordered else fence
@@ -79,13 +76,12 @@ def _blocks(op: Operation) -> list[tuple[Moment, Operation, Block]]:
 def anchor(op: Operation) -> Operation:
     """The op before which code that prepares for `op` can go."""
     parent = op.parent
-    return parent if parent is not None and parent.name in _WRAPPERS else op
+    return parent if parent is not None and parent.has(Trait.WRAPPER) else op
 
 
 def all_edges(op: Operation) -> Sequence[Edge]:
     """With those that constants rule out, since types must agree along them too."""
-    flow = op.definition.flow
-    return cast(Callable[..., Sequence[Edge]], flow)(op, prune=False) if flow else ()
+    return op.definition.flow(op, prune=False) if op.definition.flow else ()
 
 
 def is_branching(op: Operation) -> bool:

@@ -7,11 +7,14 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from payload_ir.analysis.footprints import always_runs
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.memory import Shows
 from payload_ir.core.types import Type, is_tensor
 from payload_ir.interfaces.loops import Loop, is_loop
+from payload_ir.interfaces.views import shown_by
+from payload_ir.rewrites.bufferize.bufferizable import Role, TensorUse, accesses_of, tensor_positions
 from payload_ir.rewrites.bufferize.coverage import Coverage
-from payload_ir.rewrites.bufferize.roles import Access, Role, accesses_of, tensor_positions
 from payload_ir.rewrites.bufferize.summaries import Summary
 from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, handovers, is_branching
 
@@ -28,7 +31,7 @@ class Usage:
     ) -> None:
         """`blanks` are views whose contents do not matter. `returns` is whether the function returns buffers."""
         self.timeline = timeline
-        self.accesses: dict[Operation, list[Access]] = {}
+        self.accesses: dict[Operation, list[TensorUse]] = {}
         """For each op that touches a tensor other than by passing it on."""
         self.opaque: dict[Operation, list[Type]] = {}
         """Those of them that stay on tensors, with their operands' types."""
@@ -69,26 +72,26 @@ class Usage:
         accesses = self._call_accesses(op) if op in self._calls else accesses_of(op)
         if accesses is None:
             unpassed = [position for position in tensor_positions(op) if Use(op, position) not in self.receivers]
-            accesses = [Access(position, Role.READ) for position in unpassed]
+            accesses = [TensorUse(position, Role.READ) for position in unpassed]
             if not unpassed and all(value in self.senders for value in op.results if is_tensor(value.type)):
                 return
-            if not (self._returns and op.name == "func.return"):
+            if not (self._returns and op.has(Trait.RETURN)):
                 self.opaque[op] = [operand.type for operand in op.operands]
         self.accesses[op] = accesses
         for position, role, result in accesses:
-            if result is not None and op.name != "arith.select":
-                if role is not Role.VIEW or op.name == "tensor.cast":
+            if result is not None and (role is not Role.VIEW or op.definition.view):
+                if role is not Role.VIEW or shown_by(op) is Shows.SAME:
                     origin, written = self.origin_of(op.operands[position])
                     self.origin[result] = origin, written or role.writes
                 if role is Role.VIEW and (result in self._blanks or op.operands[position] in self.undefined):
                     self.undefined.add(result)
-        if op.name in ("tensor.empty", "ub.poison") or (op.name == "bufferization.alloc_tensor" and not accesses):
+        if (op.definition.allocation and not op.regions and not accesses) or op.name == "ub.poison":
             self.undefined.add(op.result)
 
-    def _call_accesses(self, call: Operation) -> list[Access]:
+    def _call_accesses(self, call: Operation) -> list[TensorUse]:
         summary = self._calls[call]
         tied = {returned.argument: call.results[position] for position, returned in summary.results.items()}
-        return [Access(position, role, tied.get(position)) for position, role in summary.arguments.items()]
+        return [TensorUse(position, role, tied.get(position)) for position, role in summary.arguments.items()]
 
     def _leave(self, op: Operation) -> None:
         if is_loop(op):
@@ -111,7 +114,7 @@ class Usage:
                 if len({origin for origin, _ in origins}) == 1 and not op.contains(origins[0][0]):
                     self.origin[result] = origins[0][0], any(written for _, written in origins)
 
-    def _each_access(self) -> Iterable[tuple[Use, Access]]:
+    def _each_access(self) -> Iterable[tuple[Use, TensorUse]]:
         return ((Use(op, access.position), access) for op, accesses in self.accesses.items() for access in accesses)
 
     def _feeding(self, value: Value) -> list[Use]:

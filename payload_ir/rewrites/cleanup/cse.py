@@ -1,38 +1,48 @@
 """Common subexpression elimination, scoped by dominance.
 
-One walk keeps the ops that are certain to have run, and the time of the last write to each piece of memory. Both are
-rolled back on leaving a region or a branch of the dominator tree.
+One walk keeps the ops that are certain to have run, and the writes to each piece of memory. Both are rolled
+back on leaving a region or a branch of the dominator tree.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.control_flow import edges_of
 from payload_ir.analysis.effects import effects_of, is_pinned
 from payload_ir.analysis.equivalence import fingerprint, outline
+from payload_ir.analysis.places import boxes_are_apart
 from payload_ir.core.definition import EffectKind
 from payload_ir.core.dominance import immediate_dominators
-from payload_ir.core.ir import Block, Operation, Region
+from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
+from payload_ir.interfaces.subsets import SubsetAccess, subset_access
 from payload_ir.rewrites.cleanup.constant_pool import may_be_isolated
 from payload_ir.rewrites.cleanup.dce import dce
 from payload_ir.rewrites.driver import has_fixed_body
 from payload_ir.support import trampoline
 from payload_ir.support.trampoline import Task
 
+_LOOK_BACK = 32  # stores to other elements of its buffer that a load is seen past
+
 
 def cse(rewriter: Rewriter, root: Operation) -> None:
-    """Replace each op inside `root` by an equal one that has run before it, and erase dead ops."""
+    """Replace each op inside `root` by an equal earlier one, and each load by what was stored. Erase dead ops."""
     dce(rewriter, root)
     merger = _Merger(rewriter)
     trampoline.run(merger.inside(root, root, merger.aliasing.keys_written(effects_of(root))))
     dce(rewriter, root)
+
+
+class _Write(NamedTuple):
+    time: int
+    store: SubsetAccess | None  # None if it may be anywhere in that memory
+    previous: _Write | None
 
 
 class _Merger:
@@ -43,7 +53,9 @@ class _Merger:
         self.first: dict[Hashable, tuple[Operation, int]] = {}
         """By outline, for ops with regions. A fingerprint costs more, so it is taken only once two outlines agree."""
         self.known: dict[Hashable, tuple[Operation, int]] = {}
-        self.written_at: dict[Hashable, int] = {}
+        self.held: dict[Hashable, tuple[Value, int]] = {}
+        """What a part of a buffer was last seen to hold, and when."""
+        self.writes: dict[Hashable, _Write] = {}
         self.journal: list[tuple[dict[Hashable, Any], Hashable, object]] = []
         self.fingerprints: dict[Operation, Hashable] = {}
 
@@ -59,9 +71,23 @@ class _Merger:
             else:
                 table[key] = value
 
-    def _write(self, marks: Iterable[Hashable]) -> None:
-        for mark in marks:
-            self._set(self.written_at, mark, next(self.clock))
+    def _write(self, keys: Iterable[Hashable], store: SubsetAccess | None = None) -> None:
+        for key in keys:
+            self._set(self.writes, key, _Write(next(self.clock), store, self.writes.get(key)))
+
+    def _is_unchanged(self, read: Iterable[Hashable], since: int, load: SubsetAccess | None = None) -> bool:
+        for key in read:
+            write, count = self.writes.get(key), 0
+            while write is not None and write.time > since:
+                if load is None or write.store is None or count == _LOOK_BACK or not self._misses(write.store, load):
+                    return False
+                write, count = write.previous, count + 1
+        return True
+
+    def _misses(self, store: SubsetAccess, load: SubsetAccess) -> bool:
+        buffer = load.whole.value
+        is_apart = store.whole.value is buffer and boxes_are_apart(store.part.box, load.part.box)
+        return is_apart and not self.aliasing.may_repeat(buffer)
 
     def inside(self, op: Operation, scope: Operation, written: set[Hashable]) -> Task[None]:
         if has_fixed_body(op):
@@ -81,13 +107,29 @@ class _Merger:
             written = self.aliasing.keys_written(effects) if effects != [] else set()
             if op.regions:
                 yield self.inside(op, scope, written)
-            if effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
+            access = subset_access(op) if effects else None
+            if access is not None and not access.is_clipped:
+                self._access(access, scope, written)
+            elif effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
                 self._write(written)
             elif op.results and not is_pinned(op):
                 self._merge(op, scope, {key for effect in effects for key in self.aliasing.keys_read(effect.buffer)})
         for child in graph.children.get(block, ()):
             yield self._tree(child, graph, scope)
         self._roll_back(mark)
+
+    def _access(self, access: SubsetAccess, scope: Operation, written: set[Hashable]) -> None:
+        op, buffer = access.op, access.whole.value
+        key = scope, buffer, access.part
+        if access.stored is not None:
+            self._write(written, access)
+            if all(span.size == 1 for span in access.part.box) or not self.aliasing.may_repeat(buffer):
+                self._set(self.held, key, (access.stored.value, next(self.clock)))
+        elif (held := self.held.get(key)) and self._is_unchanged(self.aliasing.keys_read(buffer), held[1], access):
+            self.rewriter.succeed(op, [held[0].op] if held[0].op else [])
+            self.rewriter.replace(op, [held[0]])
+        else:
+            self._set(self.held, key, (op.result, next(self.clock)))
 
     def _merge(self, op: Operation, scope: Operation, read: set[Hashable]) -> None:
         key: Hashable = scope, outline(op)
@@ -99,7 +141,7 @@ class _Merger:
             key = key, self._fingerprint(op)
             first = first if self._fingerprint(first[0]) == self._fingerprint(op) else None
         earlier, time = self.known.get(key) or first or (None, 0)
-        if earlier is not None and all(self.written_at.get(mark, 0) < time for mark in read):
+        if earlier is not None and self._is_unchanged(read, time):
             self.rewriter.replace(op, earlier)
         else:
             self._set(self.known, key, (op, next(self.clock)))
@@ -137,7 +179,7 @@ class _Graph:
 
     def written_on_the_way_to(self, block: Block) -> set[Hashable]:
         """What may be written between the end of the block's dominator and its start."""
-        marks: set[Hashable] = set()
+        keys: set[Hashable] = set()
         seen, pending = {self.dominator.get(block)}, [block]
         while pending:
             for earlier in self.predecessors.get(pending.pop(), ()):
@@ -148,5 +190,5 @@ class _Graph:
                         self._written[earlier] = {
                             k for op in earlier for k in self.aliasing.keys_written(effects_of(op))
                         }
-                    marks |= self._written[earlier]
-        return marks
+                    keys |= self._written[earlier]
+        return keys

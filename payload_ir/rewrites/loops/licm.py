@@ -9,7 +9,7 @@ from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.control_flow import edges_of, has_loop
 from payload_ir.analysis.effects import effects_of, is_pinned, is_speculatable
 from payload_ir.analysis.footprints import always_runs
-from payload_ir.core.definition import EffectKind
+from payload_ir.core.definition import EffectKind, Resource
 from payload_ir.core.ir import Operation, Region
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, is_loop
@@ -63,4 +63,4 @@ class _Hoister:
 def _may_be_a_guard(op: Operation) -> bool:
     """Whether it may end the run, as an assertion or a call may."""
     effects = effects_of(op)
-    return effects is None or any(effect.buffer is None and effect.kind is EffectKind.WRITE for effect in effects)
+    return effects is None or any(effect.on is Resource.RUN for effect in effects)

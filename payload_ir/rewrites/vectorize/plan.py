@@ -10,8 +10,10 @@ from attrs import frozen
 from payload_ir.analysis.combiners import accumulation_of
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Value
+from payload_ir.core.memory import Shows
 from payload_ir.core.types import F32, FloatType, ShapedType, element_of
 from payload_ir.interfaces.shapes import same_shape_source
+from payload_ir.interfaces.views import viewed
 from payload_ir.rewrites.vectorize.access import walks
 from payload_ir.rewrites.vectorize.examined import ExaminedOp
 from payload_ir.support.errors import Refusal
@@ -70,8 +72,7 @@ def _innermost_dimension(value: Value) -> int:
     """The dimension whose neighbours are adjacent in memory: the last, but for trailing 1s that are no slice's."""
     shape, whole = value.shaped.shape, value
     for _ in range(_SLICE_DEPTH):
-        part = whole.defined_by("tensor.extract_slice", "memref.subview")
-        source = part.operands[0] if part else same_shape_source(whole)
+        source = viewed(whole, Shows.SLICE) or same_shape_source(whole)
         if source is None or source.shaped.rank != len(shape):
             break
         whole = source

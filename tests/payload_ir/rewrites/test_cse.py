@@ -137,7 +137,8 @@ def store(buffer):
         ("%own", store("%spare"), True),
         ("%own", store("%global"), True),
         ("%m", store("%either"), True),
-        ("%m", store("%m"), False),
+        ("%m", "memref.store %x, %m[%n] : M8", False),
+        ("%m", "memref.store %x, %m[%c1] : M8", True),
         ("%m", store("%o"), False),
         ("%global", store("%m"), False),
         ("%own", store("%either"), False),
@@ -186,3 +187,54 @@ def test_a_handle_holds_the_survivor():
     payload = main(f"%u = {exp}\n%v = {exp}\nreturn %u, %v : T8, T8", "%t: T8")
     module = checked(payload, 'first, second = match("linalg.exp")\ncse()\ntile(second, sizes=[4])')
     assert [op.parent.name for op in ops(module, "linalg.exp")] == ["scf.for"]
+
+
+IN_BOUNDS = "{in_bounds = [true]}"
+SPLAT = "%w = vector.broadcast %x : f32 to V4\n"
+
+
+@pytest.mark.parametrize(
+    ("between", "is_forwarded"),
+    [
+        ("", True),
+        ("%k = arith.addi %a, %c1 : index\n memref.store %y, %m[%k] : M8", True),
+        ('cf.assert %true, "holds"', True),
+        ("memref.store %y, %m[%b] : M8", False),
+        ("memref.store %y, %o[%c0] : M8", False),
+        (SPLAT + f"vector.transfer_write %w, %m[%c1] {IN_BOUNDS} : V4, M8", False),
+        ("scf.for %i = %c0 to %n step %c1 { memref.store %y, %m[%i] : M8 }", False),
+    ],
+)
+def test_a_load_gives_way_to_what_was_stored(between, is_forwarded):
+    body = f"memref.store %x, %m[%a] : M8\n{between}\n%v = affine.load %m[symbol(%a)] : M8\nreturn %v : f32"
+    assert count(checked(main(body), CSE), "affine.load") == (not is_forwarded)
+
+
+@pytest.mark.parametrize(("start", "flags", "is_forwarded"), [(2, IN_BOUNDS, True), (6, "", False)])
+def test_a_vector_is_forwarded_unless_lanes_may_be_left_out(start, flags, is_forwarded):
+    body = f"""{SPLAT} vector.transfer_write %w, %m[%c{start}] {flags} : V4, M8
+    %v = vector.transfer_read %m[%c{start}], %y {flags} : M8, V4
+    return %v : V4"""
+    assert count(checked(main(body), CSE), "vector.transfer_read") == (not is_forwarded)
+
+
+def test_a_store_before_a_loop_is_not_what_a_later_trip_loads():
+    body = """memref.store %x, %m[%c0] : M8
+    scf.for %i = %c0 to %n step %c1 {
+      %u = memref.load %m[%c0] : M8
+      %s = arith.addf %u, %y : f32
+      memref.store %s, %m[%c0] : M8
+      %v = memref.load %m[%c0] : M8
+      memref.store %v, %o[%i] : M8
+    }"""
+    assert count(checked(main(body), CSE), "memref.load") == 1
+
+
+def test_nothing_is_forwarded_past_another_name_for_the_element():
+    type = "memref<4xf32, strided<[0]>>"
+    body = f"""%r = memref.reinterpret_cast %m to offset: [0], sizes: [4], strides: [0] : M8 to {type}
+    memref.store %x, %r[%c0] : {type}
+    memref.store %y, %r[%c1] : {type}
+    %v = memref.load %r[%c0] : {type}
+    return %v : f32"""
+    assert count(checked(main(body), CSE), "memref.load") == 1

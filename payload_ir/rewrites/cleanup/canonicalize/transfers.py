@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.analysis.places import boxes_are_apart
 from payload_ir.builders.transfers import build_read, with_padding
 from payload_ir.builders.vectors import broadcast, extract_lane, extract_part, shape_cast, transpose
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, is_tensor
-from payload_ir.interfaces.transfers import READ, WRITE, Transfer, are_disjoint
+from payload_ir.interfaces.boxes import Span
+from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Patterns, Replacement
 from payload_ir.symbolic.indices import linear
@@ -24,6 +26,10 @@ Box = Sequence[tuple[Linear, int]]
 
 def _box(transfer: Transfer) -> Box:
     return list(zip(transfer.offsets, transfer.sizes, strict=True))
+
+
+def _spans(box: Box) -> tuple[Span, ...]:
+    return tuple(Span(start, Linear(size)) for start, size in box)
 
 
 def _position_in(outer: Box, inner: Box) -> list[int] | None:
@@ -47,7 +53,7 @@ def _source_of(tensor: Value, box: Box) -> tuple[Transfer, list[int]] | Value | 
         elif (op := tensor.defined_by(WRITE)) and (write := Transfer(op)).is_plain:
             if (shifts := _position_in(_box(write), box)) is not None:
                 return write, shifts
-            if not are_disjoint(_box(write), box):
+            if not boxes_are_apart(_spans(_box(write)), _spans(box)):
                 return None
             tensor = write.base
         else:

@@ -6,17 +6,19 @@ from collections.abc import Mapping
 
 from attrs import define, field, frozen
 
+from payload_ir.analysis.call_graph import returns_of
+from payload_ir.analysis.origins import global_of
+from payload_ir.core.definition import EffectKind, Trait
 from payload_ir.core.ir import Operation, Use, Value
-from payload_ir.core.types import is_memref
+from payload_ir.core.memory import Lifetime
+from payload_ir.core.types import element_of, is_memref
+from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.views import viewed
 from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, handovers
 
-ALLOCATIONS = ("memref.alloc", "memref.realloc", "bufferization.clone")
-_RELEASES = ("memref.dealloc", "memref.realloc", "bufferization.dealloc", "bufferization.to_tensor")
-
 
 @define(eq=False)
-class Family:
+class AliasGroup:
     """Buffers that may alias."""
 
     members: list[Value] = field(factory=list)  # the bases, each no view of another
@@ -40,15 +42,15 @@ class Outcome:
 
 
 @frozen
-class Interface:
+class Custody:
     """What a function does with its buffers' lifetimes."""
 
     manual_arguments: frozenset[int]
     results: dict[int, Outcome]
 
 
-class Families:
-    def __init__(self, timeline: Timeline, calls: Mapping[Operation, Interface]) -> None:
+class Ownership:
+    def __init__(self, timeline: Timeline, calls: Mapping[Operation, Custody]) -> None:
         self.timeline = timeline
         self.calls = calls
         self.base: dict[Value, Value] = {}
@@ -58,7 +60,7 @@ class Families:
         """Bases that are one of several buffers, chosen when the program runs."""
         self.users: dict[Value, list[Operation]] = {}
         """Of each base and its views, in order."""
-        self._family: dict[Value, Family] = {}
+        self._group: dict[Value, AliasGroup] = {}
         self._passed: dict[Use, list[Value]] = {}
         self._globals: dict[Value, tuple[Operation, ...]] = {}
         for moment, op, block in timeline.events:
@@ -68,33 +70,33 @@ class Families:
                         self._add(argument).manual = op is not timeline.unit
             elif moment is Moment.ENTER:
                 self._visit(op)
-        for base, family in self._family.items():
+        for base, group in self._group.items():
             last = timeline.start[self.users[base][-1]] if self.users[base] else -1
-            family.last_use = max(family.last_use, last)
+            group.last_use = max(group.last_use, last)
             if base in self.indirect:
-                family.last_indirect_use = max(family.last_indirect_use, last)
-        for family in set(self._family.values()):
-            family.allocated_at.sort()
+                group.last_indirect_use = max(group.last_indirect_use, last)
+        for group in set(self._group.values()):
+            group.allocated_at.sort()
 
-    def of(self, buffer: Value) -> Family:
-        return self._family[self.base[buffer]]
+    def of(self, buffer: Value) -> AliasGroup:
+        return self._group[self.base[buffer]]
 
     def is_managed(self, buffer: Value) -> bool:
         return buffer in self.base and not self.of(buffer).manual and bool(self.of(buffer).allocated_at)
 
-    def _add(self, base: Value) -> Family:
+    def _add(self, base: Value) -> AliasGroup:
         if base not in self.base:
-            self.base[base], self.users[base], self._family[base] = base, [], Family([base])
-        return self._family[base]
+            self.base[base], self.users[base], self._group[base] = base, [], AliasGroup([base])
+        return self._group[base]
 
     def _join(self, result: Value, buffers: list[Value]) -> None:
         """`result` may be any of `buffers`."""
         self._add(result)
         self.indirect.add(result)
         for buffer in buffers:
-            small, large = sorted((self.of(result), self.of(buffer)), key=lambda family: len(family.members))
+            small, large = sorted((self.of(result), self.of(buffer)), key=lambda group: len(group.members))
             if small is not large:
-                self._family.update(dict.fromkeys(small.members, large))
+                self._group.update(dict.fromkeys(small.members, large))
                 large.members += small.members
                 large.allocated_at += small.allocated_at
                 large.manual |= small.manual
@@ -114,11 +116,12 @@ class Families:
             self._call(op, self.calls[op])
         elif op.definition.view is not None:
             self.base.update({result: self.base[source] for result in results if (source := viewed(result))})
-        elif op.name in ALLOCATIONS:
-            self._allocated(op.result, always=True)
-        elif op.name in ("memref.alloca", "memref.get_global"):
+        elif results and (allocation := op.definition.allocation) is not None:
             self._add(op.result)
-            self._globals[op.result] = (op,) if op.name == "memref.get_global" else ()
+            if allocation.lifetime is Lifetime.HEAP:
+                self._allocated(op.result, always=True)
+            elif allocation.lifetime is Lifetime.GLOBAL:
+                self._globals[op.result] = (op,)
         else:
             for result in results:
                 self._join(result, operands)
@@ -131,22 +134,21 @@ class Families:
         self.users[self.base[buffer]].append(op)
         for receiver in self._passed.get(use, ()):
             self._join(receiver, [buffer])
-        leaves_unseen = op.next is None and use not in self._passed and op.name != "func.return"
-        is_stored = op.name == "memref.store" and use.position == 0
-        self.of(buffer).manual |= op.name in _RELEASES or op.name == "func.call_indirect" or leaves_unseen or is_stored
+        leaves_unseen = op.next is None and use not in self._passed and not op.has(Trait.RETURN)
+        self.of(buffer).manual |= leaves_unseen or _lets_go(use)
 
     def _allocated(self, buffer: Value, always: bool) -> None:
         assert buffer.op is not None
-        family = self._add(buffer)
-        family.allocated_at.append(self.timeline.start[buffer.op])
-        family.manual |= buffer.op.next is None
+        group = self._add(buffer)
+        group.allocated_at.append(self.timeline.start[buffer.op])
+        group.manual |= buffer.op.next is None
         if always:
             self.new.add(buffer)
 
-    def _call(self, call: Operation, interface: Interface) -> None:
-        for position in interface.manual_arguments:
+    def _call(self, call: Operation, custody: Custody) -> None:
+        for position in custody.manual_arguments:
             self.of(call.operands[position]).manual = True
-        for position, outcome in interface.results.items():
+        for position, outcome in custody.results.items():
             result = call.results[position]
             if not outcome.is_new:
                 self._join(result, rivals(call, outcome))
@@ -155,30 +157,40 @@ class Families:
             self.of(result).manual |= outcome.manual
             self._globals[result] = outcome.globals
 
-    def interface(self) -> Interface:
+    def custody(self) -> Custody:
         function = self.timeline.unit
         arguments = [argument for argument in function.body.arguments if argument in self.base]
-        returns = [block.terminator for block in function.regions[0].blocks if block.terminator.name == "func.return"]
+        returns = returns_of(function)
         positions = [i for i, value in enumerate(returns[0].operands) if value in self.base] if returns else []
         returned = {i: dict.fromkeys(self.of(op.operands[i]) for op in returns) for i in positions}
         results = {}
-        for position, families in returned.items():
-            earlier = tuple(i for i in positions if i < position and any(f in families for f in returned[i]))
-            manual = any(family.manual for family in families)
+        for position, groups in returned.items():
+            earlier = tuple(i for i in positions if i < position and any(f in groups for f in returned[i]))
+            manual = any(group.manual for group in groups)
             is_new = not earlier and not manual and all(self.base[op.operands[position]] in self.new for op in returns)
             results[position] = Outcome(
                 is_new,
-                any(family.allocated_at for family in families),
-                tuple(argument.position for argument in arguments if self.of(argument) in families),
+                any(group.allocated_at for group in groups),
+                tuple(argument.position for argument in arguments if self.of(argument) in groups),
                 earlier,
-                distinct_globals([op for f in families for base in f.members for op in self._globals.get(base, ())]),
+                distinct_globals([op for f in groups for base in f.members for op in self._globals.get(base, ())]),
                 manual,
             )
-        return Interface(frozenset(argument.position for argument in arguments if self.of(argument).manual), results)
+        return Custody(frozenset(argument.position for argument in arguments if self.of(argument).manual), results)
+
+
+def _lets_go(use: Use) -> bool:
+    """Whether the op frees the buffer, or puts it where it cannot be followed."""
+    op = use.op
+    if any(effect.kind is EffectKind.FREE for effect in op.definition.effects(op) or ()):
+        return True
+    holds_buffers = any(is_memref(element_of(value.type)) for value in op.operands if is_memref(value.type))
+    is_stored = holds_buffers and (access := access_of(op)) is not None and access.stored == use
+    return is_stored or op.name in ("bufferization.to_tensor", "func.call_indirect")
 
 
 def distinct_globals(references: list[Operation]) -> tuple[Operation, ...]:
-    return tuple({op.attributes["name"]: op for op in references}.values())
+    return tuple({global_of(op.result): op for op in references}.values())
 
 
 def rivals(call: Operation, outcome: Outcome) -> list[Value]:
