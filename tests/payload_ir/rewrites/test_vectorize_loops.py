@@ -28,6 +28,7 @@ def schedule(loop=0, sizes=""):
 def test_any_range_and_remainder(span):
     module = vectorized(f"for i in range({span}): a[i] = b[i + 1] * c[0] + i", n=(-2, 5, 27, 63))
     assert count(module, "vector.transfer_write") > 0
+    assert count(module, "memref.store") == ("n" in span)  # that of the loop over the last few trips
 
 
 @pytest.mark.parametrize(

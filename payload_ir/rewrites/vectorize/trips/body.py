@@ -106,7 +106,8 @@ class Widener:
     def _plain(self, op: Operation) -> Sequence[Value]:
         access = access_of(op)
         if access is not None and not access.dims and not (access.is_write and op.results):
-            return self._transfer(access) or self._each_lane(op, lambda lane: self._element(access, lane))
+            results = self._transfer(access)
+            return self._each_lane(op, lambda lane: self._element(access, lane)) if results is None else results
         if op in self._sums:
             return [self._add_product(self._sums[op])]
         if not op.has(Trait.ELEMENTWISE):
