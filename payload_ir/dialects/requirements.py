@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from payload_ir.core.affine import Dim
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
@@ -64,6 +65,8 @@ def _same_sizes(op: Operation) -> Iterator[Requirement]:
     arrays = [_sizes(operand) for operand in op.operands if isinstance(operand.type, TensorType | MemRefType)]
     if op.has(Trait.ELEMENTWISE) and len(arrays) < len(op.operands):
         return  # a scalar condition may choose between different sizes
+    if not arrays and not op.has(Trait.ELEMENTWISE):  # its source has no known rank
+        yield _UNKNOWABLE
     for other in arrays[1:]:
         yield from (_equal(a, b, "has operands that differ in size") for a, b in zip(arrays[0], other, strict=False))
     for result in op.results if arrays else ():
@@ -80,10 +83,17 @@ def _structured(op: Operation) -> Iterator[Requirement]:
         yield from (_equal(extent, other, f"has operands that disagree on the size of loop {loop}") for other in others)
         extents.append(extent)
     for operand, map in zip(op.operands, view.maps, strict=True):
-        corners = zip(map.apply([ZERO] * view.rank), map.apply([extent - 1 for extent in extents]), strict=True)
-        for form, position, ends, size in zip(map.forms, map.positions, corners, _sizes(operand), strict=False):
-            if position is None and form.is_linear:
-                yield from _inside(ends, size, "a subscript", extents)
+        for form, position, size in zip(map.forms, map.positions, _sizes(operand), strict=False):
+            if not form.is_linear or map.symbols:
+                yield _UNKNOWABLE
+            elif position is None:
+                yield from _inside([_extreme(form, extents, sign) for sign in (-1, 1)], size, "a subscript", extents)
+
+
+def _extreme(form: Linear, extents: Sequence[Linear], sign: int) -> Linear:
+    """The greatest that a sum of counters gets, or with -1 the least."""
+    moving = ((dim, weight) for dim, weight in form.terms.items() if isinstance(dim, Dim) and weight * sign > 0)
+    return sum(((extents[dim.position] - 1) * weight for dim, weight in moving), Linear(form.constant))
 
 
 @SIZE_REQUIREMENTS.of(lambda record: record.allocation is not None)

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from payload_ir.core.attributes import DYNAMIC, ArrayAttr, IntegerAttr
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import Shape, ShapedType, Type, is_tensor
+from payload_ir.core.types import Shape, ShapedType, Type
 from payload_ir.interfaces.reshapes import collapsed_shape, reassociation_of
-from payload_ir.interfaces.slices import Slice
 from payload_ir.support.errors import Error
-from payload_ir.symbolic.constants import integer_of
 
 
 def invalid(op: Operation, problem: str) -> Error:
@@ -60,18 +58,6 @@ def verify_slice(op: Operation, whole: ShapedType) -> None:
                 raise invalid(op, f"reaches position {last} of dimension {dimension}, whose size is {extent}")
 
 
-def slice_may_overrun(op: Operation, whole: ShapedType) -> bool:
-    """Unless constants show that the slice lies inside `whole`."""
-    part = Slice.of(op)
-    for extent, *indices in zip(whole.shape, part.offsets, part.sizes, part.strides, strict=True):
-        offset, size, stride = map(integer_of, indices)
-        if extent is None or offset is None or size is None or stride is None:
-            return True
-        if size < 0 or not (0 <= offset < extent and (size == 0 or 0 <= offset + (size - 1) * stride < extent)):
-            return True
-    return False
-
-
 def is_rank_reduction(full: Shape, reduced: Shape) -> bool:
     """Whether `reduced` is `full` without some dimensions of size 1."""
     matched = 0
@@ -112,9 +98,3 @@ def verify_expansion(op: Operation) -> None:
     for dimension, (size, given) in enumerate(zip(result.shape, op.integers("static_output_shape"), strict=True)):
         if size is not None and size != given:
             raise invalid(op, f"needs {size} in `output_shape` for dimension {dimension} of {result}")
-
-
-def sizes_may_disagree(op: Operation) -> bool:
-    """For an op that needs its operands' and results' sizes to fit together: unless the verifier has seen them all."""
-    types = [value.type for value in (*op.operands, *op.results)]
-    return any(not type.is_static if isinstance(type, ShapedType) else is_tensor(type) for type in types)

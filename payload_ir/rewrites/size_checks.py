@@ -78,7 +78,8 @@ def _asserted(op: Operation) -> Iterator[Requirement]:
 def _news(op: Operation, known: _Known) -> list[Requirement]:
     for requirement in _asserted(op):
         known.learn(requirement)
-    return [requirement for requirement in map(traced, size_requirements(op)) if known.learn(requirement)]
+    doubtful = (each for each in size_requirements(op) if each.predicate is not None and not each.is_evident)
+    return [requirement for requirement in map(traced, doubtful) if known.learn(requirement)]
 
 
 def _unproved(module: Operation) -> list[_Check]:

@@ -27,7 +27,7 @@ from payload_ir.dialects.declare import (
 from payload_ir.dialects.linalg import packing, syntax, verifiers
 from payload_ir.dialects.linalg.named import MATMULS, NAMED_OPS, add_body, given_maps, pointwise, spelled_indexing
 from payload_ir.dialects.linalg.scalars import ARITIES
-from payload_ir.dialects.shape_checks import sizes_may_disagree
+from payload_ir.interfaces.requirements import may_not_be_met
 
 _PARALLEL, _REDUCTION = (DialectAttr("linalg.iterator_type", kind) for kind in ("parallel", "reduction"))
 _ITERATORS = array_of('a list of "parallel" and "reduction"', lambda item: item in (_PARALLEL, _REDUCTION))
@@ -79,7 +79,7 @@ def _structured(
         regions=[region],
         traits={Trait.SINGLE_BLOCK, Trait.RECURSIVE_EFFECTS},
         effects=_structured_effects,
-        may_trap=lambda op: len(op.operands) > 1 and op.name != "linalg.fill" and sizes_may_disagree(op),
+        may_trap=may_not_be_met,
         destinations=[*operands][-1].rstrip("*"),
         **record,
     )
@@ -109,7 +109,7 @@ _RELAYOUT: dict[str, Any] = {
     "properties": {"outer_dims_perm?": INTEGERS, "inner_dims_pos": INTEGERS, "static_inner_tiles": INTEGERS},
     "types": {"result": "dest"},
     "destinations": "dest",
-    "may_trap": sizes_may_disagree,
+    "may_trap": may_not_be_met,
 }
 
 # fmt: off
@@ -142,7 +142,7 @@ op("linalg.softmax",
    "`outs` `(` $output `:` type($output) `)` (`->` type($result)^)?",
    operands={"input": SHAPED, "output": SHAPED}, results={"result*": RANKED_TENSOR}, properties={"dimension": INTEGER},
    destinations="output", effects=lambda op: _buffer_effects(op, lambda position: position == 0),
-   may_trap=sizes_may_disagree, verify=verifiers.softmax)
+   may_trap=may_not_be_met, verify=verifiers.softmax)
 op("linalg.pack", f"$source (`padding_value` `(` $padding_value^ `:` type($padding_value) `)`)? {_LAYOUT}",
    operands={"source": RANKED_TENSOR, "dest": RANKED_TENSOR, "padding_value?": ANY, "inner_tiles*": INDEX_TYPE},
    verify=packing.verify_pack, fold=packing.fold_pack, **_RELAYOUT)

@@ -16,9 +16,9 @@ from payload_ir.dialects import declare as d
 from payload_ir.dialects import result_sizes
 from payload_ir.dialects.declare import INDEX_TYPE, MEMREF, RANKED_MEMREF, op
 from payload_ir.dialects.memref import syntax, verifiers, views
-from payload_ir.dialects.shape_checks import slice_may_overrun
 from payload_ir.interfaces.accesses import element_access
 from payload_ir.interfaces.buffer_types import only_loosens
+from payload_ir.interfaces.requirements import may_not_be_met
 from payload_ir.interfaces.shapes import size_asked, trace_size
 from payload_ir.interfaces.slices import Slice
 
@@ -306,7 +306,7 @@ op(
     operands={"source": RANKED_MEMREF, **_SLICE},
     results={"result": RANKED_MEMREF},
     properties=_STATIC_SLICE,
-    may_trap=lambda op: slice_may_overrun(op, op.operand("source").shaped),
+    may_trap=may_not_be_met,
     view=View("source", Shows.SLICE),
     subset=Subset("source"),
     fold=_fold_subview,
