@@ -15,6 +15,7 @@ from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.indices import Indices
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import INT, POINTER, TRUE, VOID, LlvmType, Operand, Symbol, integer
+from payload_ir.native.codegen.llvm.shuffles import recut
 from payload_ir.native.codegen.llvm.values import Buffer, Emitted, Vec, from_registers, register_types, to_registers
 from payload_ir.native.codegen.storage import Arena
 from payload_ir.native.codegen.unit import Unit
@@ -100,7 +101,12 @@ class Emitter:
         return register_types(self.code, [value.type for value in values])
 
     def registers(self, values: Iterable[Value]) -> list[Operand]:
-        return [name for value in values for name in to_registers(self.indices, self.values[value], value.type)]
+        """Of the types that `types` gives."""
+        found: list[Operand] = []
+        for value in values:
+            item = self.values[value]
+            found += to_registers(self.indices, recut(item) if isinstance(item, Vec) else item, value.type)
+        return found
 
     def unpack(self, values: Iterable[Value], registers: Iterable[Operand]) -> list[Emitted]:
         stream = iter(registers)

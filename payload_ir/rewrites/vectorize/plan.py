@@ -11,7 +11,7 @@ from payload_ir.analysis.combiners import accumulation_of
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Value
 from payload_ir.core.memory import Shows
-from payload_ir.core.types import F32, FloatType, ShapedType, element_of
+from payload_ir.core.types import F32, I1, FloatType, ShapedType, element_of
 from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.interfaces.views import viewed
 from payload_ir.rewrites.vectorize.access import walks
@@ -92,9 +92,15 @@ class _Planner:
         self.inputs = [i for i in shaped if i < len(structured.inputs) and structured.reads(i)]
         self.outputs = [i for i in shaped if i >= len(structured.inputs)]
         self.innermost = {i: _innermost_dimension(structured.op.operands[i]) for i in self.inputs + self.outputs}
-        floats = [r.type for op in self.body for r in op.results if isinstance(r.type, FloatType)]
         stored = [element_of(init.type) for init in structured.inits]
-        self.lanes = min(map(target.lanes, [F32, *floats, *stored]))
+        results = {result.type for op in self.body for result in op.results}
+        inputs = {element_of(structured.op.operands[i].type) for i in self.inputs}
+        # A wide integer is mostly a subscript, and a wide input is soon narrowed: neither is worth shorter vectors.
+        capped = [max(target.working_lanes(type), target.lanes(F32)) for type in (results | inputs) - {I1}]
+        floats = [type for type in results if isinstance(type, FloatType)]
+        self.lanes = min([*capped, *map(target.working_lanes, [*floats, *stored])])
+        self.square = min(self.lanes, target.lanes(F32))
+        """The side of a block that is transposed in registers."""
 
     def stride(self, operand: int, loop: int) -> float:
         """Elements between one iteration's and the next: 0, a small number, or infinity if they are far apart."""
@@ -172,6 +178,6 @@ class _Planner:
         for operand in self.inputs + self.outputs:
             across = self.crosswise(operand, lane)
             if across is not None and is_regular(self.examined, [across, lane]):
-                return {lane: self.lanes, across: self.lanes}
+                return {lane: self.square, across: self.square}
         pair = {loop: 2 for loop in self.sharing(lane)[:1] if self.extents[loop] <= _FEW_ROWS}
         return {**pair, lane: self.lanes * (_INDEPENDENT_CHAINS if is_regular(self.examined, [lane]) else 1)}

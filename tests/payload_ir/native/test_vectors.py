@@ -3,7 +3,10 @@ import random
 import numpy as np
 import pytest
 
+import payload_ir
 from payload_ir.call_convention import random_arguments
+from tests.support import scheduling
+from tests.support.linalg import named
 from tests.support.native import OTHER_CPUS, assert_matches_reference, compiled, function, runnable_cpus
 
 
@@ -333,3 +336,44 @@ def test_very_large_vectors_are_passed_in_memory(how, type, add):
     kernel = compiled(text)
     assert_matches_reference(text, *random_arguments(kernel.signature, 0)[:2], 3, True)
     assert kernel._module.text.count("\n") < 3000
+
+
+@pytest.mark.parametrize(("element", "lanes"), [("i8", 32), ("i16", 16), ("i32", 8), ("i64", 4)])
+def test_a_register_holds_as_many_lanes_as_fit(element, lanes):
+    payload = named("add", "1000", "1000", "1000", element=element)
+    after = scheduling.check(payload, "vectorize()", cpu="haswell")
+    assert f"add <{lanes} x {element}>" in payload_ir.compile(after, cpu="haswell").llvm
+
+
+def test_ops_on_elements_of_several_widths_meet_in_one_loop():
+    assert_matches_reference(
+        """
+    func.func @main(%a: memref<?xi8>, %b: memref<?xf64>, %n: vector<45xi16>) -> (vector<45xi8>, vector<45xi1>, i8) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %byte = arith.constant 5 : i8
+      %real = arith.constant 0.5 : f64
+      %x = vector.transfer_read %a[%c0], %byte : memref<?xi8>, vector<45xi8>
+      %y = vector.transfer_read %b[%c0], %real : memref<?xf64>, vector<45xf64>
+      %none = arith.constant dense<false> : vector<45xi1>
+      %r:2 = scf.for %i = %c0 to %c3 step %c1 iter_args(%v = %x, %seen = %none) -> (vector<45xi8>, vector<45xi1>) {
+        %wide = arith.sitofp %v : vector<45xi8> to vector<45xf64>
+        %less = arith.cmpf olt, %wide, %y : vector<45xf64>
+        %short = arith.trunci %n : vector<45xi16> to vector<45xi8>
+        %sum = arith.addi %v, %short : vector<45xi8>
+        %grew = arith.cmpi sgt, %sum, %v : vector<45xi8>
+        %either = arith.ori %grew, %seen : vector<45xi1>
+        %next = arith.select %less, %sum, %x : vector<45xi1>, vector<45xi8>
+        vector.transfer_write %wide, %b[%c1], %grew : vector<45xf64>, memref<?xf64>
+        vector.transfer_write %short, %a[%c1], %less : vector<45xi8>, memref<?xi8>
+        scf.yield %next, %either : vector<45xi8>, vector<45xi1>
+      }
+      %steps = arith.constant dense<2> : vector<45xi64>
+      %picked = vector.gather %a[%c1] [%steps], %r#1, %r#0 : memref<?xi8>, vector<45xi64>, vector<45xi1>, vector<45xi8> into vector<45xi8>
+      %total = vector.reduction <add>, %picked : vector<45xi8> into i8
+      return %picked, %r#1, %total : vector<45xi8>, vector<45xi1>, i8
+    }""",
+        sizes=(41,),
+        cpus=(*runnable_cpus(), "znver5", "neoverse-n1"),
+    )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 from numpy.typing import NDArray
 
 from payload_ir.native.codegen.llvm.lanes import Lanes
@@ -14,7 +15,7 @@ from payload_ir.native.codegen.llvm.values import Vec, lanes_for
 
 Positions = NDArray[np.int64]
 _BLOCK = 4  # lanes of f32 that x86 shuffles among most cheaply
-_STRIDE = 64  # more than any register's lanes
+_STRIDE = 64  # no register has more lanes
 
 
 class Lane(NamedTuple):
@@ -40,8 +41,8 @@ class Mover:
         numbers: Positions = (rows[:, None] + piece) * _STRIDE + lane
         return numbers.reshape(vector.shape)
 
-    def build(self, numbers: Positions) -> Vec:
-        lanes = lanes_for(self._lanes.code, self._lanes.element, numbers.shape)
+    def build(self, numbers: Positions, width: int | None = None) -> Vec:
+        lanes = self._lanes.wide(width) if width else lanes_for(self._lanes.code, self._lanes.element, numbers.shape)
         pieces = []
         for row in numbers.reshape(-1, numbers.shape[-1] if numbers.shape else 1).tolist():
             for start in range(0, len(row), lanes.width):
@@ -134,6 +135,15 @@ def rearranged(move: Callable[..., Positions], *vectors: Vec) -> Vec:
     """What a NumPy function that only moves elements makes of these vectors."""
     mover = Mover(vectors[0].lanes)
     return mover.build(np.asarray(move(*map(mover.number, vectors))))
+
+
+def recut(vector: Vec, width: int | None = None) -> Vec:
+    """The same elements in pieces of another width, by default their own."""
+    width = width or lanes_for(vector.lanes.code, vector.lanes.element, vector.shape).width
+    if width == vector.lanes.width:
+        return vector
+    mover = Mover(vector.lanes)
+    return evolve(mover.build(mover.number(vector), width), counts=vector.counts)
 
 
 def transposed(vector: Vec, order: Sequence[int]) -> Vec:

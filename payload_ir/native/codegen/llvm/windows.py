@@ -16,7 +16,7 @@ from payload_ir.native.codegen.llvm.code import Place
 from payload_ir.native.codegen.llvm.indices import Indices
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import FALSE, TRUE, VOID, Operand, global_symbol, zero
-from payload_ir.native.codegen.llvm.shuffles import Lane, Mover, resized, transposed
+from payload_ir.native.codegen.llvm.shuffles import Lane, Mover, recut, resized, transposed
 from payload_ir.native.codegen.llvm.values import Buffer, Vec, lanes_for
 
 _MAX_SHUFFLED_STRIDE = 4
@@ -62,6 +62,8 @@ class Window:
     strides: Sequence[Linear]
     limits: Sequence[Linear]
     mask: Vec | None = None
+    width: int | None = None
+    """Of the pieces, if not that of the element."""
 
     @staticmethod
     def whole(indices: Indices, buffer: Buffer, offset: Linear, rank: int) -> Window:
@@ -72,7 +74,8 @@ class Window:
 
     @property
     def lanes(self) -> Lanes:
-        return lanes_for(self.indices.code, self.buffer.element, self.shape)
+        lanes = lanes_for(self.indices.code, self.buffer.element, self.shape)
+        return lanes.wide(self.width) if self.width else lanes
 
     @property
     def stride(self) -> Linear:
@@ -97,6 +100,7 @@ class Window:
             strides=[self.strides[i] for i in order],
             limits=[self.limits[i] for i in order],
             mask=self.mask and transposed(self.mask, order),
+            width=None,
         )
 
     def _pieces(self) -> Iterator[Piece]:
@@ -117,7 +121,7 @@ class Window:
             [(stride * i, indices.at_most(i + 1, bound)) for i in range(size)]
             for size, stride, bound in zip(self.shape[:-1], self.strides, self.limits, strict=False)
         ]
-        given = iter(self.mask.pieces) if self.mask else itertools.repeat(None)
+        given = iter(recut(self.mask, lanes.width).pieces) if self.mask else itertools.repeat(None)
         for row in itertools.product(*rows):
             offset = sum((step for step, _ in row), self.offset)
             live = indices.code.all_of(condition for _, condition in row)
@@ -214,6 +218,8 @@ class Window:
         code, indices = self.indices.code, self.indices
         if order := self._crosswise(range(1, 2)):
             self._permuted(order).write(transposed(vector, order), streaming)
+        elif self.lanes.width != vector.lanes.width:
+            evolve(self, width=vector.lanes.width).write(vector, streaming)
         elif any(limit.terms for limit in self.limits) and (streaming or "avx512vl" not in code.target.features):
             # Masked stores are slow there, and most windows are whole.
             edges = list(zip(self.shape, self.limits, strict=True))

@@ -9,13 +9,14 @@ from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.native.codegen.emitter import Emitter, emits
+from payload_ir.native.codegen.llvm.operands import FALSE
 from payload_ir.symbolic.indices import merge_mixed
 
 
 def _positive(e: Emitter, divisor: Linear) -> Linear:
     positive = e.indices.at_most(1, divisor)
     e.require(positive, "division by zero, or by a negative number")
-    return Linear(1) if positive == "false" else divisor
+    return Linear(1) if positive == FALSE else divisor
 
 
 def _evaluate(e: Emitter, form: Linear, dims: Sequence[Linear], symbols: Sequence[Linear]) -> Linear:

@@ -8,8 +8,8 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1, Type, element_of
 from payload_ir.native.codegen.emitter import HANDLERS, Emitter, Handler
 from payload_ir.native.codegen.llvm.operands import Operand
-from payload_ir.native.codegen.llvm.shuffles import broadcast
-from payload_ir.native.codegen.llvm.values import Vec
+from payload_ir.native.codegen.llvm.shuffles import broadcast, recut
+from payload_ir.native.codegen.llvm.values import Vec, common_width
 
 Rule = Callable[..., Operand | tuple[Operand, ...]]
 """Takes the `Lanes` of the last operand and a register of each operand. Gives a register of each result."""
@@ -17,6 +17,10 @@ Rule = Callable[..., Operand | tuple[Operand, ...]]
 
 def each_piece(rule: Rule, vectors: Sequence[Vec], elements: Sequence[Type]) -> list[Vec]:
     """Equal pieces are computed once, and those that are the same in every lane as scalars."""
+    code, shape = vectors[-1].lanes.code, vectors[-1].shape
+    if shape:
+        width = common_width(code, {*elements, *(vector.lanes.element for vector in vectors)}, shape)
+        vectors = [recut(vector, width) for vector in vectors]
     lanes = vectors[-1].lanes
     outputs = [lanes.of(element) for element in elements]
     done: dict[tuple[Operand, ...], list[Operand]] = {}
@@ -28,7 +32,7 @@ def each_piece(rule: Rule, vectors: Sequence[Vec], elements: Sequence[Type]) -> 
             found = rule(lanes.wide(1), *scalars) if uniform else rule(lanes, *operands)
             registers = [found] if isinstance(found, Operand) else found
             done[operands] = [out.splat(r) if uniform else r for out, r in zip(outputs, registers, strict=True)]
-    return [Vec(out, vectors[-1].shape, [done[row][i] for row in rows]) for i, out in enumerate(outputs)]
+    return [Vec(out, shape, [done[row][i] for row in rows]) for i, out in enumerate(outputs)]
 
 
 def apply(e: Emitter, op: Operation, rule: Rule) -> list[Vec]:

@@ -17,8 +17,8 @@ from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import TRUE, Operand
-from payload_ir.native.codegen.llvm.shuffles import from_scalars, rearranged, scalars_of
-from payload_ir.native.codegen.llvm.values import Buffer, Vec, dense_strides, fixed_shape
+from payload_ir.native.codegen.llvm.shuffles import from_scalars, rearranged, recut, scalars_of
+from payload_ir.native.codegen.llvm.values import Buffer, Vec, common_width, dense_strides, fixed_shape, lanes_for
 from payload_ir.native.codegen.llvm.windows import Window, gather, lane_pointers, scatter
 from payload_ir.native.codegen.ops.elementwise import each_piece, require_none
 from payload_ir.native.codegen.ops.memref import OUT_OF_BOUNDS, prefetch
@@ -62,10 +62,23 @@ def _window(
 
     lanes_mask = rearranged(spread, mask) if mask and not counts else None
     strides = [Linear() if dim is None else buffer.strides[dim] for dim in dims]
-    window = Window(indices, buffer, buffer.at(indices, starts), shape, strides, limits, lanes_mask)
+    window = Window(indices, buffer, buffer.at(indices, starts), shape, strides, limits, lanes_mask, _read_width(e, op))
     if distance := op.find(PREFETCH, IntegerAttr):
         _prefetch_rows(e, window, distance.value)
     return window
+
+
+def _read_width(e: Emitter, op: Operation) -> int | None:
+    """A vector is loaded in the pieces that its users want, since a load can widen its lanes on the way."""
+    widths = []
+    for vector in op.results:
+        for user in vector.users:
+            elements = {
+                vector.shaped.element,
+                *(r.type.element for r in user.results if isinstance(r.type, VectorType)),
+            }
+            widths.append(common_width(e.code, elements, fixed_shape(vector.type)))
+    return max(widths, default=None)
 
 
 def _prefetch_rows(e: Emitter, window: Window, distance: int) -> None:
@@ -184,18 +197,22 @@ def _indexed(e: Emitter, op: Operation) -> tuple[Buffer, list[Operand], Vec]:
         for flag in scalars_of(mask)[:-1]:
             counts.append(words.op("add", counts[-1], words.select(flag, 1, 0)))
         starts, steps = e.index_list(op.group("indices")), from_scalars(words, mask.shape, counts)
+    width = min(lanes_for(e.code, element, mask.shape).width for element in (buffer.element, I1))
+    steps, mask = recut(steps, width), recut(mask, width)
     return buffer, _pointers(e, buffer, starts, steps, mask), mask
 
 
 @emits("vector.gather", "vector.expandload")
 def _gather(e: Emitter, op: Operation) -> Vec:
-    (buffer, pointers, mask), other = _indexed(e, op), e.vector(op.operand("pass_thru"))
+    buffer, pointers, mask = _indexed(e, op)
+    other = recut(e.vector(op.operand("pass_thru")), mask.lanes.width)
     lanes, parts = other.lanes, zip(pointers, _live_lanes(mask), other.pieces, strict=True)
     return Vec(lanes, other.shape, [lanes.select(on, gather(lanes, buffer, at, on), rest) for at, on, rest in parts])
 
 
 @emits("vector.scatter", "vector.compressstore")
 def _scatter(e: Emitter, op: Operation) -> None:
-    (buffer, pointers, mask), value = _indexed(e, op), e.vector(op.operand("valueToStore"))
+    buffer, pointers, mask = _indexed(e, op)
+    value = recut(e.vector(op.operand("valueToStore")), mask.lanes.width)
     for at, live, piece in zip(pointers, _live_lanes(mask), value.pieces, strict=True):
         scatter(value.lanes, buffer, at, live, piece)
