@@ -13,12 +13,15 @@ from payload_ir.core.types import FloatType, IndexType, IntegerType, Type, eleme
 from payload_ir.interfaces.flags import allows, drop_promises
 from payload_ir.interfaces.structured import Structured
 
-KINDS = {
-    "arith.addf": "add", "arith.addi": "add", "arith.mulf": "mul", "arith.muli": "mul",
-    "arith.andi": "and", "arith.ori": "or", "arith.xori": "xor",
-    "arith.minsi": "minsi", "arith.maxsi": "maxsi", "arith.minui": "minui", "arith.maxui": "maxui",
-    "arith.minimumf": "minimumf", "arith.maximumf": "maximumf", "arith.minnumf": "minnumf", "arith.maxnumf": "maxnumf",
+_ON_FLOATS = {
+    "add": "arith.addf", "mul": "arith.mulf",
+    "minimumf": "arith.minimumf", "maximumf": "arith.maximumf", "minnumf": "arith.minnumf", "maxnumf": "arith.maxnumf",
 }  # fmt: skip
+_ON_INTEGERS = {
+    "add": "arith.addi", "mul": "arith.muli", "and": "arith.andi", "or": "arith.ori", "xor": "arith.xori",
+    "minsi": "arith.minsi", "maxsi": "arith.maxsi", "minui": "arith.minui", "maxui": "arith.maxui",
+}  # fmt: skip
+KINDS = {name: kind for table in (_ON_FLOATS, _ON_INTEGERS) for kind, name in table.items()}
 """Each combining op's `vector.kind`."""
 
 _FLOAT_NEUTRALS = {
@@ -43,6 +46,11 @@ class Combiner:
         op = rewriter.create(self.op.name, [left, right], [left.type], self.op.attributes)
         drop_promises(rewriter, op)
         return op.result
+
+
+def combining_op(kind: str, type: Type) -> str | None:
+    """The name of the op of that kind on such elements, if there is one."""
+    return (_ON_FLOATS if isinstance(element_of(type), FloatType) else _ON_INTEGERS).get(kind)
 
 
 def may_regroup(op: Operation, kind: str) -> bool:

@@ -180,7 +180,7 @@ def _read_select_types(parser: Parser, state: State) -> None:
 
 
 def _write_select_types(printer: Printer, op: Operation) -> None:
-    condition = op.operands[0].type
+    condition = op.operand("condition").type
     printer.token(str(op.result.type) if condition == t.I1 else f"{condition}, {op.result.type}")
 
 
@@ -193,7 +193,9 @@ op(
     custom={"Types": Directive(_read_select_types, _write_select_types)},
     traits={Trait.ELEMENTWISE},
     verify=lambda op: require(
-        op, op.operands[0].type in (t.I1, booleans_like(op.result.type)), "needs a condition of its result's shape"
+        op,
+        op.operand("condition").type in (t.I1, booleans_like(op.result.type)),
+        "needs a condition of its result's shape",
     ),
     fold=fold_with(lambda op, condition, chosen, other: chosen if condition.value else other, integers.select_identity),
 )

@@ -55,7 +55,7 @@ def undoes(*inner_names: str) -> Identity:
     def identity(op: Operation) -> Value | None:
         (middle,) = op.operands
         inner = middle.defined_by(*inner_names)
-        source = inner.operands[0] if inner and middle.type != op.result.type else middle
+        source = inner.operand("in") if inner and middle.type != op.result.type else middle
         return source if source.type == op.result.type and width_of(middle.type) >= width_of(source.type) else None
 
     return identity
@@ -63,7 +63,7 @@ def undoes(*inner_names: str) -> Identity:
 
 def cast_verifier(holds: Callable[[Type, Type], bool], demand: str) -> Callable[[Operation], None]:
     def verify(op: Operation) -> None:
-        source, target = op.operands[0].type, op.result.type
+        source, target = op.operand("in").type, op.result.type
         if not holds(element_of(source), element_of(target)):
             raise Error(f"`{op.name}` cannot make a `{target}` of a `{source}`: {demand}", op.location)
 

@@ -62,7 +62,7 @@ def division_may_trap(read: Reading) -> Callable[[Operation], bool]:
     """Unless every divisor is known to be neither 0 nor a -1 that could overflow."""
 
     def may_trap(op: Operation) -> bool:
-        divisor = constant_of(op.operands[1])
+        divisor = constant_of(op.operand("rhs"))
         if isinstance(divisor, DenseElementsAttr):
             divisors = [divisor.element(i) for i in range(1 if divisor.is_splat else divisor.type.count)]
             return any(not isinstance(each, IntegerAttr) or read(each) in (0, -1) for each in divisors)
@@ -93,8 +93,8 @@ def add_identity(op: Operation) -> Value | None:
     for a, b in either_order(op):
         if _is(b, 0):
             return a
-        if (difference := a.defined_by("arith.subi")) and difference.operands[1] is b:
-            return difference.operands[0]
+        if (difference := a.defined_by("arith.subi")) and difference.operand("rhs") is b:
+            return difference.operand("lhs")
     return None
 
 
@@ -104,8 +104,8 @@ def subtract_identity(op: Operation) -> Value | int | None:
         return 0
     if _is(b, 0):
         return a
-    if (difference := b.defined_by("arith.subi")) and difference.operands[0] is a:
-        return difference.operands[1]
+    if (difference := b.defined_by("arith.subi")) and difference.operand("lhs") is a:
+        return difference.operand("rhs")
     return _other_operand(a, "arith.addi", b)
 
 
@@ -125,11 +125,11 @@ def divide_identity(op: Operation) -> Value | None:
 
 
 def remainder_identity(op: Operation) -> int | None:
-    return 0 if _is(op.operands[1], 1) else None
+    return 0 if _is(op.operand("rhs"), 1) else None
 
 
 def shift_identity(op: Operation) -> Value | None:
-    return op.operands[0] if _is(op.operands[1], 0) else None
+    return op.operand("lhs") if _is(op.operand("rhs"), 0) else None
 
 
 def lattice_identity(neutral: Callable[[int], int], dual: str) -> Identity:
@@ -174,14 +174,14 @@ def multiply_extended_identity(op: Operation) -> tuple[Value, int] | None:
 
 def comparison_identity(op: Operation) -> Value | bool | None:
     predicate = predicate_of(op)
-    if op.operands[0] is op.operands[1]:
+    if op.operand("lhs") is op.operand("rhs"):
         return predicate[-2:] in ("eq", "le", "ge")
     for a, b in either_order(op):
         if element_of(a.type) == I1 and predicate in ("eq", "ne") and _is(b, predicate == "eq"):
             return a
         widened = a.defined_by("arith.extui", "arith.extsi")
-        if widened and predicate == "ne" and _is(b, 0) and widened.operands[0].type == op.result.type:
-            return widened.operands[0]
+        if widened and predicate == "ne" and _is(b, 0) and widened.operand("in").type == op.result.type:
+            return widened.operand("in")
     return None
 
 

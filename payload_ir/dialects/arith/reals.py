@@ -83,7 +83,7 @@ def _is(value: Value, number: float) -> bool:
 
 def comparison_identity(op: Operation) -> bool | None:
     outcomes = float_outcomes(op)
-    possible = "=?" if op.operands[0] is op.operands[1] else "<=>?"
+    possible = "=?" if op.operand("lhs") is op.operand("rhs") else "<=>?"
     if any(_is(operand, math.nan) for operand in op.operands):
         possible = "?"
     answers = {outcome in outcomes for outcome in possible}
@@ -91,7 +91,7 @@ def comparison_identity(op: Operation) -> bool | None:
 
 
 def right_neutral(number: float) -> Identity:
-    return lambda op: op.operands[0] if _is(op.operands[1], number) else None
+    return lambda op: op.operand("lhs") if _is(op.operand("rhs"), number) else None
 
 
 def neutral(number: float, idempotent: bool = False) -> Identity:
@@ -99,5 +99,5 @@ def neutral(number: float, idempotent: bool = False) -> Identity:
 
 
 def negate_identity(op: Operation) -> Value | None:
-    inner = op.operands[0].defined_by("arith.negf")
-    return inner.operands[0] if inner else None
+    inner = op.operand("operand").defined_by("arith.negf")
+    return inner.operand("operand") if inner else None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, IntegerAttr, dense, scalar
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.types import I1, VectorType, byte_size
+from payload_ir.core.types import I1, Type, VectorType, byte_size
 from payload_ir.symbolic.constants import constant_of, integer_of, splat_of
 from payload_ir.symbolic.indices import merge_mixed
 
@@ -15,48 +15,52 @@ Folded = Sequence[Value | Attribute] | None
 _MOST_HOPS = 64  # along a chain of insertions
 
 
-def _splat(op: Operation) -> Folded:
-    element, type = splat_of(op.operands[0]), op.result.type
+def _splat(source: Value, type: Type) -> Folded:
+    element = splat_of(source)
     return None if element is None else [dense(type, [element]) if isinstance(type, VectorType) else element]
+
+
+def _unchanged(source: Value, type: Type) -> Folded:
+    return [source] if source.type == type else _splat(source, type)
 
 
 def same_elements(op: Operation) -> Folded:
     """For an op that changes nothing unless it changes the type."""
-    return op.operands[:1] if op.operands[0].type == op.result.type else _splat(op)
+    return _unchanged(op.operand("source"), op.result.type)
 
 
 def _undone(op: Operation) -> Folded:
-    inner = op.operands[0].defined_by(op.name)
-    return inner.operands if inner is not None and inner.operands[0].type == op.result.type else None
+    inner = op.operand("source").defined_by(op.name)
+    return inner.operands if inner is not None and inner.operand("source").type == op.result.type else None
 
 
 def shape_cast(op: Operation) -> Folded:
-    elements = constant_of(op.operands[0])
+    elements = constant_of(op.operand("source"))
     if isinstance(elements, DenseElementsAttr):
         return [DenseElementsAttr(op.result.shaped, elements.data)]
     return same_elements(op) or _undone(op)
 
 
 def bitcast(op: Operation) -> Folded:
-    return op.operands if op.operands[0].type == op.result.type else _undone(op)
+    return op.operands if op.operand("source").type == op.result.type else _undone(op)
 
 
 def transpose(op: Operation) -> Folded:
-    order, shape = op.integers("permutation"), op.operands[0].shaped.shape
-    moved = [i for i in order if shape[i] != 1]
-    return same_elements(op) if moved == sorted(moved) else _splat(op)
+    source = op.operand("vector")
+    moved = [i for i in op.integers("permutation") if source.shaped.shape[i] != 1]
+    return (_unchanged if moved == sorted(moved) else _splat)(source, op.result.type)
 
 
 def position_of(op: Operation) -> list[int] | None:
     """Of an `extract` or an `insert`, if it is constant and inside the vector."""
     position = map(integer_of, merge_mixed(op.integers("static_position"), op.group("dynamic_position")))
-    shape = op.operands[op.name == "vector.insert"].shaped.static_shape
+    shape = op.operand("dest" if op.name == "vector.insert" else "source").shaped.static_shape
     found = [index for index, size in zip(position, shape, strict=False) if index is not None and 0 <= index < size]
     return found if len(found) == len(op.integers("static_position")) else None
 
 
 def extract(op: Operation) -> Folded:
-    whole, type, position = op.operands[0], op.result.type, position_of(op)
+    whole, type, position = op.operand("source"), op.result.type, position_of(op)
     if whole.type == type or splat_of(whole) is not None:
         return same_elements(op) if position is not None else None
     for _ in range(_MOST_HOPS):
@@ -64,14 +68,14 @@ def extract(op: Operation) -> Folded:
         written = position_of(insertion) if insertion else None
         if insertion is None or written is None or position is None:
             break
-        if written == position and insertion.operands[0].type == type:
-            return insertion.operands[:1]
+        if written == position and insertion.operand("valueToStore").type == type:
+            return insertion.group("valueToStore")
         if all(a == b for a, b in zip(written, position, strict=False)):
             break
-        whole = insertion.operands[1]
+        whole = insertion.operand("dest")
     if position is None:
         return None
-    if (source := whole.defined_by("vector.broadcast")) is not None and source.operands[0].type == type:
+    if (source := whole.defined_by("vector.broadcast")) is not None and source.operand("source").type == type:
         return source.operands
     shape, elements = whole.shaped.static_shape, constant_of(whole)
     first = sum(index * math.prod(shape[i + 1 :]) for i, index in enumerate(position))
@@ -87,7 +91,7 @@ def extract(op: Operation) -> Folded:
 
 
 def insertion(op: Operation) -> Folded:
-    part, whole = op.operands[:2]
+    part, whole = op.operand("valueToStore"), op.operand("dest")
     if part.type == whole.type:
         return [part]
     if op.name == "vector.insert" and position_of(op) is None:
@@ -103,22 +107,26 @@ def shuffle(op: Operation) -> Folded:
         ):
             return [operand]
         start += (operand.shaped.static_shape or (1,))[0]
-    return _splat(op) if splat_of(op.operands[0]) == splat_of(op.operands[1]) else None
+    first, second = op.operands
+    return _splat(first, op.result.type) if splat_of(first) == splat_of(second) else None
 
 
 def from_elements(op: Operation) -> Folded:
-    source = op.operands[0].defined_by("vector.to_elements")
-    if source is not None and source.results == op.operands and source.operands[0].type == op.result.type:
+    source = op.group("elements")[0].defined_by("vector.to_elements")
+    if source is not None and source.results == op.operands and source.operand("source").type == op.result.type:
         return source.operands
     numbers = [item for item in map(constant_of, op.operands) if isinstance(item, IntegerAttr | FloatAttr)]
     return [dense(op.result.shaped, numbers)] if len(numbers) == len(op.operands) else None
 
 
 def to_elements(op: Operation) -> Folded:
-    source = op.operands[0].defined_by("vector.from_elements", "vector.broadcast")
-    if source is None or isinstance(source.operands[0].type, VectorType):
+    vector = op.operand("source")
+    if listed := vector.defined_by("vector.from_elements"):
+        return listed.operands
+    spread = vector.defined_by("vector.broadcast")
+    if spread is None or isinstance(spread.operand("source").type, VectorType):
         return None
-    return source.operands if source.name == "vector.from_elements" else source.operands * len(op.results)
+    return spread.operands * len(op.results)
 
 
 def mask(op: Operation) -> Folded:

@@ -10,7 +10,7 @@ from payload_ir.dialects.declare import INDEX_TYPE, INTEGERS, op, require, termi
 from payload_ir.dialects.vector import folds
 from payload_ir.dialects.vector.checks import MASK, dimensions, require_type, vector_of
 from payload_ir.dialects.vector.memory import transfer_mask_type
-from payload_ir.dialects.vector.reductions import contraction_dimensions
+from payload_ir.dialects.vector.reductions import contraction_dimensions, reduced_by
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
@@ -54,7 +54,7 @@ def _mask_type(inner: Operation) -> Type | None:
         extents = contraction_dimensions(inner)[1]
         return vector_of((extents[loop] for loop in sorted(extents)), I1)
     if inner.name in ("vector.reduction", "vector.multi_reduction"):
-        return vector_of(dimensions(inner.operands[0].type), I1)
+        return vector_of(dimensions(reduced_by(inner)[0].type), I1)
     if inner.name in ("vector.outerproduct", "vector.gather"):
         return vector_of(dimensions(inner.result.type), I1)
     return None
@@ -84,7 +84,7 @@ def _write_mask(printer: Printer, op: Operation) -> None:
     printer.write(" }")
     printer.attr_dict(op)
     results = f" -> {result_types_text(result.type for result in op.results)}" if op.results else ""
-    printer.token(f": {type_text(op.operands[0].type)}{results}")
+    printer.token(f": {type_text(op.operand('mask').type)}{results}")
 
 
 def _verify_mask(op: Operation) -> None:
@@ -98,7 +98,7 @@ def _verify_mask(op: Operation) -> None:
         wanted = _mask_type(inner)
         require(op, wanted, f"cannot mask `{inner.name}`")
         assert wanted is not None
-        require_type(op, op.operands[0], wanted, "mask")
+        require_type(op, op.operand("mask"), wanted, "mask")
     for passthru in op.group("passthru"):
         require(op, [passthru.type] == types, "needs a pass-through value of its one result's type")
 

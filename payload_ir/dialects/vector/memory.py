@@ -195,7 +195,7 @@ op(
 
 
 def _verify_plain(op: Operation) -> None:
-    base, vector = op.operand("base").shaped, (op.results or op.operands)[0].shaped
+    base, vector = op.operand("base").shaped, (op.result if op.results else op.operand("valueToStore")).shaped
     _verify_indices(op)
     whole = isinstance(base.element, VectorType)
     require(op, base.element == (vector if whole else vector.element), f"cannot access `{base}` as `{vector}`")
@@ -226,9 +226,9 @@ op(
 )
 
 
-def _verify_masked(starts: str) -> Callable[[Operation], None]:
+def _verify_masked(starts: str, lanes_from: str) -> Callable[[Operation], None]:
     def verify(op: Operation) -> None:
-        vector, base = op.operands[-1].shaped, op.operand("base").shaped
+        vector, base = op.operand(lanes_from).shaped, op.operand("base").shaped
         _verify_indices(op, starts)
         require(op, vector.element == base.element, f"cannot access `{base}` as `{vector}`")
         for lanes in (op.operand("mask"), *(op.group("indices") if starts == "offsets" else ())):
@@ -257,7 +257,7 @@ for _load, _store in (("maskedload", "maskedstore"), ("expandload", "compresssto
         results={"result": ROWS},
         properties=_ALIGNED,
         types={"result": "pass_thru"},
-        verify=_verify_masked("offsets" if _indexed else "indices"),
+        verify=_verify_masked("offsets" if _indexed else "indices", "pass_thru"),
         **_access(EffectKind.READ, is_adjacent=not _indexed),
     )
     op(
@@ -266,14 +266,14 @@ for _load, _store in (("maskedload", "maskedstore"), ("expandload", "compresssto
         operands={**_where, "valueToStore": ROWS},
         results={"result?": RANKED_TENSOR} if _indexed else {},
         properties=_ALIGNED,
-        verify=_verify_masked("offsets" if _indexed else "indices"),
+        verify=_verify_masked("offsets" if _indexed else "indices", "valueToStore"),
         destinations="base" if _indexed else None,
         **_access(EffectKind.WRITE, is_adjacent=not _indexed),
     )
 
 
 def _verify_type_cast(op: Operation) -> None:
-    source, result = op.operands[0].shaped, op.result.shaped
+    source, result = op.operand("memref").shaped, op.result.shaped
     require(op, source.is_static, "needs a static shape")
     old, new = (
         (

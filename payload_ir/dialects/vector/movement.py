@@ -37,38 +37,40 @@ def _conversion(name: str, verify: Callable[[Operation], None], source: Constrai
 
 
 def _verify_broadcast(op: Operation) -> None:
-    source = op.operands[0].type
+    source = op.operand("source").type
     require(op, isinstance(source, VectorType) or source == element_of(source), "needs a number or a vector")
-    require_one_element(op, op.operands[0], op.result)
-    old, new = dimensions(op.operands[0].type), dimensions(op.result.type)
+    require_one_element(op, op.operand("source"), op.result)
+    old, new = dimensions(source), dimensions(op.result.type)
     fits = len(old) <= len(new) and all(a in (b, (1, False)) for a, b in zip(old[::-1], new[::-1], strict=False))
-    require(op, fits, f"cannot stretch `{op.operands[0].type}` to `{op.result.type}`")
+    require(op, fits, f"cannot stretch `{source}` to `{op.result.type}`")
 
 
 def _verify_shape_cast(op: Operation) -> None:
-    require_one_element(op, op.operands[0], op.result)
-    old, new = ((type.count, sum(s for _, s in dimensions(type))) for type in (op.operands[0].shaped, op.result.shaped))
+    require_one_element(op, op.operand("source"), op.result)
+    old, new = (
+        (type.count, sum(s for _, s in dimensions(type))) for type in (op.operand("source").shaped, op.result.shaped)
+    )
     require(op, old == new, "cannot change the number of elements")
 
 
 def _verify_bitcast(op: Operation) -> None:
     old, new = (
         (value.shaped.rank, value.shaped.shape[:-1], value.shaped.count * getattr(value.shaped.element, "width", 0))
-        for value in (op.operands[0], op.result)
+        for value in (op.operand("source"), op.result)
     )
     require(op, old == new, "must keep the outer sizes, and the bits of each row")
 
 
 def _verify_extract_slice(op: Operation) -> None:
     offsets, sizes, strides = (op.integers(name) for name in ("offsets", "sizes", "strides"))
-    whole = dimensions(op.operands[0].type)
+    whole = dimensions(op.operand("source").type)
     require(op, len(offsets) == len(sizes) == len(strides) <= len(whole), "needs lists of one length, within the rank")
     require(op, set(strides) <= {1}, "needs strides of 1")
     for offset, size, (extent, scalable) in zip(offsets, sizes, whole, strict=False):
         require(op, offset >= 0 and 0 < size <= extent - offset, f"takes {size} from {offset} on, of only {extent}")
         require(op, size == extent or not scalable, "must take all of a scalable dimension")
     kept = [(sizes[i] if i < len(sizes) else extent, scalable) for i, (extent, scalable) in enumerate(whole)]
-    require_type(op, op.result, vector_of(kept, op.operands[0].shaped.element))
+    require_type(op, op.result, vector_of(kept, op.operand("source").shaped.element))
 
 
 _conversion("broadcast", _verify_broadcast, ANY, result="vector", fold=folds.same_elements)
@@ -109,9 +111,9 @@ op(
 
 
 def _verify_transpose(op: Operation) -> None:
-    order, sizes = op.integers("permutation"), dimensions(op.operands[0].type)
+    order, sizes = op.integers("permutation"), dimensions(op.operand("vector").type)
     require(op, sorted(order) == list(range(len(sizes))), f"needs a permutation of {len(sizes)} dimensions")
-    require_type(op, op.result, vector_of((sizes[i] for i in order), op.operands[0].shaped.element))
+    require_type(op, op.result, vector_of((sizes[i] for i in order), op.operand("vector").shaped.element))
 
 
 op(
@@ -146,7 +148,7 @@ op(
     operands={"source": VECTOR, "dynamic_position*": INDEX_TYPE},
     results={"result": ANY},
     properties={"static_position": INTEGERS},
-    verify=lambda op: _verify_position(op, op.operands[0], op.result),
+    verify=lambda op: _verify_position(op, op.operand("source"), op.result),
     may_trap=_position_may_trap,
     fold=folds.extract,
 )
@@ -158,7 +160,7 @@ op(
     results={"result": VECTOR},
     properties={"static_position": INTEGERS},
     types={"result": "dest"},
-    verify=lambda op: _verify_position(op, op.operands[1], op.operands[0]),
+    verify=lambda op: _verify_position(op, op.operand("dest"), op.operand("valueToStore")),
     may_trap=_position_may_trap,
     fold=folds.insertion,
 )
@@ -169,7 +171,7 @@ def _shuffled(first: Type, count: int) -> VectorType:
 
 
 def _type_shuffle(op: Operation) -> None:
-    op.results = (Value(_shuffled(op.operands[0].type, len(op.integers("mask"))), op, 0),)
+    op.results = (Value(_shuffled(op.operand("v1").type, len(op.integers("mask"))), op, 0),)
 
 
 def _verify_shuffle(op: Operation) -> None:
@@ -178,7 +180,7 @@ def _verify_shuffle(op: Operation) -> None:
     require(op, len(a) == len(b) and a[1:] == b[1:], "needs operands that differ only in their first size")
     count = a[0] + b[0] if a else 2
     require(op, picks and all(-1 <= pick < count for pick in picks), f"needs a mask of indices below {count}")
-    require_type(op, op.result, _shuffled(op.operands[0].type, len(picks)))
+    require_type(op, op.result, _shuffled(op.operand("v1").type, len(picks)))
 
 
 op(
@@ -239,7 +241,7 @@ op(
     operands={"source": VECTOR},
     results={"elements*": ANY},
     types={"elements": ("source", _elements)},
-    verify=lambda op: _verify_elements(op, op.operands[0], op.results),
+    verify=lambda op: _verify_elements(op, op.operand("source"), op.results),
     fold=folds.to_elements,
 )
 op(
@@ -270,7 +272,7 @@ op(
     operands={"source": _SCALABLE_ROW},
     results={"result": _ROW},
     properties={"pos": INTEGER},
-    verify=lambda op: _verify_scalable_part(op, op.operands[0], op.result),
+    verify=lambda op: _verify_scalable_part(op, op.operand("source"), op.result),
 )
 op(
     "vector.scalable.insert",
@@ -279,7 +281,7 @@ op(
     results={"result": _SCALABLE_ROW},
     properties={"pos": INTEGER},
     types={"result": "dest"},
-    verify=lambda op: _verify_scalable_part(op, op.result, op.operands[0]),
+    verify=lambda op: _verify_scalable_part(op, op.result, op.operand("valueToStore")),
 )
 
 _PUNCTUATION = enum("vector.punctuation", ("no_punctuation", "newline", "comma", "open", "close"))

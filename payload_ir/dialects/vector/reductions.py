@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, Attribute, DialectAttr, IntegerAttr, StringAttr
 from payload_ir.core.definition import ANY
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import Type, VectorType, element_of
 from payload_ir.dialects.arith.templates import FAST_MATH
 from payload_ir.dialects.declare import BOOLEAN, INTEGER, INTEGERS, VECTOR, array_of, enum, op, require
@@ -28,7 +28,7 @@ _ITERATOR = enum("vector.iterator_type", ("parallel", "reduction"))
 
 
 def _verify_reduction(op: Operation) -> None:
-    source = op.operands[0].shaped
+    source = op.operand("vector").shaped
     require(op, source.rank < 2, "needs a vector with at most one dimension; `vector.multi_reduction` takes more")
     require_type(op, op.result, source.element)
     require_suitable_kind(op, source.element)
@@ -46,7 +46,7 @@ op(
 
 
 def _verify_multi_reduction(op: Operation) -> None:
-    source, dims = op.operands[0].shaped, op.integers("reduction_dims")
+    source, dims = op.operand("source").shaped, op.integers("reduction_dims")
     require(op, all(0 <= dim < source.rank for dim in dims), f"needs dimensions of `{source}`")
     kept = [size for i, size in enumerate(dimensions(source)) if i not in dims]
     require_type(op, op.result, vector_or_scalar(kept, source.element))
@@ -65,10 +65,10 @@ op(
 
 
 def _verify_scan(op: Operation) -> None:
-    source, dim = op.operands[0].shaped, op.attribute("reduction_dim", IntegerAttr).value
+    source, dim = op.operand("source").shaped, op.attribute("reduction_dim", IntegerAttr).value
     require(op, 0 <= dim < source.rank, f"needs a dimension of `{source}`")
     kept = [size for i, size in enumerate(dimensions(source)) if i != dim]
-    require_type(op, op.operands[1], vector_of(kept, source.element), "initial value")
+    require_type(op, op.operand("initial_value"), vector_of(kept, source.element), "initial value")
     require_suitable_kind(op, source.element)
 
 
@@ -81,6 +81,17 @@ op(
     types={"dest": "source", "accumulated_value": "initial_value"},
     verify=_verify_scan,
 )
+
+
+def reduced_by(op: Operation) -> tuple[Value, tuple[int, ...]]:
+    """The vector that a `vector.reduction` or a `vector.multi_reduction` reduces, and along which dimensions."""
+    if op.name == "vector.reduction":
+        return op.operand("vector"), (0,)
+    return op.operand("source"), op.integers("reduction_dims")
+
+
+def _factors(op: Operation) -> tuple[Value, Value]:
+    return op.operand("lhs"), op.operand("rhs")
 
 
 def _outer_type(lhs: Type, rhs: Type) -> VectorType:
@@ -101,11 +112,11 @@ def _read_outer(parser: Parser, state: State) -> None:
 def _write_outer(printer: Printer, op: Operation) -> None:
     printer.token(printer.names(op.operands))
     printer.attr_dict(op)
-    printer.token(f": {types_text(value.type for value in op.operands[:2])}")
+    printer.token(f": {types_text(value.type for value in _factors(op))}")
 
 
 def _verify_outer(op: Operation) -> None:
-    lhs, rhs = op.operands[:2]
+    lhs, rhs = _factors(op)
     is_row = lhs.shaped.rank == 1 and (not isinstance(rhs.type, VectorType) or rhs.type.rank == 1)
     require(op, is_row, "needs a row, and a row or a scalar")
     require_one_element(op, lhs, rhs)
@@ -133,7 +144,7 @@ def contraction_loops(op: Operation) -> tuple[list[list[int]], dict[int, int]]:
 def contraction_dimensions(op: Operation) -> tuple[list[list[int]], dict[int, Dimension]]:
     maps = [item.value for item in op.attribute("indexing_maps", ArrayAttr).items if isinstance(item, AffineMapAttr)]
     loops = [[position or 0 for position in map.positions] for map in maps]
-    sizes = [size for operand in op.operands[:2] for size in dimensions(operand.type)]
+    sizes = [size for operand in _factors(op) for size in dimensions(operand.type)]
     return loops, dict(zip([*loops[0], *loops[1]], sizes, strict=True))
 
 
@@ -167,7 +178,7 @@ def _write_contract(printer: Printer, op: Operation) -> None:
     traits["iterator_types"] = ArrayAttr(tuple(map(StringAttr, _iterators(op))))
     printer.token(f"{dictionary_text(traits)} {printer.names(op.operands)}")
     printer.attr_dict(op, traits)
-    printer.token(f": {types_text(value.type for value in op.operands[:2])} into {type_text(op.result.type)}")
+    printer.token(f": {types_text(value.type for value in _factors(op))} into {type_text(op.result.type)}")
 
 
 def _verify_contract(op: Operation) -> None:
@@ -177,7 +188,7 @@ def _verify_contract(op: Operation) -> None:
         assert isinstance(item, AffineMapAttr)
         fits = (item.value.dims, len(item.value.results)) == (len(kinds), len(dimensions(operand.type)))
         require(op, fits and item.value.is_projected_permutation(), f"has a map that does not suit `{operand.type}`")
-    require_one_element(op, *op.operands[:2])
+    require_one_element(op, *_factors(op))
     loops, extents = contraction_dimensions(op)
     require(op, len(extents) == len(kinds), "has a loop that indexes neither factor")
     reduced = {loop for loop, kind in enumerate(kinds) if kind == "reduction"}

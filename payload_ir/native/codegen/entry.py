@@ -13,9 +13,12 @@ from payload_ir.call_convention import Signature
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.call_convention.parameters import Axis
 from payload_ir.core.attributes import TypeAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
+from payload_ir.core.memory import Shows
 from payload_ir.core.types import FunctionType, MemRefType, ShapedType, Type, VectorType, byte_size
+from payload_ir.interfaces.views import base_of
 from payload_ir.native.codegen.emitter import CALL, SCRATCH, Emitter, unsupported
 from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.code import Unsupported
@@ -32,8 +35,6 @@ from payload_ir.native.codegen.unit import Unit
 from payload_ir.native.executable import ALIGNMENT, Needs
 from payload_ir.support import trampoline
 from payload_ir.support.errors import Error
-
-_RESHAPES = ("memref.cast", "memref.expand_shape", "memref.collapse_shape")
 
 
 class Port(NamedTuple):
@@ -208,8 +209,7 @@ class _EntryWriter:
         """Compute a result in the caller's array if all of a fresh buffer is returned."""
         for position, value in enumerate(returned):
             result, array = self.signature.results[position], self._results[position]
-            while (view := value.defined_by(*_RESHAPES)) is not None:
-                value = view.operands[0]
+            value = base_of(value, Shows.SAME, Shows.RESHAPED)
             allocation = value.defined_by("memref.alloc")
             if allocation is None or allocation in self.e.placed or getattr(value.type, "layout", None) is not None:
                 continue
@@ -232,7 +232,7 @@ class _EntryWriter:
 
     def _leave(self, terminator: Operation) -> None:
         e = self.e
-        if terminator.name != "func.return":
+        if not terminator.has(Trait.RETURN):
             raise unsupported(terminator)
         for position, (value, array) in enumerate(zip(terminator.operands, self._results, strict=True)):
             found = e.values[value]

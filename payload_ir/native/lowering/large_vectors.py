@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from payload_ir.analysis.combiners import KINDS, neutral
+from payload_ir.analysis.combiners import combining_op, neutral
 from payload_ir.builders.loops import build_if, build_nest, compare
 from payload_ir.builders.sizes import size_of
 from payload_ir.builders.transfers import build_read, build_write
@@ -18,9 +18,9 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import I1, FloatType, MemRefType, Type, VectorType, element_of
+from payload_ir.core.types import I1, MemRefType, Type, VectorType, element_of
 from payload_ir.dialects.linalg.scalars import convert
-from payload_ir.dialects.vector.reductions import contraction_loops
+from payload_ir.dialects.vector.reductions import contraction_loops, reduced_by
 from payload_ir.interfaces.loops import Range
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.symbolic.constants import constant, splat_of
@@ -87,7 +87,7 @@ class _Spiller:
 
     def spill(self, op: Operation) -> None:
         rewriter, parent = self.rewriter, op.parent
-        masked = parent if parent is not None and parent.name == "vector.mask" else None
+        masked = parent if parent is not None and parent.has(Trait.WRAPPER) else None
         is_simple = op.has(Trait.ELEMENTWISE) and len(op.results) == 1
         rule = self._elementwise if is_simple else self._rules.get(op.name)
         if op.name in (READ, WRITE) and isinstance(op.operand("base").shaped.element, VectorType):
@@ -95,7 +95,7 @@ class _Spiller:
         if (rule is None and op.name != WRITE) or (masked and (is_simple or masked.group("passthru"))):
             return
         with rewriter.before(masked or op):
-            masks = masked.operands[:1] if masked else op.group("mask") if op.name in (READ, WRITE) else ()
+            masks = masked.group("mask") if masked else op.group("mask") if op.name in (READ, WRITE) else ()
             self._mask = self._elements(masks[0]) if masks else None
             results = [self._tabulate(op.result.type, rule(op))] if rule else self._write(op)
         rewriter.replace(masked or op, results)
@@ -152,15 +152,15 @@ class _Spiller:
         return lambda at: self.rewriter.create(name, [x(at) for x in operands], [type], op.attributes).result
 
     def _broadcast(self, op: Operation) -> Element:
-        source, shape = self._elements(op.operands[0]), _shape(op.operands[0])
+        source, shape = self._elements(op.operand("source")), _shape(op.operand("source"))
         return lambda at: source([i * (n > 1) for i, n in zip(at[len(at) - len(shape) :], shape, strict=True)])
 
     def _transpose(self, op: Operation) -> Element:
-        source, order = self._elements(op.operands[0]), op.integers("permutation")
+        source, order = self._elements(op.operand("vector")), op.integers("permutation")
         return lambda at: source([at[order.index(i)] for i in range(len(order))])
 
     def _shape_cast(self, op: Operation) -> Element:
-        source, old, new = self._elements(op.operands[0]), _shape(op.operands[0]), _shape(op.result)
+        source, old, new = self._elements(op.operand("source")), _shape(op.operand("source")), _shape(op.result)
 
         def element(at: At) -> Value:
             flat = sum((index * math.prod(new[i + 1 :]) for i, index in enumerate(at)), Linear())
@@ -194,14 +194,14 @@ class _Spiller:
         return element
 
     def _write(self, op: Operation) -> list[Value]:
-        rewriter, source = self.rewriter, self._elements(op.operands[0])
+        rewriter, source = self.rewriter, self._elements(op.operand("valueToStore"))
 
         def store(at: At) -> None:
             exists, position = self._access(Transfer(op), at)
             base = op.operand("base")
             build_if(rewriter, exists, lambda: build_write(rewriter, source(at), base, position).results, list)
 
-        self._each(_shape(op.operands[0]), store)
+        self._each(_shape(op.operand("valueToStore")), store)
         return []
 
     def _folded(
@@ -225,19 +225,14 @@ class _Spiller:
         return element
 
     def _reduce(self, op: Operation) -> Element:
-        source, extents = self._elements(op.operands[0]), dict(enumerate(_shape(op.operands[0])))
-        dims = op.integers("reduction_dims") if op.name == "vector.multi_reduction" else (0,)
-        if len(op.operands) > 1:
-            first = op.operands[1]
-        else:
-            first = constant(
-                self.rewriter, neutral(op.attribute("kind", DialectAttr).body or "add", op.result.type), op.result.type
-            )
+        (reduced, dims), kind = reduced_by(op), op.attribute("kind", DialectAttr).body or "add"
+        source, extents = self._elements(reduced), dict(enumerate(_shape(reduced)))
+        (first,) = op.group("acc") or [constant(self.rewriter, neutral(kind, op.result.type), op.result.type)]
         return self._folded(op, extents, [loop for loop in extents if loop not in dims], self._elements(first), source)
 
     def _contract(self, op: Operation) -> Element:
         (loops, extents), type = contraction_loops(op), element_of(op.result.type)
-        *factors, first = map(self._elements, op.operands[:3])
+        *factors, first = map(self._elements, op.operands)
 
         def product(point: At) -> Value:
             a, b = (x([point[loop] for loop in own]) for x, own in zip(factors, loops, strict=False))
@@ -247,6 +242,6 @@ class _Spiller:
 
 
 def _combine(rewriter: Rewriter, kind: str, a: Value, b: Value) -> Value:
-    suffix = "f" if isinstance(a.type, FloatType) else "i"
-    name = next(name for name, known in KINDS.items() if known == kind and name.endswith(suffix))
+    name = combining_op(kind, a.type)
+    assert name is not None, kind
     return rewriter.value(name, [a, b], a.type)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from payload_ir.analysis.combiners import KINDS, accumulation_of, neutral
+from payload_ir.analysis.combiners import KINDS, accumulation_of, combining_op, neutral
 from payload_ir.analysis.effects import is_speculatable
 from payload_ir.builders.loops import build_if, compare
 from payload_ir.core.attributes import Attribute, FloatAttr, IntegerAttr, scalar
@@ -87,7 +87,7 @@ def _candidates(view: Structured, position: int, loops: Collection[int]) -> list
     ):
         combining = (op for op in view.op.body if op.name in KINDS)
         is_float = isinstance(type, FloatType)
-        found += [neutral(KINDS[op.name], type) for op in combining if op.name.endswith("f") == is_float]
+        found += [neutral(KINDS[op.name], type) for op in combining if combining_op(KINDS[op.name], type) == op.name]
         found += [scalar(number, type) for number in ((1, -math.inf) if is_float else (1,))]
     return [*dict.fromkeys(found)]
 

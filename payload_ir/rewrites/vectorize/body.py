@@ -77,11 +77,11 @@ def _elementwise(rewriter: Rewriter, op: Operation, values: dict[Value, Value], 
 
 def _row_lookup(rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block) -> list[Value] | None:
     """`table[row, j]`, where `j` is a loop counter, is a transfer: this is how embeddings are exported."""
-    if op.name != "tensor.extract" or op.operands[0] in values:
+    if op.name != "tensor.extract" or op.operand("tensor") in values:
         return None
     offsets: list[Value] = []
     dims: dict[int, int] = {}
-    for dimension, index in enumerate(op.operands[1:]):
+    for dimension, index in enumerate(op.group("indices")):
         counter = index.defined_by("linalg.index")
         if not _is_vector(values.get(index, index)):
             offsets.append(values.get(index, index))

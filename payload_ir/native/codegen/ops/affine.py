@@ -56,7 +56,9 @@ def delinearize(e: Emitter, index: Linear, inner_sizes: Sequence[Linear]) -> lis
 
 @emits("affine.delinearize_index")
 def _delinearize(e: Emitter, op: Operation) -> list[Linear]:
-    return delinearize(e, e.index(op.operands[0]), [_positive(e, n) for n in _inner_basis(e, op, len(op.results))])
+    return delinearize(
+        e, e.index(op.operand("linear_index")), [_positive(e, n) for n in _inner_basis(e, op, len(op.results))]
+    )
 
 
 @emits("affine.linearize_index")

@@ -147,13 +147,13 @@ def _give_back(e: Emitter, start: int) -> None:
 
 @emits("memref.dealloc")
 def _deallocate(e: Emitter, op: Operation) -> None:
-    _free(e, e.buffer(op.operands[0]))
+    _free(e, e.buffer(op.operand("memref")))
 
 
 @emits("memref.realloc")
 def _reallocate(e: Emitter, op: Operation) -> Buffer:
-    old, type = e.buffer(op.operands[0]), op.result.shaped
-    sizes = e.index_list(op.operands[1:] or type.static_shape)
+    old, type = e.buffer(op.operand("source")), op.result.shaped
+    sizes = e.index_list(op.group("dynamicResultSize") or type.static_shape)
     _check_sizes(e, sizes)
     new, kept = on_heap(e, type, sizes, alignment_of(op)), [e.indices.minimum(*sizes, *old.sizes)]
     copy(e, evolve(old, sizes=kept), evolve(new, sizes=kept))
@@ -163,7 +163,7 @@ def _reallocate(e: Emitter, op: Operation) -> Buffer:
 
 @emits("bufferization.clone")
 def _clone(e: Emitter, op: Operation) -> Buffer:
-    source = e.buffer(op.operands[0])
+    source = e.buffer(op.operand("input"))
     if not isinstance(op.result.type, ShapedType):
         raise Unsupported("unranked buffers")
     new = on_heap(e, op.result.type, source.sizes)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal, NamedTuple
 
 from payload_ir.core.attributes import DenseElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import F32, F64, I1, INDEX, IntegerType, MemRefType, VectorType, element_of, is_memref
+from payload_ir.dialects.arith.reals import FLOAT_PREDICATES
+from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.interfaces.flags import allows
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm import instructions, maths
@@ -17,9 +20,6 @@ from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import NULL, POINTER, Operand, integer
 from payload_ir.native.codegen.llvm.values import Emitted, Vec, filled, fixed_shape, lanes_for
 from payload_ir.native.codegen.ops.elementwise import Rule, apply, declare, each_piece, require_none, rounding
-
-_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()  # noqa: SIM905
 
 
 def _instruction(name: str) -> Callable[..., Operand]:
@@ -141,16 +141,16 @@ def _poison(e: Emitter, op: Operation) -> Emitted | list[Emitted]:
 
 @emits("arith.cmpf")
 def _compare_floats(e: Emitter, op: Operation) -> list[Vec]:
-    predicate = _FLOAT_PREDICATES[op.attribute("predicate", IntegerAttr).value]
+    predicate = FLOAT_PREDICATES[op.attribute("predicate", IntegerAttr).value]
     return apply(e, op, lambda lanes, a, b: lanes.compare(predicate, a, b))
 
 
 @emits("arith.cmpi")
 def _compare_integers(e: Emitter, op: Operation) -> list[Vec]:
-    predicate = _INTEGER_PREDICATES[op.attribute("predicate", IntegerAttr).value]
+    predicate = predicate_of(op)
     results = apply(e, op, lambda lanes, a, b: lanes.compare(predicate, a, b))
-    if op.operands[0].type == INDEX:
-        gap = e.index(op.operands[0]) - e.index(op.operands[1])
+    if op.operand("lhs").type == INDEX:
+        gap = e.index(op.operand("lhs")) - e.index(op.operand("rhs"))
         e.conditions[results[0].pieces[0]] = {
             "eq": ([gap, -gap], []),
             "ne": ([], [gap, -gap]),
@@ -175,7 +175,8 @@ def _and(e: Emitter, op: Operation) -> list[Vec]:
 def _select(e: Emitter, op: Operation) -> list[Emitted] | list[Vec]:
     if not is_memref(op.result.type):
         return apply(e, op, lambda lanes, condition, a, b: lanes.select(condition, a, b))
-    condition, a, b = e.scalar(op.operands[0]), e.registers(op.operands[1:2]), e.registers(op.operands[2:])
+    condition = e.scalar(op.operand("condition"))
+    a, b = (e.registers(op.group(name)) for name in ("true_value", "false_value"))
     return e.unpack(op.results, [e.code.pure(instructions.select(condition, *pair)) for pair in zip(a, b, strict=True)])
 
 
@@ -194,49 +195,67 @@ def _divide_floats(e: Emitter, op: Operation) -> list[Vec]:
     return apply(e, op, divide)
 
 
-def _quotient(name: str, lanes: Lanes, a: Operand, b: Operand) -> Operand:
+class _Division(NamedTuple):
+    """It gives the "rest", or the quotient rounded "inward", "up" or "down"."""
+
+    is_signed: bool
+    gives: Literal["rest", "inward", "up", "down"]
+
+
+_DIVISIONS = {
+    "arith.divsi": _Division(True, "inward"),
+    "arith.divui": _Division(False, "inward"),
+    "arith.remsi": _Division(True, "rest"),
+    "arith.remui": _Division(False, "rest"),
+    "arith.ceildivsi": _Division(True, "up"),
+    "arith.ceildivui": _Division(False, "up"),
+    "arith.floordivsi": _Division(True, "down"),
+}
+
+
+def _quotient(division: _Division, lanes: Lanes, a: Operand, b: Operand) -> Operand:
     """No operand makes it trap: a divisor of 0 acts as 1, and the least integer over -1 wraps."""
     if lanes.bits > 64:
         raise Unsupported("division of integers wider than 64 bits")
-    sign = name[-2]
+    sign = "s" if division.is_signed else "u"
     if lanes.number(b) in (None, 0, -1) or lanes.bits == 1:
         a, b = lanes.unary("freeze", a), lanes.unary("freeze", b)
         bad = lanes.compare("eq", b, 0)
-        if sign == "s":
+        if division.is_signed:
             least = lanes.compare("eq", a, 1 << lanes.bits - 1)
             bad = lanes.of(I1).op("or", bad, lanes.of(I1).op("and", least, lanes.compare("eq", b, -1)))
         if lanes.bits == 1:
-            return lanes.constant(0) if name.startswith("rem") else a
+            return lanes.constant(0) if division.gives == "rest" else a
         b = lanes.select(bad, 1, b)
     rest = lanes.op(f"{sign}rem", a, b)
-    if name.startswith("rem"):
+    if division.gives == "rest":
         return rest
     quotient = lanes.op(f"{sign}div", a, b)
-    if name.startswith("div"):
+    if division.gives == "inward":
         return quotient
-    upward = name.startswith("ceil")
+    upward = division.gives == "up"
     inexact = lanes.compare("ne", rest, 0)
-    if sign == "s":
+    if division.is_signed:
         inexact = lanes.of(I1).op("and", inexact, lanes.compare("sge" if upward else "slt", lanes.op("xor", a, b), 0))
     return lanes.op("add", quotient, lanes.select(inexact, 1 if upward else -1, 0))
 
 
-@emits(*(f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")))
+@emits(*_DIVISIONS)
 def _divide_integers(e: Emitter, op: Operation) -> Linear | list[Vec]:
-    name = op.name.removeprefix("arith.")
+    division = _DIVISIONS[op.name]
     if op.result.type == INDEX:
         a, b = e.index_list(op.operands)
         if e.indices.proves(b - 1) and e.indices.proves(a):
             indices = e.indices
-            return {"rem": indices.mod, "cei": indices.ceildiv}.get(name[:3], indices.floordiv)(a, b)
-    divisor = e.vector(op.operands[1])
+            return {"rest": indices.mod, "up": indices.ceildiv}.get(division.gives, indices.floordiv)(a, b)
+    divisor = e.vector(op.operand("rhs"))
     may_be_zero = not all(divisor.lanes.number(piece) for piece in divisor.pieces)
     if may_be_zero:
         faults = each_piece(lambda lanes, b: lanes.compare("eq", b, 0), [divisor], [I1])
         if e.mask is not None:
             faults = each_piece(BINARY["andi"], [e.mask, *faults], [I1])
         require_none(e, faults[0], "division by zero")
-    return apply(e, op, partial(_quotient, name))
+    return apply(e, op, partial(_quotient, division))
 
 
 # Conversions

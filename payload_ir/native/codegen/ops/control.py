@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from payload_ir.core.attributes import StringAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Region
 from payload_ir.native.codegen.emitter import Emitter, emits, unsupported
 from payload_ir.native.codegen.llvm.code import BasicBlock, Unsupported
@@ -64,9 +65,9 @@ def _branch(e: Emitter, op: Operation, joins: dict[Block, BasicBlock]) -> None:
     if op.name == "cf.br":
         return jump(0)
     if op.name == "cf.cond_br":
-        targets = e.code.branch(e.scalar(op.operands[0]), _weights(op, "branch_weights"))
+        targets = e.code.branch(e.scalar(op.operand("condition")), _weights(op, "branch_weights"))
     elif op.name == "cf.switch":
-        flag = op.operands[0]
+        flag = op.operand("flag")
         cases = op.integers("case_values")
         targets = _switch(e, e.scalar(flag), cases, _weights(op, "branch_weights"))
     else:
@@ -87,12 +88,12 @@ def _switch(e: Emitter, flag: Operand, cases: Sequence[int], weights: Sequence[i
 
 @emits("cf.assert")
 def _assert(e: Emitter, op: Operation) -> None:
-    e.require(e.scalar(op.operands[0]), f"assertion failed: {op.attribute('msg', StringAttr).value}")
+    e.require(e.scalar(op.operand("arg")), f"assertion failed: {op.attribute('msg', StringAttr).value}")
 
 
 def _yield_to(e: Emitter, after: BasicBlock) -> Callable[[Operation], None]:
     def leave(terminator: Operation) -> None:
-        if terminator.name not in ("scf.yield", "memref.alloca_scope.return"):
+        if not terminator.has(Trait.TERMINATOR):  # an unknown op may end a block
             raise unsupported(terminator)
         e.code.jump(after, e.registers(terminator.operands))
 
@@ -101,7 +102,7 @@ def _yield_to(e: Emitter, after: BasicBlock) -> Callable[[Operation], None]:
 
 @emits("scf.if", "scf.index_switch")
 def _choice(e: Emitter, op: Operation) -> Task[list[Emitted]]:
-    flag, weights = e.scalar(op.operands[0]), _weights(op, "region_weights")
+    (flag,), weights = e.registers(op.operands), _weights(op, "region_weights")
     after = e.code.block(e.types(op.results))
     is_if = op.name == "scf.if"
     targets = e.code.branch(flag, weights) if is_if else _switch(e, flag, op.integers("cases"), weights)

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Sequence
 
 from payload_ir.core import symbols
 from payload_ir.core.attributes import SymbolRefAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.native.codegen.emitter import CALL, FIRST_FAILURE, SCRATCH, Emitter, emits, unsupported
@@ -154,7 +155,7 @@ def write_callee(unit: Unit, function: Operation) -> Task[None]:
     )
 
     def leave(terminator: Operation) -> None:
-        if terminator.name != "func.return":
+        if not terminator.has(Trait.RETURN):
             raise unsupported(terminator)
         store_all(e, e.registers(terminator.operands), _RESULTS)
         e.succeed()

@@ -10,6 +10,7 @@ from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, IntegerAttr, in
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import I64, MemRefType, VectorType, byte_size
+from payload_ir.dialects.memref.verifiers import ATOMIC_KINDS
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm import instructions
@@ -23,10 +24,6 @@ from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.indices import merge_mixed
 
 OUT_OF_BOUNDS = "an index is out of bounds"
-_ATOMIC_KINDS = (
-    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxsi", "maxui", "minimumf", "minnumf", "minsi", "minui",
-    "mulf", "muli", "ori", "xori",
-)  # fmt: skip
 
 
 def within(e: Emitter, positions: Sequence[Linear], sizes: Sequence[Linear]) -> Operand:
@@ -39,7 +36,7 @@ def within(e: Emitter, positions: Sequence[Linear], sizes: Sequence[Linear]) -> 
 
 @emits("memref.subview")
 def _subview(e: Emitter, op: Operation) -> Buffer:
-    source, part, indices = e.buffer(op.operands[0]), Slice.of(op), e.indices
+    source, part, indices = e.buffer(op.operand("source")), Slice.of(op), e.indices
     offsets, sizes, steps = map(e.index_list, (part.offsets, part.sizes, part.strides))
     lasts = [offset + indices.product(size - 1, step) for offset, size, step in zip(offsets, sizes, steps, strict=True)]
     e.require(e.code.all_of(indices.at_most(0, size) for size in sizes), "a size is negative")
@@ -57,7 +54,7 @@ def _subview(e: Emitter, op: Operation) -> Buffer:
 
 @emits("memref.cast", "memref.memory_space_cast")
 def _cast(e: Emitter, op: Operation) -> Buffer:
-    source, type = e.buffer(op.operands[0]), op.result.type
+    source, type = e.buffer(op.operand("source")), op.result.type
     if not isinstance(type, MemRefType):
         return source
     if type.rank != len(source.sizes):
@@ -71,7 +68,7 @@ def _cast(e: Emitter, op: Operation) -> Buffer:
     require_same_sizes(e, source.sizes, sizes, f"the sizes are not those of {type}")
     strides = dense_strides(e.indices, sizes) if type.layout is None else promised(layout.strides, source.strides)
     actual = [new if size == 1 else old for old, new, size in zip(source.strides, strides, sizes, strict=True)]
-    if type.layout is not None or getattr(op.operands[0].type, "layout", True) is not None:
+    if type.layout is not None or getattr(op.operand("source").type, "layout", True) is not None:
         require_same_sizes(e, actual, strides, f"the strides are not those of {type}")
     return rebased(e, evolve(source, sizes=sizes, strides=strides), layout.offset)
 
@@ -94,8 +91,8 @@ def _groups(op: Operation) -> list[tuple[int, ...]]:
 
 @emits("memref.expand_shape")
 def _expand(e: Emitter, op: Operation) -> Buffer:
-    source, indices, groups = e.buffer(op.operands[0]), e.indices, _groups(op)
-    sizes = e.index_list(merge_mixed(op.integers("static_output_shape"), op.operands[1:]))
+    source, indices, groups = e.buffer(op.operand("src")), e.indices, _groups(op)
+    sizes = e.index_list(merge_mixed(op.integers("static_output_shape"), op.group("output_shape")))
     e.require(e.code.all_of(indices.at_most(0, size) for size in sizes), "a size is negative")
     strides = [Linear(1)] * len(sizes)
     for group, stride in zip(groups, source.strides, strict=True):
@@ -108,14 +105,14 @@ def _expand(e: Emitter, op: Operation) -> Buffer:
 
 @emits("memref.collapse_shape")
 def _collapse(e: Emitter, op: Operation) -> Buffer:
-    source, indices, code = e.buffer(op.operands[0]), e.indices, e.code
+    source, indices, code = e.buffer(op.operand("src")), e.indices, e.code
     sizes, strides = [], []
     for group in _groups(op):
         *outer, last = [i for i in group if source.sizes[i] != 1] or group[-1:]
         size, stride = source.sizes[last], source.strides[last]
         for i in reversed(outer):
             length, step = source.sizes[i], source.strides[i]
-            if op.operands[0].shaped.layout is not None and step != indices.product(stride, size):  # type: ignore[attr-defined]
+            if op.operand("src").shaped.layout is not None and step != indices.product(stride, size):  # type: ignore[attr-defined]
                 lanes = indices.lanes
                 single = lanes.compare("eq", indices.register(size), 1)
                 stride = indices.of(lanes.select(single, indices.register(step), indices.register(stride)))
@@ -130,7 +127,7 @@ def _collapse(e: Emitter, op: Operation) -> Buffer:
 
 @emits("memref.transpose")
 def _transpose(e: Emitter, op: Operation) -> Buffer:
-    source = e.buffer(op.operands[0])
+    source = e.buffer(op.operand("in"))
     order = [position or 0 for position in op.attribute("permutation", AffineMapAttr).value.positions]
     return evolve(source, sizes=[source.sizes[i] for i in order], strides=[source.strides[i] for i in order])
 
@@ -139,12 +136,12 @@ def _transpose(e: Emitter, op: Operation) -> Buffer:
 def _reinterpret(e: Emitter, op: Operation) -> Buffer:
     part = Slice.of(op)
     (offset,), sizes, strides = map(e.index_list, (part.offsets, part.sizes, part.strides))
-    return evolve(e.buffer(op.operands[0]), offset=offset, sizes=sizes, strides=strides)
+    return evolve(e.buffer(op.operand("source")), offset=offset, sizes=sizes, strides=strides)
 
 
 @emits("memref.reshape")
 def _reshape(e: Emitter, op: Operation) -> Buffer:
-    source, shape, indices = e.buffer(op.operands[0]), e.buffer(op.operands[1]), e.indices
+    source, shape, indices = e.buffer(op.operand("source")), e.buffer(op.operand("shape")), e.indices
     if not isinstance(op.result.type, MemRefType):
         raise Unsupported("unranked buffers")
     sizes = []
@@ -159,8 +156,8 @@ def _reshape(e: Emitter, op: Operation) -> Buffer:
 
 @emits("memref.view")
 def _view(e: Emitter, op: Operation) -> Buffer:
-    source, type, indices = e.buffer(op.operands[0]), op.result.shaped, e.indices
-    shift, dynamic = e.index(op.operands[1]), iter(op.operands[2:])
+    source, type, indices = e.buffer(op.operand("source")), op.result.shaped, e.indices
+    shift, dynamic = e.index(op.operand("byte_shift")), iter(op.group("sizes"))
     sizes = e.index_list(next(dynamic) if size is None else size for size in type.shape)
     end = shift + indices.product(*sizes) * byte_size(type.element)
     fits = [indices.at_most(end, source.sizes[0]), *(indices.at_most(0, form) for form in (shift, *sizes))]
@@ -171,7 +168,7 @@ def _view(e: Emitter, op: Operation) -> Buffer:
 
 @emits("vector.type_cast")
 def _as_one_vector(e: Emitter, op: Operation) -> Buffer:
-    source = rebased(e, e.buffer(op.operands[0]), 0)
+    source = rebased(e, e.buffer(op.operand("memref")), 0)
     return evolve(source, element=op.result.shaped.element, sizes=[], strides=[])
 
 
@@ -180,7 +177,7 @@ def _as_one_vector(e: Emitter, op: Operation) -> Buffer:
 
 @emits("memref.dim")
 def _dim(e: Emitter, op: Operation) -> Linear | Operand:
-    sizes, which, lanes = e.buffer(op.operands[0]).sizes, e.index(op.operands[1]), e.indices.lanes
+    sizes, which, lanes = e.buffer(op.operand("source")).sizes, e.index(op.operand("index")), e.indices.lanes
     e.require(within(e, [which], [Linear(len(sizes))]), "there is no such dimension")
     if not which.terms and 0 <= which.constant < len(sizes):
         return sizes[which.constant]
@@ -192,18 +189,18 @@ def _dim(e: Emitter, op: Operation) -> Linear | Operand:
 
 @emits("memref.rank")
 def _rank(e: Emitter, op: Operation) -> Linear:
-    return Linear(len(e.buffer(op.operands[0]).sizes))
+    return Linear(len(e.buffer(op.operand("memref")).sizes))
 
 
 @emits("memref.extract_strided_metadata")
 def _metadata(e: Emitter, op: Operation) -> list[Emitted]:
-    source = e.buffer(op.operands[0])
+    source = e.buffer(op.operand("source"))
     return [evolve(source, offset=Linear(), sizes=[], strides=[]), source.offset, *source.sizes, *source.strides]
 
 
 @emits("memref.extract_aligned_pointer_as_index")
 def _address(e: Emitter, op: Operation) -> Operand:
-    return e.indices.lanes.address(e.buffer(op.operands[0]).base)
+    return e.indices.lanes.address(e.buffer(op.operand("source")).base)
 
 
 # Elements
@@ -219,12 +216,12 @@ def _element(e: Emitter, memref: Value, position: Sequence[Value]) -> Window:
 
 @emits("memref.load")
 def _load(e: Emitter, op: Operation) -> Vec:
-    return _element(e, op.operands[0], op.operands[1:]).read()
+    return _element(e, op.operand("memref"), op.group("indices")).read()
 
 
 @emits("memref.store")
 def _store(e: Emitter, op: Operation) -> None:
-    _element(e, op.operands[1], op.operands[2:]).write(e.vector(op.operands[0]))
+    _element(e, op.operand("memref"), op.group("indices")).write(e.vector(op.operand("value")))
 
 
 def prefetch(e: Emitter, pointer: Operand, writes: bool = False, locality: int = 3) -> None:
@@ -234,8 +231,8 @@ def prefetch(e: Emitter, pointer: Operand, writes: bool = False, locality: int =
 
 @emits("memref.prefetch")
 def _prefetch(e: Emitter, op: Operation) -> None:
-    buffer = e.buffer(op.operands[0])
-    pointer, _ = buffer.address(e.indices, buffer.at(e.indices, e.index_list(op.operands[1:])))
+    buffer = e.buffer(op.operand("memref"))
+    pointer, _ = buffer.address(e.indices, buffer.at(e.indices, e.index_list(op.group("indices"))))
     writes, locality = (op.attribute(name, IntegerAttr).value for name in ("isWrite", "localityHint"))
     prefetch(e, pointer, bool(writes), locality)
 
@@ -256,8 +253,8 @@ def _atomic(e: Emitter, op: Operation) -> Task[Operand]:
         e.define(op.body.arguments, [old])
         (new,) = e.registers((yield e.body(op.body)))
     else:
-        kind, value = _ATOMIC_KINDS[op.attribute("kind", IntegerAttr).value], e.scalar(op.operands[0])
-        new = value if kind == "assign" else BINARY[kind](lanes, old, value)
+        kind, value = ATOMIC_KINDS[op.attribute("kind", IntegerAttr).value], e.scalar(op.operand("value"))
+        new = value if kind == "assign" else (BINARY.get(kind) or BINARY[f"{kind}i"])(lanes, old, value)
     swap = instructions.compare_and_swap(pointer, again.arguments[0], stored.to_bits(lanes.to_memory(new)))
     outcome = code.effect(swap)
     found, won = (code.pure(instructions.field(type, outcome, i)) for i, type in enumerate((word.type, BIT)))

@@ -31,19 +31,19 @@ from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.indices import merge_mixed
 
 
-@emits("vector.broadcast", "vector.splat")
+@emits("vector.broadcast")
 def _broadcast(e: Emitter, op: Operation) -> Vec:
-    return broadcast(e.vector(op.operands[0]), fixed_shape(op.result.type))
+    return broadcast(e.vector(op.operand("source")), fixed_shape(op.result.type))
 
 
 @emits("vector.shape_cast")
 def _shape_cast(e: Emitter, op: Operation) -> Vec:
-    return rearranged(lambda x: x.reshape(fixed_shape(op.result.type)), e.vector(op.operands[0]))
+    return rearranged(lambda x: x.reshape(fixed_shape(op.result.type)), e.vector(op.operand("source")))
 
 
 @emits("vector.transpose")
 def _transpose(e: Emitter, op: Operation) -> Vec:
-    return transposed(e.vector(op.operands[0]), op.integers("permutation"))
+    return transposed(e.vector(op.operand("vector")), op.integers("permutation"))
 
 
 @emits("vector.shuffle")
@@ -60,7 +60,7 @@ def _interleave(e: Emitter, op: Operation) -> Vec:
 
 @emits("vector.deinterleave")
 def _deinterleave(e: Emitter, op: Operation) -> list[Vec]:
-    source = e.vector(op.operands[0])
+    source = e.vector(op.operand("source"))
     return [rearranged(lambda x: x[..., 0::2], source), rearranged(lambda x: x[..., 1::2], source)]
 
 
@@ -71,7 +71,7 @@ def _from_elements(e: Emitter, op: Operation) -> Vec:
 
 @emits("vector.to_elements")
 def _to_elements(e: Emitter, op: Operation) -> list[Operand]:
-    return scalars_of(e.vector(op.operands[0]))
+    return scalars_of(e.vector(op.operand("source")))
 
 
 @emits("vector.step")
@@ -92,12 +92,12 @@ def _replaced(whole: Vec, where: tuple[int | slice, ...], part: Vec) -> Vec:
 @emits("vector.extract_strided_slice")
 def _extract_slice(e: Emitter, op: Operation) -> Vec:
     where = tuple(slice(a, a + n) for a, n in zip(op.integers("offsets"), op.integers("sizes"), strict=True))
-    return rearranged(lambda x: x[where], e.vector(op.operands[0]))
+    return rearranged(lambda x: x[where], e.vector(op.operand("source")))
 
 
 @emits("vector.insert_strided_slice")
 def _insert_slice(e: Emitter, op: Operation) -> Vec:
-    part, whole = map(e.vector, op.operands)
+    part, whole = e.vector(op.operand("valueToStore")), e.vector(op.operand("dest"))
     sizes = (1,) * (len(whole.shape) - len(part.shape)) + part.shape
     return _replaced(whole, tuple(slice(a, a + n) for a, n in zip(op.integers("offsets"), sizes, strict=True)), part)
 
@@ -123,7 +123,7 @@ def _spilled(e: Emitter, whole: Vec, position: Sequence[Linear]) -> tuple[Window
 
 @emits("vector.extract")
 def _extract(e: Emitter, op: Operation) -> Vec:
-    whole = e.vector(op.operands[0])
+    whole = e.vector(op.operand("source"))
     position = _position(e, op, whole)
     if any(index.terms for index in position):
         part = _spilled(e, whole, position)[1].read()
@@ -133,7 +133,7 @@ def _extract(e: Emitter, op: Operation) -> Vec:
 
 @emits("vector.insert")
 def _insert(e: Emitter, op: Operation) -> Vec:
-    part, whole = map(e.vector, op.operands[:2])
+    part, whole = e.vector(op.operand("valueToStore")), e.vector(op.operand("dest"))
     position = _position(e, op, whole)
     if not any(index.terms for index in position):
         return _replaced(whole, tuple(index.constant for index in position), part)
@@ -144,7 +144,7 @@ def _insert(e: Emitter, op: Operation) -> Vec:
 
 @emits("vector.bitcast")
 def _bitcast(e: Emitter, op: Operation) -> Vec:
-    source, element = e.vector(op.operands[0]), op.result.shaped.element
+    source, element = e.vector(op.operand("source")), op.result.shaped.element
     old, new = (IntegerType(type.width) for type in (source.lanes.element, element))  # type: ignore[attr-defined]
     (words,) = each_piece(lambda lanes, a: reinterpret(lanes, a, lanes.of(old)), [source], [old])
     if old != new:
@@ -178,7 +178,7 @@ def _make_mask(e: Emitter, op: Operation) -> Vec:
 @emits("vector.mask")
 def _masked(e: Emitter, op: Operation) -> Task[list[Emitted]]:
     """The handler of the op inside reads `e.mask`."""
-    mask, inside = e.vector(op.operands[0]), op.body.without_terminator()
+    mask, inside = e.vector(op.operand("mask")), op.body.without_terminator()
     if len(inside) > 1:
         raise Unsupported("a mask around several ops")
     e.mask = mask

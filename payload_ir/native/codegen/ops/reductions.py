@@ -13,7 +13,7 @@ from payload_ir.analysis.combiners import may_regroup, neutral
 from payload_ir.core.attributes import DialectAttr, IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1, FloatType, Type, element_of
-from payload_ir.dialects.vector.reductions import contraction_loops
+from payload_ir.dialects.vector.reductions import contraction_loops, reduced_by
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import Operand
@@ -31,7 +31,9 @@ from payload_ir.native.codegen.ops.arith import BINARY, convert
 from payload_ir.native.codegen.ops.elementwise import each_piece
 
 
-class Combiner:
+class _Kind:
+    """An op's `kind`, as a function of two vectors."""
+
     def __init__(self, op: Operation, element: Type) -> None:
         found = op.find("kind", DialectAttr)
         self.element, self.kind = element, (found and found.body) or "add"
@@ -121,8 +123,8 @@ class Combiner:
 
 @emits("vector.reduction", "vector.multi_reduction")
 def _reduction(e: Emitter, op: Operation) -> Vec:
-    source, combine = e.vector(op.operands[0]), Combiner(op, element_of(op.result.type))
-    dims = [0] if op.name == "vector.reduction" else op.integers("reduction_dims")
+    reduced, dims = reduced_by(op)
+    source, combine = e.vector(reduced), _Kind(op, element_of(op.result.type))
     terms, start = combine.where(e.mask, source), next(map(e.vector, op.group("acc")), None)
     if source.shape and not combine.may_regroup:
         return combine.in_order(terms, dims, start)
@@ -133,7 +135,7 @@ def _reduction(e: Emitter, op: Operation) -> Vec:
 @emits("vector.scan")
 def _scan(e: Emitter, op: Operation) -> list[Vec]:
     source, initial = map(e.vector, op.operands)
-    combine, axis = Combiner(op, source.lanes.element), op.attribute("reduction_dim", IntegerAttr).value
+    combine, axis = _Kind(op, source.lanes.element), op.attribute("reduction_dim", IntegerAttr).value
     mover = Mover(source.lanes)
     parts = [mover.build(np.asarray(part)) for part in np.moveaxis(mover.number(source), axis, 0)]
     inclusive = op.attribute("inclusive", IntegerAttr).value
@@ -144,7 +146,7 @@ def _scan(e: Emitter, op: Operation) -> list[Vec]:
 @emits("vector.outerproduct")
 def _outer_product(e: Emitter, op: Operation) -> Vec:
     lhs, rhs, *acc = map(e.vector, op.operands)
-    shape, combine = fixed_shape(op.result.type), Combiner(op, lhs.lanes.element)
+    shape, combine = fixed_shape(op.result.type), _Kind(op, lhs.lanes.element)
     columns = rearranged(lambda x: np.broadcast_to(x[:, None], shape), lhs) if rhs.shape else lhs
     rows = broadcast(rhs, shape)
     if not acc:
@@ -155,9 +157,9 @@ def _outer_product(e: Emitter, op: Operation) -> Vec:
 @emits("vector.contract")
 def _contract(e: Emitter, op: Operation) -> Vec:
     """One product in the accumulator's shape for each point of the reduced loops."""
-    lhs, rhs, total = map(e.vector, op.operands[:3])
+    lhs, rhs, total = map(e.vector, op.operands)
     element = total.lanes.element
-    combine = Combiner(op, element)
+    combine = _Kind(op, element)
     loops, extents = contraction_loops(op)
     reduced = [loop for loop in sorted(extents) if loop not in loops[2]]
     order = [*reduced, *loops[2]]

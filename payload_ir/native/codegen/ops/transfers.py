@@ -73,10 +73,7 @@ def _read_width(e: Emitter, op: Operation) -> int | None:
     widths = []
     for vector in op.results:
         for user in vector.users:
-            elements = {
-                vector.shaped.element,
-                *(r.type.element for r in user.results if isinstance(r.type, VectorType)),
-            }
+            elements = [each.type.element for each in (vector, *user.results) if isinstance(each.type, VectorType)]
             widths.append(common_width(e.code, elements, fixed_shape(vector.type)))
     return max(widths, default=None)
 
@@ -124,7 +121,7 @@ def _transfer_read(e: Emitter, op: Operation) -> Vec:
 
 @emits("vector.transfer_write")
 def _transfer_write(e: Emitter, op: Operation) -> None:
-    _write(e, op, _transfer_window(e, op), e.vector(op.operands[0]))
+    _write(e, op, _transfer_window(e, op), e.vector(op.operand("valueToStore")))
 
 
 def _minor_window(e: Emitter, op: Operation, type: object) -> Window:
@@ -144,7 +141,11 @@ def _load(e: Emitter, op: Operation) -> Vec:
 
 @emits("vector.maskedload")
 def _masked_load(e: Emitter, op: Operation) -> Vec:
-    vectors = [e.vector(op.operand("mask")), _minor_window(e, op, op.result.type).read(), e.vector(op.operands[-1])]
+    vectors = [
+        e.vector(op.operand("mask")),
+        _minor_window(e, op, op.result.type).read(),
+        e.vector(op.operand("pass_thru")),
+    ]
     return each_piece(Lanes.select, vectors, [op.result.shaped.element])[0]
 
 
@@ -189,7 +190,7 @@ def _indexed(e: Emitter, op: Operation) -> tuple[Buffer, list[Operand], Vec]:
     buffer, mask = e.buffer(op.operand("base")), e.vector(op.operand("mask"))
     if e.mask is not None:
         (mask,) = each_piece(lambda lanes, a, b: lanes.op("and", a, b), [mask, e.mask], [I1])
-    if op.name in ("vector.gather", "vector.scatter"):
+    if any(group.name == "offsets" for group in op.definition.operands):
         starts, steps = e.index_list(op.group("offsets")), e.vector(op.operand("indices"))
     else:
         words = e.lanes(I64)

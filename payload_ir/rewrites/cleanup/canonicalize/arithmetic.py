@@ -36,12 +36,12 @@ def _like(rewriter: Rewriter, number: int, op: Operation) -> Value:
 def negated(value: Value) -> Value | None:
     """`x`, if this boolean is `not x`."""
     op = value.defined_by("arith.xori")
-    return op.operands[0] if op and element_of(value.type) == I1 and _number(op.operands[1]) == 1 else None
+    return op.operand("lhs") if op and element_of(value.type) == I1 and _number(op.operand("rhs")) == 1 else None
 
 
 @rule(lambda op: op.has(Trait.COMMUTATIVE))
 def put_a_constant_last(rewriter: Rewriter, op: Operation) -> None:
-    if len(op.operands) == 2 and constant_of(op.operands[0]) and not constant_of(op.operands[1]):
+    if [constant_of(operand) is not None for operand in op.operands] == [True, False]:
         rewriter.set_operands(op, op.operands[::-1])
 
 
@@ -70,12 +70,12 @@ def add_constants_together(rewriter: Rewriter, op: Operation) -> Replacement:
 
 @rule(*_ASSOCIATIVE)
 def combine_constants(rewriter: Rewriter, op: Operation) -> Replacement:
-    inner = op.operands[0].defined_by(op.name)
-    first, second = _number(inner.operands[1]) if inner else None, _number(op.operands[1])
+    inner = op.operand("lhs").defined_by(op.name)
+    first, second = _number(inner.operand("rhs")) if inner else None, _number(op.operand("rhs"))
     if inner is None or first is None or second is None:
         return None
     combined = _like(rewriter, _ASSOCIATIVE[op.name](first, second), op)
-    return rewriter.value(op.name, [inner.operands[0], combined], op.result.type)
+    return rewriter.value(op.name, [inner.operand("lhs"), combined], op.result.type)
 
 
 @rule("arith.xori")
@@ -93,10 +93,10 @@ def simplify_a_choice(rewriter: Rewriter, op: Operation) -> Replacement:
     if (inverse := negated(condition)) is not None:
         rewriter.set_operands(op, [inverse, *choices[::-1]])
         return None
-    for position in (1, 2):
-        if (inner := op.operands[position].defined_by(op.name)) and inner.operands[0] is condition:
-            rewriter.set_operand(op, position, inner.operands[position])
-    numbers, type = [_number(value) for value in op.operands[1:]], op.result.type
+    for name in ("true_value", "false_value"):
+        if (inner := op.operand(name).defined_by(op.name)) and inner.operand("condition") is condition:
+            rewriter.set_operands(op, {name: inner.operand(name)})
+    numbers, type = [_number(value) for value in map(op.operand, ("true_value", "false_value"))], op.result.type
     if condition.type == type and numbers == [0, 1]:
         return rewriter.value("arith.xori", [condition, _like(rewriter, 1, op)], type)
     if isinstance(type, IntegerType) and type.width > 1 and not type.sign and numbers == [1, 0]:
@@ -106,6 +106,6 @@ def simplify_a_choice(rewriter: Rewriter, op: Operation) -> Replacement:
 
 @rule("arith.index_cast", "arith.index_castui")
 def cast_before_widening(rewriter: Rewriter, op: Operation) -> None:
-    widened = op.operands[0].defined_by("arith.extsi" if op.name == "arith.index_cast" else "arith.extui")
+    widened = op.operand("in").defined_by("arith.extsi" if op.name == "arith.index_cast" else "arith.extui")
     if widened and element_of(op.result.type) == INDEX:
-        rewriter.set_operand(op, 0, widened.operands[0])
+        rewriter.set_operands(op, widened.operands)

@@ -46,10 +46,10 @@ def _position_in(outer: Box, inner: Box) -> list[int] | None:
 def _source_of(tensor: Value, box: Box) -> tuple[Transfer, list[int]] | Value | None:
     """The last write that covers the box, and the box's place in it; or the scalar that fills the tensor."""
     for _ in range(_WRITES_SEARCHED):
-        if (cast := tensor.defined_by("tensor.cast")) and isinstance(cast.operands[0].type, ShapedType):
-            tensor = cast.operands[0]
+        if (cast := tensor.defined_by("tensor.cast")) and isinstance(cast.operand("source").type, ShapedType):
+            tensor = cast.operand("source")
         elif fill := tensor.defined_by("linalg.fill"):
-            return fill.operands[0] if fill.operands[0].type == tensor.shaped.element else None
+            return fill.operand("inputs") if fill.operand("inputs").type == tensor.shaped.element else None
         elif (op := tensor.defined_by(WRITE)) and (write := Transfer(op)).is_plain:
             if (shifts := _position_in(_box(write), box)) is not None:
                 return write, shifts
@@ -100,7 +100,7 @@ def read_what_was_written(rewriter: Rewriter, op: Operation) -> Replacement:
 @rule("tensor.extract")
 @FORWARDING.on("tensor.extract")
 def extract_what_was_written(rewriter: Rewriter, op: Operation) -> Replacement:
-    source = _source_of(op.operands[0], [(linear(index), 1) for index in op.operands[1:]])
+    source = _source_of(op.operand("tensor"), [(linear(index), 1) for index in op.group("indices")])
     if not isinstance(source, tuple):
         return source
     write, shifts = source
@@ -119,7 +119,7 @@ def skip_what_is_overwritten(rewriter: Rewriter, op: Operation) -> None:
 @rule("vector.transpose")
 @FORWARDING.on("vector.transpose")
 def read_in_the_order_wanted(rewriter: Rewriter, op: Operation) -> Replacement:
-    source = op.operands[0].defined_by(READ)
+    source = op.operand("vector").defined_by(READ)
     if source is None or len(source.result.uses) > 1:
         return None
     read, order = Transfer(source), op.integers("permutation")

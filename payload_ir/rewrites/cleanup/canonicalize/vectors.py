@@ -12,12 +12,12 @@ from payload_ir.rewrites.driver import Replacement
 
 def _scalar_in_every_lane(vector: Value) -> Value | None:
     op = vector.defined_by("vector.broadcast")
-    return op.operands[0] if op and not isinstance(op.operands[0].type, VectorType) else None
+    return op.operand("source") if op and not isinstance(op.operand("source").type, VectorType) else None
 
 
 @rule("vector.extract", "vector.extract_strided_slice", "vector.transpose", "vector.shape_cast")
 def move_no_lanes_that_are_all_equal(rewriter: Rewriter, op: Operation) -> Replacement:
-    scalar = _scalar_in_every_lane(op.operands[0])
+    scalar = _scalar_in_every_lane(op.operand("vector" if op.name == "vector.transpose" else "source"))
     if scalar is None or scalar.type == op.result.type:
         return scalar
     return rewriter.value("vector.broadcast", [scalar], op.result.type)
@@ -25,21 +25,21 @@ def move_no_lanes_that_are_all_equal(rewriter: Rewriter, op: Operation) -> Repla
 
 @rule("vector.shape_cast", "vector.broadcast")
 def go_straight_to_the_last_shape(rewriter: Rewriter, op: Operation) -> None:
-    if inner := op.operands[0].defined_by(op.name):
-        rewriter.set_operand(op, 0, inner.operands[0])
+    if inner := op.operand("source").defined_by(op.name):
+        rewriter.set_operands(op, inner.operands)
 
 
 @rule("vector.transpose")
 def transpose_a_vector_once(rewriter: Rewriter, op: Operation) -> None:
-    if inner := op.operands[0].defined_by(op.name):
+    if inner := op.operand("vector").defined_by(op.name):
         first = inner.integers("permutation")
-        rewriter.set_operand(op, 0, inner.operands[0])
+        rewriter.set_operands(op, inner.operands)
         rewriter.set_attribute(op, "permutation", DenseArrayAttr(tuple(first[d] for d in op.integers("permutation"))))
 
 
 @rule("vector.extract")
 def extract_once(rewriter: Rewriter, op: Operation) -> None:
-    if inner := op.operands[0].defined_by(op.name):
+    if inner := op.operand("source").defined_by(op.name):
         position = inner.integers("static_position") + op.integers("static_position")
-        rewriter.set_operands(op, [*inner.operands, *op.operands[1:]])
+        rewriter.set_operands(op, [*inner.operands, *op.group("dynamic_position")])
         rewriter.set_attribute(op, "static_position", DenseArrayAttr(position))
