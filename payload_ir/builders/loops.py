@@ -124,3 +124,18 @@ def has_trips(rewriter: Rewriter, loop: Loop) -> Value:
     """Whether a serial loop runs at all."""
     lower, upper = (bound_value(rewriter, loop, bound) for bound in loop.span[:2])
     return compare(rewriter, "ult" if loop.is_unsigned else "slt", lower, upper)
+
+
+def skip_if_empty(rewriter: Rewriter, loop: Loop) -> None:
+    """Put a serial loop under an `scf.if` that it runs at all."""
+    uses = [list(result.uses) for result in loop.results]
+
+    def run() -> Sequence[Value]:
+        rewriter.move(loop.op)
+        return loop.results
+
+    with rewriter.after(loop.op):
+        results = build_if(rewriter, has_trips(rewriter, loop), run, lambda: loop.inits)
+    for result, old in zip(results, uses, strict=True):
+        for use in old:
+            rewriter.set_operand(use.op, use.position, result)

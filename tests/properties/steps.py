@@ -38,6 +38,8 @@ STEPS = {
     "split({op}, {dimension}, [{factor}])": 1,
     "pad({op}, {sizes})": 1,
     "pack({op}, {sizes})": 1,
+    "promote({op})": 0.5,
+    "promote({loop})": 1,
     "pack_operand({op}, {operand})": 1,
     "vectorize({op}, whole={flag})": 1,
     "vectorize({op}, along={dimension})": 1,

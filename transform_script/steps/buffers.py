@@ -1,12 +1,17 @@
-"""Steps that turn tensors into buffers."""
+"""Steps that turn tensors into buffers, and that place buffers."""
 
 from __future__ import annotations
 
 from typing import Annotated
 
+from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites import bufferize as rewrites
-from transform_script.steps.declaration import Flag, Log, Scope, one_of, step
+from payload_ir.rewrites.layout.promote import promote_in_loop, promote_operands
+from payload_ir.support.errors import Refusal
+from transform_script.steps.declaration import Counts, Flag, Log, Names, Ops, Scope, one_of, step
 
 
 @step(example="bufferize(explain=true)")
@@ -52,3 +57,30 @@ def eliminate_empty_tensors(rewriter: Rewriter, target: Scope) -> None:
     """
     for root in target:
         rewrites.eliminate_empty_tensors(rewriter, root)
+
+
+@step(example='promote(loops[0], buffers=["b"])')
+def promote(
+    rewriter: Rewriter, target: Ops, operands: Counts | None = None, buffers: Names | None = None
+) -> list[Operation]:
+    """Have a loop or a linalg op work on dense local copies of its buffers, and return the ops that copy.
+
+    For a loop, the part that it touches of each of `buffers` is copied before it, and back after it if it is written.
+    They are named as in the payload; by default, all that can be are promoted. For a linalg op, `operands` counts
+    inputs and then outputs, and is by default all of them. On tensors, use `pack_operand`.
+
+        for k in 0..64: f(b[k, j:j + 8])   ->   local = b[0:64, j:j + 8]
+                                                for k in 0..64: f(local[k, 0:8])
+    """
+    listed = [buffers] if isinstance(buffers, str) else buffers
+    names = None if listed is None else [name.removeprefix("%") for name in listed]
+    copies = []
+    for op in target:
+        if is_loop(op) and operands is None:
+            copies += promote_in_loop(rewriter, op, names)
+        elif is_structured(op) and names is None:
+            copies += promote_operands(rewriter, op, operands)
+        else:
+            remedy = "give a loop and its `buffers`, or a linalg op and its `operands`"
+            raise Refusal(f"`promote` cannot take `{op.name}` with these arguments", op.location, help=remedy)
+    return copies

@@ -10,7 +10,7 @@ from payload_ir.analysis.aliasing import Aliasing, may_alias
 from payload_ir.analysis.effects import effects_of
 from payload_ir.analysis.footprints import always_runs
 from payload_ir.analysis.places import boxes_are_apart
-from payload_ir.builders.loops import build_if, has_trips
+from payload_ir.builders.loops import build_if, has_trips, skip_if_empty
 from payload_ir.builders.transfers import with_padding
 from payload_ir.core.definition import EffectKind, Resource
 from payload_ir.core.ir import Operation, Use, Value
@@ -250,7 +250,8 @@ def _chain(loop: Loop, position: int) -> list[SubsetAccess]:
 
 def _hoist_carried(rewriter: Rewriter, loop: Loop, group: Group, position: int) -> None:
     """Carry a part of the tensor at that position among the carried values."""
-    _guard_against_no_trips(rewriter, loop)
+    if not _is_sure_to_run(loop):  # or else the part may not exist
+        skip_if_empty(rewriter, loop)
     read, write = _first_read_and_write(group)
     with rewriter.before(loop.op):
         current = _copy(rewriter, read, loop.inits[position]).result
@@ -263,21 +264,3 @@ def _hoist_carried(rewriter: Rewriter, loop: Loop, group: Group, position: int) 
     current = _forward(rewriter, group, current, loop.inits[position])
     if write is not None:
         _yield_last(rewriter, loop, current)
-
-
-def _guard_against_no_trips(rewriter: Rewriter, loop: Loop) -> None:
-    """The hoisted accesses may be out of bounds for a loop that never runs, so put it under `if lower < upper`."""
-    op = loop.op
-    if _is_sure_to_run(loop):
-        return
-    uses = [list(result.uses) for result in op.results]
-
-    def run() -> Sequence[Value]:
-        rewriter.move(op)
-        return op.results
-
-    with rewriter.after(op):
-        results = build_if(rewriter, has_trips(rewriter, loop), run, lambda: loop.inits)
-    for result, old in zip(results, uses, strict=True):
-        for use in old:
-            rewriter.set_operand(use.op, use.position, result)

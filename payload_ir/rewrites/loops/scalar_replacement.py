@@ -8,7 +8,7 @@ from payload_ir.analysis.failures import can_fail
 from payload_ir.analysis.footprints import always_runs
 from payload_ir.analysis.loop_dependences import Dependences
 from payload_ir.analysis.touches import is_same_element
-from payload_ir.builders.loops import build_if, has_trips
+from payload_ir.builders.loops import skip_if_empty
 from payload_ir.builders.transfers import build_read, build_write
 from payload_ir.core.ir import Value
 from payload_ir.core.memory import Access
@@ -32,7 +32,7 @@ def carry_elements(rewriter: Rewriter, loop: Loop) -> None:
     may_race = any(is_loop(outer) and Loop(outer).is_parallel for outer in loop.op.ancestors())
     is_certain = always_runs(loop)
     if not is_certain and (may_race or any(can_fail(cell[0].op) for cell in cells)):
-        _skip_if_empty(rewriter, loop)
+        skip_if_empty(rewriter, loop)
         is_certain = True
     for cell in cells:
         _carry(rewriter, loop, cell, is_certain)
@@ -59,19 +59,6 @@ def _is_alone(cell: Sequence[Access], dependences: Dependences) -> bool:
     store = next(touch for touch in dependences.touches if touch.op in own and touch.is_write)
     others = (touch for touch in dependences.touches if touch.op not in own)
     return not any(dependences.between(store, other) or dependences.between(other, store) for other in others)
-
-
-def _skip_if_empty(rewriter: Rewriter, loop: Loop) -> None:
-    def run() -> Sequence[Value]:
-        rewriter.move(loop.op)
-        return loop.results
-
-    uses = [list(result.uses) for result in loop.results]
-    with rewriter.after(loop.op):
-        results = build_if(rewriter, has_trips(rewriter, loop), run, lambda: loop.inits)
-    for result, old in zip(results, uses, strict=True):
-        for use in old:
-            rewriter.set_operand(use.op, use.position, result)
 
 
 def _carry(rewriter: Rewriter, loop: Loop, cell: Sequence[Access], is_certain: bool) -> None:
