@@ -103,7 +103,7 @@ class Aliasing:
         if _is_allocated_after(*bases) or _is_allocated_after(*bases[::-1]):
             return []
         edges = self._tracer.arrivals(*bases) if bases[0].owner is bases[1].owner else None
-        return edges and [(first, second, wholly or inner != bases) for first, second in edges]
+        return None if edges is None else [(first, second, wholly or inner != bases) for first, second in edges]
 
     def _by_origin(self, claim: _Claim, conditions: set[tuple[Value, Value]]) -> list[_Claim] | None:
         """The claims about its callers that this one follows from. It adds the conditions that it needs."""
@@ -149,6 +149,11 @@ class Aliasing:
         return place
 
     # One buffer
+
+    def is_from_outside(self, buffer: Value) -> bool:
+        """Whether it may be memory that its function's callers can reach."""
+        roots = self._roots(buffer)
+        return roots is None or any(isinstance(root, Global) or root.op is None for root in roots)
 
     def may_repeat(self, buffer: Value) -> bool:
         """Whether two subscripts may give the same element, as they do along a stride of 0."""

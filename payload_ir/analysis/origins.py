@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from payload_ir.analysis.call_graph import callee_of, returns_of
@@ -13,7 +14,7 @@ from payload_ir.core.ir import Block, Operation, Use, Value
 from payload_ir.core.memory import Lifetime, Shows
 from payload_ir.core.types import is_memref, is_tensor
 from payload_ir.interfaces.arguments import function_taking
-from payload_ir.interfaces.views import shown_by, viewed
+from payload_ir.interfaces.views import base_of, shown_by, viewed
 
 _STEPS = 256  # values that one question looks through
 
@@ -116,7 +117,8 @@ def written_arguments(function: Operation) -> set[int]:
     for caller in reached:
         for op in (inner for block in caller.regions[0].blocks for outer in block for inner in outer.walk()):
             if (callee := callee_of(op)) is None:
-                pending += _changed_by(op)
+                pending += buffers_changed_by(op)
+                pending += op.operands if is_restricted(op) and "writable" in op.attributes else ()  # in place
                 continue
             reached += [] if callee in calls_to else [callee]
             calls_to.setdefault(callee, []).append(op)
@@ -134,11 +136,26 @@ def written_arguments(function: Operation) -> set[int]:
     return {position for position in buffers if function.body.arguments[position] in seen}
 
 
-def _changed_by(op: Operation) -> Iterator[Value | None]:
-    """None stands for any memory. An unknown op is taken to reach only what it is given."""
+def buffers_changed_by(op: Operation) -> Iterator[Value | None]:
+    """Not by the ops inside it. None stands for any memory. An unknown op is taken to reach only what it is given."""
     effects = op.definition.effects(op)
-    if effects is None or "writable" in op.attributes:  # a tensor made from such a buffer may be updated in place
-        yield from op.operands if not op.has(Trait.TERMINATOR) else ()
+    if effects is None and not op.has(Trait.TERMINATOR):
+        yield from (operand for operand in op.operands if is_memref(operand.type))
     for effect in effects or ():
         if effect.on is Resource.MEMORY and effect.kind in (EffectKind.WRITE, EffectKind.FREE):
             yield effect.buffer
+
+
+def is_restricted(op: Operation) -> bool:
+    """Whether it makes a tensor that may live in its buffer, and promises that no other such op has that memory."""
+    return "restrict" in op.attributes and [group.name for group in op.definition.operands] == ["buffer"]
+
+
+def restricted_pairs(function: Operation) -> list[tuple[Value, Value]]:
+    """The pairs of arguments that `restrict` promises to be apart, and of which one may be written."""
+    if sum(is_memref(argument.type) for argument in function.body.arguments) < 2:
+        return []
+    bases = {base_of(op.operand("buffer")) for op in function.walk() if is_restricted(op)}
+    restricted = [argument for argument in function.body.arguments if argument in bases]
+    written = written_arguments(function) if len(restricted) > 1 else ()
+    return [(a, b) for a, b in combinations(restricted, 2) if a.position in written or b.position in written]

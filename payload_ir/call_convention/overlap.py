@@ -14,7 +14,7 @@ _MOST_WORK = 10_000  # candidate solutions that NumPy may try for two strided ar
 def arrays_overlap(a: Array, b: Array) -> bool:
     """For any strides. It answers yes where that is too hard to tell."""
     try:
-        return bool(np.shares_memory(a, b, max_work=_MOST_WORK))
+        return bool(np.shares_memory(a, b, max_work=_MOST_WORK))  # type: ignore[arg-type, unused-ignore]
     except np.exceptions.TooHardError:
         return True
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields
 from itertools import combinations
 
-from payload_ir.analysis.origins import written_arguments
+from payload_ir.analysis.origins import restricted_pairs, written_arguments
 from payload_ir.call_convention.arrays import array_shape, dtype_of, scalar_of
 from payload_ir.call_convention.entry import name_of
 from payload_ir.call_convention.models import MODEL
@@ -83,10 +83,11 @@ def _sharing(function: Operation) -> Sharing:
     arguments, copied = function.body.arguments, copied_on_entry(function)
     written = written_arguments(function) - copied
     buffers = [value for value in arguments if is_memref(value.type) and value.position not in copied]
-    apart, entangled = [], set[int]()
+    apart, entangled, restricted = [], set[int](), restricted_pairs(function)
     for a, b in combinations(buffers, 2) if written else ():
         if a.position in written or b.position in written:
-            if are_marked_apart(a, b) or not (accepts_row_major(a.type) and accepts_row_major(b.type)):
+            is_promised = are_marked_apart(a, b) or (a, b) in restricted
+            if is_promised or not (accepts_row_major(a.type) and accepts_row_major(b.type)):
                 apart.append((a.position, b.position))
             else:
                 entangled |= {a.position, b.position}

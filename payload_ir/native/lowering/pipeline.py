@@ -16,6 +16,7 @@ from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.native import targets
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
+from payload_ir.native.lowering.overlapping_copies import stage_overlapping_copies
 from payload_ir.native.lowering.passed_vectors import pass_large_vectors_as_tensors
 from payload_ir.native.lowering.precompute import Evaluate, precompute
 from payload_ir.native.lowering.store_hints import adapt_store_hints
@@ -95,6 +96,7 @@ PASSES: Mapping[str, Callable[[Lowering], object]] = {
     "cse": lambda job: cse(job.rewriter, job.module),
     "precompute": _precompute,
     "decompose": _decompose,
+    "stage_overlapping_copies": lambda job: stage_overlapping_copies(job.rewriter, job.module),
     "pass_large_vectors": lambda job: pass_large_vectors_as_tensors(job.rewriter, job.module, job.target.lanes(F32)),
     "bufferize": lambda job: bufferize(job.rewriter, job.module, entry=job.entry),
     "specialize_edges": lambda job: specialize_edges(job.rewriter, job.module),

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from payload_ir.analysis.origins import restricted_pairs
+from payload_ir.core.definition import Trait
 from payload_ir.core.dominance import reverse_post_order
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.arguments import mark_apart
 from payload_ir.interfaces.boxes import is_blank_tensor
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.interfaces.slices import Slice, whole_of
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize.empty_tensors import eliminate_empty_tensors
+from payload_ir.rewrites.bufferize.restricted import copy_where_overwritten
 from payload_ir.rewrites.bufferize.timeline import anchor
 
 
@@ -27,10 +31,15 @@ def prepare(rewriter: Rewriter, root: Operation) -> set[Value]:
     while composite := [op for op in root.walk_post_order() if _is_composite(op)]:
         for op in composite:
             decompose(rewriter, op)
+    for function in [op for op in root.walk() if op.has(Trait.FUNCTION) and op.regions[0].blocks]:
+        for pair in restricted_pairs(function):
+            mark_apart(rewriter, *pair)
     for op in list(root.walk()):
         if op.name == "linalg.fill" and is_blank_tensor(op.operand("outputs").op):
             _fill_for_each_writer(rewriter, op)
-    return eliminate_empty_tensors(rewriter, root)
+    blanks = eliminate_empty_tensors(rewriter, root)
+    copy_where_overwritten(rewriter, root)
+    return blanks
 
 
 def _is_composite(op: Operation) -> bool:

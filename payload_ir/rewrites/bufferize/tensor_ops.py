@@ -212,7 +212,7 @@ def _reshape(buffers: Buffers, plan: Plan, op: Operation) -> None:
 def _to_tensor(buffers: Buffers, plan: Plan, op: Operation) -> None:
     buffer = op.operand("buffer")
     if not op.find("restrict", UnitAttr):
-        cause = Cause("without `restrict`, the buffer may change while the tensor is in use", op.location)
+        cause = Cause("the buffer may change while the tensor is in use", op.location)
         buffer = buffers.duplicate(buffer, cause, space_of(buffer.type))
     _replace(buffers, op, buffer)
 

@@ -91,6 +91,25 @@ def test_a_tensor_does_not_change_with_a_buffer(kernel):
     assert kernel(READ_AFTER_WRITE)(x, x) == 4 and not x.any()
 
 
+def test_a_copy_reads_before_it_writes(kernel):
+    turned = "memref<3x3xf32, strided<[1, 3]>>"
+    body = f"%v = memref.transpose %u (i, j) -> (j, i) : M3x3 to {turned}\nmemref.copy %v, %w : {turned} to M3x3"
+    x = floats(9).reshape(3, 3)
+    kernel(main(body, "%u: M3x3, %w: M3x3"))(x, x)
+    assert x.tolist() == floats(9).reshape(3, 3).T.tolist()
+
+
+@pytest.mark.parametrize("schedule", ["", "bufferize()"])
+def test_buffers_that_restrict_promises_apart_are_checked(kernel, schedule):
+    body = """%t = bufferization.to_tensor %m restrict : M8 to T8
+    %u = bufferization.to_tensor %o restrict writable : M8 to T8
+    %r = linalg.add ins(%t, %t : T8, T8) outs(%u : T8) -> T8
+    bufferization.materialize_in_destination %r in writable %o : (T8, M8) -> ()"""
+    x = floats(9)
+    assert refuses(kernel(main(body), schedule), x[:8], x[1:])
+    assert "memref.copy" not in str(scheduled(main(body), "bufferize()"))
+
+
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a linker")
 def test_a_built_object_returns_a_status(tmp_path):
     def built(module, name):
