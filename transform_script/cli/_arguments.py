@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from itertools import count, takewhile
 
+import click
 import numpy as np
 
 from payload_ir.call_convention import Signature, random_arguments
@@ -17,6 +18,16 @@ from payload_ir.support.errors import Error, Location
 from transform_script.cli._options import Shapes
 
 _SAVING = "write it with `numpy.savez(file, arg0=..., arg1=...)`"
+_SOME_SIZE = 64
+
+
+def with_some_size(signature: Signature, shape: Shapes) -> Shapes:
+    """For a command whose answer does not hang on the size, as a timing does."""
+    unsized = [each for at, each in enumerate(signature.parameters) if at not in shape.by_argument]
+    if shape.sizes or not any(None in (parameter.shape or ()) for parameter in unsized):
+        return shape
+    click.echo(f"note: a dynamic size that nothing fixes is {_SOME_SIZE}; `--shape` gives another", err=True)
+    return shape._replace(sizes=[_SOME_SIZE])
 
 
 def arguments_for(signature: Signature, input: str | None, seed: int, shape: Shapes) -> list[Array]:

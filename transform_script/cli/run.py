@@ -34,7 +34,7 @@ def command(
 
     from payload_ir import call_convention, evaluate
     from payload_ir.native.runtime.cache import cached_compile
-    from transform_script.cli._arguments import arguments_for
+    from transform_script.cli._arguments import arguments_for, with_some_size
     from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_outputs, write_output
@@ -43,7 +43,10 @@ def command(
     check_outputs(output, inputs=[*job.files, inputs["input"]])
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.
-    arguments = arguments_for(call_convention.Signature(call_convention.find_entry(job.module, entry)), **inputs)
+    signature = call_convention.Signature(call_convention.find_entry(job.module, entry))
+    if inputs["input"] is None:
+        inputs["shape"] = with_some_size(signature, inputs["shape"])
+    arguments = arguments_for(signature, **inputs)
     is_native = engine == "native"
     kernel = cached_compile(module, threads, entry, cpu) if is_native else evaluate.prepare(module, entry)
     with running_native_code():

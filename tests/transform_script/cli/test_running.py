@@ -84,8 +84,13 @@ def test_wrong_array_files(refusal):
     assert "Is a directory" in refusal("run p.mlir --input .")
 
 
+def test_run_picks_a_dynamic_size_and_says_so(cli):
+    assert "`--shape` gives another" in cli("run dynamic.mlir -o out.npz").stderr
+    assert 64 in np.load("out.npz")["result0"].shape
+
+
 def test_wrong_dynamic_sizes(refusal):
-    assert "--shape" in refusal("run dynamic.mlir")
+    assert "--shape" in refusal("bench dynamic.mlir")
     assert "past the limit" in refusal("run dynamic.mlir --shape 999999999999")
     assert "must be" in refusal("run dynamic.mlir --shape 3,4")
     np.savez("in.npz", arg0=A[0], arg1=B[0])
