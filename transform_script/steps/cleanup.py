@@ -41,7 +41,8 @@ def _are_sets(value: object) -> bool:
     return all(isinstance(name, str) and name in patterns.SETS for name in names)
 
 
-PatternSets = Annotated[str | list[str], Kind("a set of patterns or a list of them, by name", _are_sets, is_text=True)]
+_SET_NAMES = one_of(*patterns.SETS).description
+PatternSets = Annotated[str | list[str], Kind(f"{_SET_NAMES}, or a list of those", _are_sets, is_text=True)]
 
 
 @step(example='apply_patterns(["unit_dimensions", "slices"])')

@@ -195,7 +195,7 @@ def test_a_set(case):
 
 def test_each_set_is_tried_and_an_unknown_one_is_refused():
     assert {case[0] for case in CASES.values()} == SETS.keys()
-    assert "a set of patterns" in refusal(loaded("%c1"), 'apply_patterns("slice")')
+    assert '"slices" or' in refusal(loaded("%c1"), 'apply_patterns("slice")')
 
 
 def test_each_of_upstreams_sets_is_read_and_applied():
