@@ -12,6 +12,7 @@ from payload_ir.rewrites.size_checks import sizes_checked
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import Error
 from transform_script.interpreter.statements import Applied, Interpreter, located
+from transform_script.interpreter.steps import Around, Invocation
 from transform_script.language import tree as t
 from transform_script.language.files import Libraries, after_libraries
 from transform_script.steps.navigation import near
@@ -58,6 +59,7 @@ def apply_schedule(
     params: Mapping[str, Any] | None = None,
     cpu: str | None = None,
     observer: Callable[[Interpreter, Applied], None] | None = None,
+    around: Around = Invocation.run,
 ) -> Operation:
     result = clone(module)
     schedule = schedule or embedded_schedule(module)
@@ -69,6 +71,6 @@ def apply_schedule(
     with located(schedule.body[0].location if schedule.body else module.location):
         params = {name: _plain(name, value) for name, value in (params or {}).items()}
     with sizes_checked(result):
-        Interpreter(result, params, cpu, observer).run(schedule.body)
+        Interpreter(result, params, cpu, observer, around=around).run(schedule.body)
     verify(result)
     return result

@@ -17,7 +17,7 @@ from payload_ir.support.errors import UNKNOWN, Error, Location, Note
 from payload_ir.target import Target
 from transform_script.interpreter.handles import Cause, Handle, Tracker
 from transform_script.interpreter.operators import bounded, describe, items_of, operate, truth
-from transform_script.interpreter.steps import StepCaller, resolve
+from transform_script.interpreter.steps import Around, Invocation, StepCaller, resolve
 from transform_script.language import tree as t
 from transform_script.language.calls import bind
 from transform_script.language.text_writer import expression_text
@@ -69,6 +69,7 @@ class Interpreter:
         cpu: str | Target | None = None,
         observer: Callable[[Interpreter, Applied], None] | None = None,
         log: Callable[[str], None] = _to_stderr,
+        around: Around = Invocation.run,
     ) -> None:
         self.module, self.params, self.observer = module, params or {}, observer
         self.rewriter = Rewriter()
@@ -83,7 +84,7 @@ class Interpreter:
             Log: lambda: Log(log),
             Steps: lambda: Steps(self._caller.call_from_python),
         }
-        self._caller = StepCaller(module, self.tracker, supply)
+        self._caller = StepCaller(module, self.tracker, supply, around)
         self._depth = self._running = 0
         self._left_unbound: set[str] = set()
 

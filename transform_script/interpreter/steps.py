@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import define
 
@@ -39,11 +39,33 @@ def resolve(call: t.Call, definitions: Iterable[str] = ()) -> tuple[Step, dict[s
     return step, bind(call, [p.name for p in step.parameters], [p.name for p in step.parameters if p.is_required])
 
 
+class Invocation(NamedTuple):
+    """A step that is about to run, with its arguments checked."""
+
+    step: Step
+    call: t.Call
+    arguments: Mapping[str, Any]
+    module: Operation
+    rewriter: Rewriter
+
+    def run(self) -> Any:
+        return self.step.function(**self.arguments)
+
+    def named_arguments(self) -> dict[str, Any]:
+        """With the defaults of those that were left out."""
+        return {each.name: each.default for each in self.step.parameters} | dict(self.arguments)
+
+
+Around = Callable[[Invocation], Any]
+"""Runs a step, inside its transaction, and gives its result."""
+
+
 @define
 class StepCaller:
     module: Operation
     tracker: Tracker
     supply: Mapping[type, Callable[[], object]]
+    around: Around
 
     @property
     def rewriter(self) -> Rewriter:
@@ -84,7 +106,7 @@ class StepCaller:
                 arguments[parameter.name] = [self.module]
         try:
             with self.rewriter.transaction(), self._repairing():
-                result = step.function(**arguments)
+                result = self.around(Invocation(step, call, arguments, self.module, self.rewriter))
                 return result if result == [] and _gives_plain_list(step) else self._value(result, call)
         except Error as error:
             if error.location is not UNKNOWN:

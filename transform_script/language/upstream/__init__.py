@@ -16,7 +16,7 @@ from transform_script.language.upstream.named import translate_entry, translate_
 from transform_script.language.upstream.translator import Translator
 
 ENTRY = "__transform_main"
-_MARK = "transform.with_named_sequence"
+HOLDS_SEQUENCES = "transform.with_named_sequence"
 
 
 for _module in pkgutil.iter_modules(__path__):
@@ -67,6 +67,6 @@ def erase_script(module: Operation) -> None:
         assert holder is not None
         if not any(result.uses for result in op.results):
             rewriter.erase(op)
-        rewriter.set_attribute(holder, _MARK, None)
+        rewriter.set_attribute(holder, HOLDS_SEQUENCES, None)
         if holder is not module and holder.body.first is None:
             rewriter.erase(holder)
