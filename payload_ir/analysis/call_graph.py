@@ -8,7 +8,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import FunctionType
 from payload_ir.support.errors import Refusal
-from payload_ir.support.trampoline import Task, run
+from payload_ir.support.graphs import components
 
 
 def callee_of(op: Operation) -> Operation | None:
@@ -52,27 +52,8 @@ class CallGraph:
             self.callees[caller][callee] = None
 
     def components(self) -> list[list[Operation]]:
-        """Groups of functions that call each other in a cycle, callees before their callers (Tarjan)."""
-        found: list[list[Operation]] = []
-        depth_of: dict[Operation, int] = {}
-        finished = len(self.functions)
-        stack: list[Operation] = []
-
-        def visit(function: Operation) -> Task[int]:
-            lowest = depth = depth_of[function] = len(stack)
-            stack.append(function)
-            for callee in self.callees[function]:
-                lowest = min(lowest, depth_of[callee] if callee in depth_of else (yield visit(callee)))
-            if lowest == depth:
-                found.append(stack[depth:])
-                depth_of.update(dict.fromkeys(stack[depth:], finished))
-                del stack[depth:]
-            return lowest
-
-        for function in self.functions:
-            if function not in depth_of:
-                run(visit(function))
-        return found
+        """Groups of functions that call each other in a cycle, callees before their callers."""
+        return components(self.callees)
 
     def is_recursive(self, component: list[Operation]) -> bool:
         return len(component) > 1 or component[0] in self.callees[component[0]]

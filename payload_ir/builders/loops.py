@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cache, partial
 from typing import NamedTuple
 
-from payload_ir.core.attributes import IntegerAttr
+from payload_ir.core.attributes import ArrayAttr, IntegerAttr
 from payload_ir.core.ir import SEGMENT_SIZES, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -57,6 +57,31 @@ def build_nest(
     return Nest(loops, results)
 
 
+def build_like(rewriter: Rewriter, like: Loop, span: Range, inits: Sequence[Value] = ()) -> Loop:
+    """As `build_for`, but of the same kind as another serial loop that counts in `index`.
+
+    It may share that loop's constants, which must be defined before the insertion point.
+    """
+    types = [init.type for init in inits]
+    own = {name: item for name, item in like.op.attributes.items() if name in _own_attributes(like.op)}
+    loop = Loop(rewriter.create(like.op.name, like.op.operands, types, own, regions=1))
+    with rewriter.at_end(block := rewriter.add_block(loop.op.regions[0], [INDEX, *types])):
+        rewriter.create(like.body.terminator.name, block.arguments[1:])
+    loop.set_inits(rewriter, inits)
+    with rewriter.before(loop.op):
+        loop.set_ranges(rewriter, [span])
+    return loop
+
+
+def build_affine_parallel(rewriter: Rewriter, spans: Sequence[Range]) -> Loop:
+    op = rewriter.create("affine.parallel", attributes={"reductions": ArrayAttr(())}, regions=1)
+    with rewriter.at_end(rewriter.add_block(op.regions[0], [INDEX] * len(spans))):
+        rewriter.create("affine.yield")
+    with rewriter.before(op):
+        Loop(op).set_ranges(rewriter, spans)
+    return Loop(op)
+
+
 def build_forall(rewriter: Rewriter, spans: Sequence[Range], inits: Sequence[Value] = ()) -> Loop:
     """An `scf.forall` with an empty `in_parallel`."""
     types = [init.type for init in inits]
@@ -87,12 +112,20 @@ def build_parallel(
     return Loop(op)
 
 
+def combined(rewriter: Rewriter, name: str, total: Value, term: Value) -> Value:
+    """Given the first two arguments, a combiner for `build_parallel`."""
+    return rewriter.value(name, [total, term], term.type)
+
+
 def carry_over_marks(rewriter: Rewriter, old: Operation, new: Operation) -> None:
     """Copy the attributes that a user put on an op, by which a schedule may look for it."""
-    own = {SEGMENT_SIZES, *(each.name for each in old.definition.properties)}
     for name, attribute in old.attributes.items():
-        if name not in own:
+        if name not in _own_attributes(old):
             rewriter.set_attribute(new, name, attribute)
+
+
+def _own_attributes(op: Operation) -> set[str]:
+    return {SEGMENT_SIZES, *(each.name for each in op.definition.properties)}
 
 
 def build_if(

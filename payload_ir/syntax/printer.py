@@ -39,6 +39,11 @@ class _Names:
         self.counts.setdefault(name, -1)
         return name
 
+    def release(self, name: str, hint: str | None) -> None:
+        """Once out of scope, a loop's counter leaves its name to the next, since schedules find loops by it."""
+        if name == hint:
+            del self.counts[name]
+
 
 class Printer:
     def __init__(self) -> None:
@@ -141,6 +146,8 @@ class Printer:
             )
             self.write(op.name.partition(".")[2] if is_short else op.name)
             cast("CustomForm", op.definition.syntax).write(self, op)
+        for counter in op.body.arguments if op.definition.loop else ():
+            names.release(self._values.get(counter, "")[1:], counter.name)
         self._names = names
 
     def generic(self, op: Operation) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import payload_ir
 from payload_ir import evaluate
 from tests.properties.buffer_programs import BufferWriter
+from tests.properties.loop_nests import random_nests
 from tests.properties.number_graphs import DividingWriter, FloatWriter
 from tests.support.fusing import random_graph
 from tests.support.scalar_programs import random_scalar_program
@@ -48,5 +49,6 @@ KINDS = {
     "dividing_graph": (lambda seed: copied(*DividingWriter(seed).graph()), 0.1),
     "overlapping_buffers": (lambda seed: Payload(*BufferWriter(seed).program()), 0.2),
     "scalar_program": (lambda seed: copied(*random_scalar_program(seed)), 0.15),
+    "loop_nests": (lambda seed: copied(*random_nests(seed)), 0.25),
     "tensor_program": (tensor_program, 0.1),
 }

@@ -46,6 +46,17 @@ STEPS = {
     "vectorize({op}, sizes={block})": 1,
     "fuse_producer({op}, into={loop}, innermost={flag})": 2,
     "fuse_consumer({op}, into={loop})": 2,
+    "interchange({nest}, order={nest_order})": 2,
+    "tile({nest}, sizes={nest_sizes}, order={nest_order}, parallel={flag})": 2,
+    "skew({inner}, by={nest}, factor={skew})": 1.5,
+    "fuse_loops({siblings}, shift={shift})": 2,
+    "distribute({loop})": 1.5,
+    "unroll_and_jam({nest}, {factor})": 2,
+    "coalesce({nest})": 1,
+    "parallelize({loop})": 1,
+    "sink({nest})": 1,
+    "unswitch({loop})": 1,
+    "lower_affine()": 0.2,
 }
 
 
@@ -78,6 +89,48 @@ class Choices:
     @property
     def loop(self):
         return self.handle(self.random.choice([op for op in self.module.walk() if is_loop(op)]))
+
+    @cached_property
+    def nested(self):
+        """A loop, the only loop in it, and so on."""
+        loops = [self.random.choice([op for op in self.module.walk() if is_loop(op) and any(map(is_loop, op.body))])]
+        while len(loops) < 2 or (any(map(is_loop, loops[-1].body)) and self.random.random() < 0.5):
+            loops.append(next(filter(is_loop, loops[-1].body)))
+        return loops
+
+    @property
+    def nest(self):
+        return self.handle(self.nested[0])
+
+    @property
+    def inner(self):
+        return self.handle(self.nested[-1])
+
+    @property
+    def nest_order(self):
+        return self.random.sample(range(len(self.nested)), len(self.nested))
+
+    @property
+    def nest_sizes(self):
+        return self.random.choices([0, 1, 2, 2, 3, 4], k=len(self.nested))
+
+    @property
+    def skew(self):
+        return self.random.choice([1, 1, 2, -1])
+
+    @property
+    def siblings(self):
+        blocks = [
+            [op for op in block if is_loop(op)]
+            for block in dict.fromkeys(op.block for op in self.module.walk())
+            if block
+        ]
+        loops = self.random.choice([loops for loops in blocks if len(loops) > 1])
+        return ", ".join(map(self.handle, self.random.sample(loops, 2)))
+
+    @property
+    def shift(self):
+        return self.random.choice([0, 0, 1, 2, -1])
 
     @property
     def sizes(self):

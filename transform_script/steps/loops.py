@@ -4,13 +4,29 @@ from __future__ import annotations
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.interfaces.loops import Loop
+from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.rewrites.loops import forall_to_for as serial
 from payload_ir.rewrites.loops import hoist_subsets as hoisting
 from payload_ir.rewrites.loops import lower_affine as affine
 from payload_ir.rewrites.loops import peel as peeling
 from payload_ir.rewrites.loops import unroll as unrolling
+from payload_ir.support.errors import Note, Refusal
 from transform_script.steps.declaration import Flag, Loops, Positive, Scope, step
+
+
+def innermost_first(loops: list[Operation]) -> list[Operation]:
+    return sorted(loops, key=lambda loop: -len(list(loop.ancestors())))
+
+
+def apart(ops: list[Operation], name: str) -> list[Operation]:
+    """For a step that rebuilds what is inside a loop, and so cannot also be meant for a loop in there."""
+    given = set(ops)
+    for op in ops:
+        if is_loop(op) and (outer := next(filter(given.__contains__, op.ancestors()), None)):
+            notes = [Note(outer.location, "that one is here")]
+            remedy = "call it for one after the other, or name just the outermost"
+            raise Refusal(f"this loop is inside another that `{name}` is given too", op.location, notes, remedy)
+    return ops
 
 
 @step(example="rest = peel(loops[0])")
@@ -34,7 +50,7 @@ def unroll(rewriter: Rewriter, target: Loops, factor: Positive) -> None:
         for i in 0..7: f(i)   ->   for i in 0..6 step 2: f(i); f(i + 1)
                                    f(6)
     """
-    for loop in sorted(target, key=lambda loop: -len(list(loop.ancestors()))):
+    for loop in innermost_first(target):
         unrolling.unroll(rewriter, loop, factor)
 
 

@@ -10,6 +10,7 @@ from payload_ir.core.attributes import scalar
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType, IndexType, IntegerType, element_of
+from payload_ir.interfaces.loops import is_loop
 from payload_ir.rewrites.algebra import decompose as decomposing
 from payload_ir.rewrites.algebra import generalize as generalizing
 from payload_ir.rewrites.algebra import img2col as unrolling
@@ -18,12 +19,14 @@ from payload_ir.rewrites.layout import pack as packing
 from payload_ir.rewrites.layout import pack_transpose as transposing
 from payload_ir.rewrites.layout import pad as padding
 from payload_ir.rewrites.layout.neutral_padding import Number
+from payload_ir.rewrites.loops.interchange import interchange as interchange_nest
 from payload_ir.rewrites.loops.to_loops import convert_to_loops
 from payload_ir.rewrites.tiling import interchange as reordering
 from payload_ir.rewrites.tiling import split as splitting
 from payload_ir.rewrites.tiling import tile_reduction as reducing
 from payload_ir.support.errors import Refusal
 from transform_script.steps.declaration import Count, Counts, Flag, Kind, Name, Ops, one_of, step
+from transform_script.steps.loops import apart
 from transform_script.steps.sizes import Sizes, mapping_of, sizes_for
 
 Handle = list[Operation]
@@ -57,10 +60,12 @@ def generalize(rewriter: Rewriter, target: Ops) -> None:
 def interchange(rewriter: Rewriter, target: Ops, order: Counts) -> None:
     """Reorder an op's own loops: loop `order[i]` becomes loop `i`. A named op becomes generic.
 
-    generic (i, j, k)   ->   generic (i, k, j)
+    Given a loop, it reorders the [perfect nest](loop-nests.md) that starts there, and each handle follows its loop.
+
+        generic (i, j, k)   ->   generic (i, k, j)
     """
-    for op in target:
-        reordering.interchange(rewriter, op, order)
+    for op in apart(target, "interchange"):
+        (interchange_nest if is_loop(op) else reordering.interchange)(rewriter, op, order)
 
 
 @step(example="first, rest = split(matmul, loop=0, sizes=[4])")

@@ -7,12 +7,15 @@ from typing import Any
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.loops import is_loop
 from payload_ir.rewrites.fusion import fuse_consumer as consumer_fusion
 from payload_ir.rewrites.fusion import fuse_producer as producer_fusion
 from payload_ir.rewrites.fusion import tile_and_fuse as greedy_fusion
 from payload_ir.rewrites.layout import pack_operand as packing
+from payload_ir.rewrites.loops.tile import tile as tile_nest
 from payload_ir.rewrites.tiling import tile as tiling
 from transform_script.steps.declaration import Count, Counts, Flag, Loop, Name, Ops, step
+from transform_script.steps.loops import apart
 from transform_script.steps.sizes import Sizes, mapping_of, sizes_for
 
 
@@ -33,13 +36,19 @@ def tile(
     lists the op's loops from the outermost. With `parallel`, there is one `scf.forall` for them all, and
     `mapping` is the text of its attribute of that name. With `counts`, each size says how many tiles there are.
 
+    Given a loop, it cuts the [perfect nest](loop-nests.md) that starts there, and a size counts trips. The nest's
+    handles then hold the loops inside a tile.
+
         c = a @ b   ->   for i in 0..M step 6:
                            for j in 0..N step 16:
                              c[i:+6, j:+16] = a[i:+6, :] @ b[:, j:+16]
     """
     options: dict[str, Any] = {"count_tiles": counts, "mapping": mapping_of(mapping)}
-    nests = (tiling.tile(rewriter, op, sizes_for(op, target, sizes), order, parallel, **options) for op in target)
-    return [loop for nest in nests for loop in nest.loops]
+    loops = []
+    for op in apart(target, "tile"):
+        arguments = rewriter, op, sizes_for(op, target, sizes), order, parallel
+        loops += tile_nest(*arguments, **options) if is_loop(op) else tiling.tile(*arguments, **options).loops
+    return loops
 
 
 @step(example="blocks = tile_and_fuse(divide, sizes=[4], parallel=true)")

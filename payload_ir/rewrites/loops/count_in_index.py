@@ -88,12 +88,17 @@ def _from_trip_number(rewriter: Rewriter, loop: Loop, trip: Value) -> Value:
 def _trips(rewriter: Rewriter, loop: Loop) -> Index:
     if (known := loop.known_values) is not None:
         return len(known[:_MOST_TRIPS])
+    assert_advances(rewriter, loop)
+    return _steps_across(rewriter, loop, round_up=True)
+
+
+def assert_advances(rewriter: Rewriter, loop: Loop) -> None:
+    """For a loop that gives way to one with another step: it was an error to run with a step that is not positive."""
     if not isinstance(loop.span.step, int) or loop.span.step <= 0:
         step, one = bound_value(rewriter, loop, loop.span.step), constant(rewriter, 1, loop.counter.type)
         taken = rewriter.value("arith.select", [has_trips(rewriter, loop), step, one], step.type)
         advances = compare(rewriter, "uge" if loop.is_unsigned else "sge", taken, one)
         rewriter.create("cf.assert", [advances], (), {"msg": StringAttr("the loop's step is not positive")})
-    return _steps_across(rewriter, loop, round_up=True)
 
 
 def whole_steps(rewriter: Rewriter, loop: Loop) -> Value:

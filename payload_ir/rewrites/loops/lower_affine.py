@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 
 from payload_ir.analysis.combiners import first_total
-from payload_ir.builders.loops import build_for, build_parallel, carry_over_marks, compare
+from payload_ir.builders.loops import build_for, build_parallel, carry_over_marks, combined, compare
 from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
@@ -67,7 +67,7 @@ def _parallel(rewriter: Rewriter, op: Operation) -> Operation:
         constant(rewriter, first_total(name, result.type), result.type)
         for name, result in zip(names, op.results, strict=True)
     ]
-    combiners = [lambda total, term, name=name: rewriter.value(name, [total, term], term.type) for name in names]
+    combiners = [partial(combined, rewriter, name) for name in names]
     new = build_parallel(rewriter, Loop(op).ranges or [Range(0, 1)], inits, combiners)
     new.set_yielded(rewriter, _take_body(rewriter, op, new.op))
     return new.op

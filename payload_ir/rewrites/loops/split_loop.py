@@ -28,23 +28,35 @@ def not_before(start: Linear, bound: Linear) -> Linear:
     return bound if is_nonnegative(bound - start) else Linear.extreme("max", [bound, start])
 
 
-def split_off(rewriter: Rewriter, loop: Loop, middle: Linear, front: bool = False) -> dict[Operation, Operation]:
-    """Give the trips from `middle` on, or those before it, to a copy of the loop. Returns each op's copy.
-
-    `middle` may lie before the start if the loop does not run, or with `front` past the end.
-    """
-    op, span = loop.op, loop.span
+def copy_after(rewriter: Rewriter, loop: Loop) -> dict[Operation, Operation]:
+    """Follow a loop with a copy that goes on from its results. Returns each op's copy."""
     copies: dict[Operation, Operation] = {}
-    with rewriter.before(op) if front else rewriter.after(op):
-        copy = Loop(rewriter.clone(op, ops=copies))
-    first, second = (copy, loop) if front else (loop, copy)
-    if not front:
-        for old, new in zip(loop.results, copy.results, strict=True):
-            rewriter.replace_uses(old, new)
-    end = -not_before(-linear(span.upper), -middle) if front else middle
-    with rewriter.before(first.op):
-        first.set_ranges(rewriter, [span._replace(upper=end)])
-        start = middle if front else not_before(linear(span.lower), middle)
-        second.set_ranges(rewriter, [span._replace(lower=first.span.upper if start == end else start)])
-    second.set_inits(rewriter, first.results)
+    with rewriter.after(loop.op):
+        copy = Loop(rewriter.clone(loop.op, ops=copies))
+    for old, new in zip(loop.results, copy.results, strict=True):
+        rewriter.replace_uses(old, new)
+    copy.set_inits(rewriter, loop.results)
     return copies
+
+
+def split_off(rewriter: Rewriter, loop: Loop, middle: Linear) -> dict[Operation, Operation]:
+    """Give the trips from `middle` on to a copy. If the loop does not run, `middle` may lie before its start."""
+    span, copies = loop.span, copy_after(rewriter, loop)
+    start = not_before(linear(span.lower), middle)
+    with rewriter.before(loop.op):
+        loop.set_ranges(rewriter, [span._replace(upper=middle)])
+        Loop(copies[loop.op]).set_ranges(rewriter, [span._replace(lower=loop.span.upper if start == middle else start)])
+    return copies
+
+
+def split_off_first(rewriter: Rewriter, loop: Loop) -> Operation:
+    """Give the first trip, if there is one, to a copy before the loop."""
+    span = loop.span
+    second = linear(span.lower) + divisor_of(loop)
+    with rewriter.before(loop.op):
+        first = Loop(rewriter.clone(loop.op))
+    with rewriter.before(first.op):
+        first.set_ranges(rewriter, [span._replace(upper=-not_before(-linear(span.upper), -second))])
+        loop.set_ranges(rewriter, [span._replace(lower=second)])
+    loop.set_inits(rewriter, first.results)
+    return first.op

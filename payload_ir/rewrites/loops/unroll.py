@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.builders.loops import bound_value
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -103,7 +104,10 @@ def _replace_by_trips(rewriter: Rewriter, loop: Loop, counters: Sequence[Value])
 def runs_once(loop: Loop) -> bool:
     if not loop.counts_in_index:
         return (known := loop.known_values) is not None and len(known[:2]) == 1
-    return all(span.trips == 1 for span in loop.ranges)
+    lengths = [(linear(span.upper) - linear(span.lower), linear(span.step)) for span in loop.ranges]
+    return all(
+        (is_nonnegative(length - 1) and is_nonnegative(step - length)) or length == step for length, step in lengths
+    )
 
 
 def inline_single_trip(rewriter: Rewriter, op: Operation) -> None:

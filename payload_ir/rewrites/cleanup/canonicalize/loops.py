@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.builders.loops import bound_value
 from payload_ir.builders.tensors import cast
@@ -11,13 +9,16 @@ from payload_ir.core.attributes import DialectAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import INDEX, is_tensor
+from payload_ir.core.types import is_tensor
+from payload_ir.dialects.affine.operands import is_affine
 from payload_ir.interfaces.loops import Loop, Range, is_loop, is_serial_loop
 from payload_ir.interfaces.shapes import same_shape_source
 from payload_ir.rewrites.cleanup.canonicalize.casts import tighter_source
 from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.rewrites.loops.forall_to_for import forall_to_for
+from payload_ir.rewrites.loops.parallelize import absorb_inner_loop
+from payload_ir.rewrites.loops.settle import compose_subscripts, decide_guard, tighten_bounds
 from payload_ir.symbolic.constants import integer_of
 from payload_ir.symbolic.indices import Index, as_value, linear
 
@@ -122,12 +123,19 @@ def drop_idle_outputs(rewriter: Rewriter, op: Operation) -> None:
 
 @rule("scf.parallel")
 def merge_the_parallel_loop_inside(rewriter: Rewriter, op: Operation) -> None:
-    inner = op.body.first
-    if inner is None or inner.name != op.name or inner.next is not op.body.last or op.results or inner.results:
-        return
-    if not any(map(op.contains, inner.operands)):
-        Loop(op).set_ranges(rewriter, [*Loop(op).ranges, *Loop(inner).ranges])
-        counters: Sequence[Value] = [rewriter.add_argument(op.body, INDEX) for _ in inner.body.arguments]
-        with rewriter.before(inner):
-            rewriter.inline_block(inner.body, counters)
-        rewriter.replace(inner, op)
+    absorb_inner_loop(rewriter, Loop(op))
+
+
+@rule("affine.for")
+def simplify_affine_bounds(rewriter: Rewriter, op: Operation) -> None:
+    tighten_bounds(rewriter, op)
+
+
+@rule(lambda op: is_affine(op) and op.definition.access is not None)
+def simplify_affine_subscripts(rewriter: Rewriter, op: Operation) -> None:
+    compose_subscripts(rewriter, op)
+
+
+@rule("affine.if")
+def take_the_proved_branch(rewriter: Rewriter, op: Operation) -> None:
+    decide_guard(rewriter, op)
