@@ -223,7 +223,7 @@ for i in range(12):
         (BETWEEN, "fuse_loops(i, j)", "must run after the first and before the second"),
         (SOLVE, "distribute(j)", "stay in one loop"),
         (RAGGED, "interchange(i, [1, 0])", "not as a sum of the outer counters"),
-        (HASH, "interchange(i, [1, 0])", "write of `%x` must come before"),
+        (HASH, "interchange(i, [1, 0])", "must come before a write of `%x`"),
         (HASH, "parallelize(i)", "it carries `%x`"),
         (ROWS, "coalesce(i)", "do not carry just the same values"),
         (ROWS, "sink(i)", "would have to pass"),
