@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
@@ -29,6 +30,8 @@ class Indices(Prover):
         self.code = code
         self.lanes = Lanes(code, INDEX)
         self._facts: dict[tuple[Hashable, bool], list[Linear]] = defaultdict(list)
+        self.multiples: dict[Hashable, int] = {}
+        """A number that always divides a register."""
 
     # Sums and registers
 
@@ -126,12 +129,22 @@ class Indices(Prover):
                 best = form
             elif not self.proves((form - best) * sign):
                 pair = best, form
-                best = self.of(self.lanes.intrinsic(intrinsic, *map(self.register, pair)))
+                base = self._common_base(*pair)
+                chosen = self.lanes.intrinsic(intrinsic, *(self.register(each - base) for each in pair))
+                self.multiples[chosen] = math.gcd(*(self.multiple(each - base) for each in pair))
+                best = base + self.of(chosen)
                 self.assume(*((bound - best) * sign for bound in pair))
                 a, b = (self.lowest(bound * sign) for bound in pair)
                 if a is not None and b is not None:
                     self.assume(best * sign - min(a, b))
         return best
+
+    def _common_base(self, a: Linear, b: Linear) -> Linear:
+        """What to count two sums from, if they lie whole steps from it: a loop to either then has no short trip."""
+        base = Linear(a.constant, {atom: weight for atom, weight in a.terms.items() if b.terms.get(atom) == weight})
+        step = math.gcd(self.multiple(a - base), self.multiple(b - base))
+        gains = step > math.gcd(self.multiple(a), self.multiple(b))
+        return base if gains and self.fits(a - base) and self.fits(b - base) else Linear()
 
     def nonlinear(self, term: Nonlinear, left: Linear, right: Linear) -> Linear:
         operators = {"*": self.wrapping_product, "floordiv": self.floordiv, "ceildiv": self.ceildiv, "mod": self.mod}
@@ -152,7 +165,7 @@ class Indices(Prover):
             self.assume(size, MAX_SIZE - size)
 
     def facts(self, atom: Hashable) -> Facts:
-        return Facts(self._about(atom, 1), self._about(atom, -1))
+        return Facts(self._about(atom, 1), self._about(atom, -1), multiple=self.multiples.get(atom, 1))
 
     def facts_among(self, atoms: Iterable[Hashable]) -> Iterator[Linear]:
         """What is known of these registers alone."""

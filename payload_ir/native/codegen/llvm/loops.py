@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -40,14 +41,15 @@ def counted(
     body, after = code.branch(lanes.compare("slt", counter, end))
     with code.scope(body):
         trip = Trip(Linear.atom(counter), carried)
-        indices.assume(trip.counter - lower, _last(lower, upper, step) - trip.counter)
+        indices.multiples[counter] = math.gcd(indices.multiple(lower), indices.multiple(step))
+        indices.assume(trip.counter - lower, _last(indices, lower, upper, step) - trip.counter)
         yield trip
         code.jump(header, [lanes.op("add nsw", counter, stride), *trip.onward])
     code.start(after)
 
 
-def _last(lower: Linear, upper: Linear, step: Linear) -> Linear:
+def _last(indices: Indices, lower: Linear, upper: Linear, step: Linear) -> Linear:
     """A bound on the counter: its last value, where that takes no division."""
     if not step.terms and (whole := (upper - lower - 1) // step.constant).is_linear:
         return lower + whole * step.constant
-    return upper - 1
+    return upper - math.gcd(indices.multiple(step), indices.multiple(upper - lower))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from payload_ir.analysis.bounds import is_nonnegative
@@ -26,7 +27,7 @@ from payload_ir.rewrites.vectorize.trips.body import Widener
 from payload_ir.rewrites.vectorize.trips.varying import Varying, cannot_vectorize
 from payload_ir.support import trampoline
 from payload_ir.symbolic.constants import constant
-from payload_ir.symbolic.indices import linear
+from payload_ir.symbolic.indices import emit, linear, maximum
 from payload_ir.target import Target
 
 MAX_LANES = 1 << 10
@@ -50,14 +51,14 @@ def vectorize_trips(rewriter: Rewriter, loop: Loop, target: Target, lanes: int |
     varying = Varying(loop)
     register = max(2, min(map(target.lanes, varying.element_types - {INDEX} or {F32})))
     width = _legal_width(rewriter, loop, lanes or register * _registers(loop, varying, target), lanes is not None)
-    stages, start = [], linear(loop.span.lower)
+    stages: list[dict[Operation, Operation]] = []
     values: Sequence[Value] = loop.inits
     with rewriter.before(loop.op):
-        for size, end in _blocks(loop, width, register):
-            stage, values = _build_stage(rewriter, loop, varying, Range(start, end), size, values)
+        *blocks, (_, start, end) = _blocks(rewriter, loop, width, register)
+        for size, first, last in blocks:
+            stage, values = _build_stage(rewriter, loop, varying, Range(first, last), size, values)
             stages.append(stage)
-            start = end
-        loop.set_ranges(rewriter, [loop.span._replace(lower=start)])
+        loop.set_ranges(rewriter, [Range(start, end, loop.span.step)])
     loop.set_inits(rewriter, values)
     for old, new in stages[0].items():
         rewriter.succeed(old, [new])
@@ -108,25 +109,21 @@ def _legal_width(rewriter: Rewriter, loop: Loop, width: int, is_given: bool) -> 
     return width
 
 
-def _blocks(loop: Loop, width: int, register: int) -> Iterator[tuple[int, Linear]]:
-    """The lanes of each stage, and where it ends. Unless the count of trips is known, a few are left to the loop."""
-    lower, step = linear(loop.span.lower), linear(loop.span.step)
-    trips = loop.span.trips
+def _blocks(rewriter: Rewriter, loop: Loop, width: int, register: int) -> Iterator[tuple[int, Linear, Linear]]:
+    """The lanes of each stage, its start and its end; last, with one lane, what is left to the loop itself."""
+    # As values, or each minimum and maximum in them would be multiplied out.
+    lower, upper, step = (linear(emit(rewriter, bound)) for bound in loop.span)
+    trips, start = (upper - lower).ceildiv(step), lower
     if trips.terms:
-        left = Linear.extreme("max", [trips, Linear()]) if not is_nonnegative(trips) else trips
-        whole = left // width * width
-        yield width, lower + whole * step
-        if register < width:
-            shorter = (
-                left // register * register if width % register == 0 else whole + left % width // register * register
-            )
-            yield register, lower + shorter * step
-        return
-    blocks, rest = divmod(trips.constant, width)
-    if blocks:
-        yield width, lower + step * blocks * width
-    if rest > 1:
-        yield rest, lower + step * trips.constant
+        stages = [(lanes, trips // lanes * lanes) for lanes in dict.fromkeys([width, math.gcd(width, register)])]
+    else:
+        stages = [(width, trips // width * width), (trips.constant % width, trips)]
+    for lanes, done in stages:
+        if lanes > 1 and done != 0:
+            end = lower + done * step
+            yield lanes, start, end
+            start = end if is_nonnegative(trips) else linear(maximum(rewriter, lower, end))
+    yield 1, start, upper
 
 
 def _build_stage(
