@@ -32,10 +32,16 @@ def parse(text: str, name: str = "<payload>") -> Operation:
 
 
 def load(path: str | os.PathLike[str]) -> Operation:
-    """`parse` the text of a file; `-` is standard input."""
+    """`parse` the text of a file; `-` is standard input. A file that ends in `.onnx` is imported."""
+    from payload_ir.api_checks import needing_extra
     from payload_ir.support.files import read_source
     from payload_ir.syntax import MAX_PAYLOAD_BYTES
 
+    if os.fspath(path).lower().endswith(".onnx"):
+        with needing_extra("onnx"):
+            from payload_ir.importers.onnx.models import import_onnx
+
+        return import_onnx(path)
     source = read_source(path, MAX_PAYLOAD_BYTES)
     return parse(source.text, source.name)
 

@@ -165,7 +165,7 @@ def _overlap(first: Any, second: Any) -> bool:
     if not all(is_torch_tensor(tensor) and dtype_name(tensor) == "bfloat16" for tensor in (first, second)):
         return False
     bits = sys.modules["torch"].int16
-    return bool(np.may_share_memory(*(to_array(tensor.detach().view(bits)) for tensor in (first, second))))
+    return bool(np.may_share_memory(to_array(first.detach().view(bits)), to_array(second.detach().view(bits))))
 
 
 def _items(tree: Tree, container: Any) -> list[Any] | None:

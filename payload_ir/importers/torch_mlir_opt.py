@@ -6,6 +6,7 @@ import importlib.util
 import re
 import subprocess
 from pathlib import Path
+from typing import Any
 
 from payload_ir.core.ir import Operation
 from payload_ir.support.errors import Source
@@ -23,6 +24,16 @@ class LoweringFailure(Exception):
         super().__init__(reason)
         self.place = place
         """The location of the op at fault as MLIR prints it, if it is known."""
+
+
+def torch_context() -> Any:
+    """For torch-mlir's importers, which run in this process."""
+    from torch_mlir import ir
+    from torch_mlir.dialects import torch
+
+    context = ir.Context()
+    torch.register_dialect(context)
+    return context
 
 
 def lower(text: str, *passes: str) -> Operation:

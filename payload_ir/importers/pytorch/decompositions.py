@@ -14,11 +14,35 @@ from payload_ir.importers.pytorch.ops.registry import LOWERINGS
 _ON_REQUEST = """
     _native_batch_norm_legit _native_batch_norm_legit_functional _batch_norm_no_update _addmm_activation addmv dist
     grid_sampler_2d linalg_vector_norm narrow_copy permute_copy view_copy unbind_copy as_strided_copy new_empty_strided
-    tril_indices triu_indices ldexp lift_fresh special_erfcx"""
+    tril_indices triu_indices ldexp lift_fresh upsample_nearest2d upsample_bilinear2d"""
+
+
+def _distances(x: Any, y: Any, p: float, _: Any) -> Any:
+    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+
+
+def _embedding_bag(table: Any, rows: Any, starts: Any, *options: Any) -> tuple[Any, ...]:
+    """Its other three results serve only the backward pass."""
+    _, mode, _, factors, has_end, padding = (*options, *(False, 0, False, None, False, -1)[len(options) :])
+    bags = starts.shape[0] - has_end
+    owners = torch.bucketize(torch.arange(rows.shape[0]), starts, right=True) - 1
+    owners = owners.masked_fill(rows == padding, bags)  # one more bag takes what is left out
+    found = table[rows] if factors is None else table[rows] * factors[:, None]
+    totals = table.new_zeros(bags + 1, table.shape[1]).scatter_reduce(
+        0, owners[:, None].expand_as(found), found, ("sum", "mean", "amax")[mode], include_self=False
+    )
+    return totals[:bags], owners, starts, starts
+
+
+_OWN = {
+    torch.ops.aten._cdist_forward.default: _distances,
+    torch.ops.aten._embedding_bag.default: _embedding_bag,
+    torch.ops.aten._embedding_bag_forward_only.default: _embedding_bag,
+}
 
 
 @cache
 def decompositions() -> dict[Any, Any]:
     packets = [getattr(torch.ops.aten, name) for name in _ON_REQUEST.split()]
-    table = {**core_aten_decompositions(), **get_decompositions(packets)}
+    table = {**core_aten_decompositions(), **get_decompositions(packets), **_OWN}
     return {op: decomposition for op, decomposition in table.items() if op not in LOWERINGS}

@@ -12,7 +12,7 @@ from payload_ir.call_convention.entry import find_entry
 from payload_ir.core.ir import Operation, Value
 from payload_ir.importers.pytorch.dtypes import Unsupported, element_type
 from payload_ir.importers.pytorch.tensors import Builder, shape_of
-from payload_ir.importers.torch_mlir_opt import LoweringFailure, lower
+from payload_ir.importers.torch_mlir_opt import LoweringFailure, lower, torch_context
 from payload_ir.support.errors import Error
 
 _TRUSTED_DTYPES = (torch.float32, torch.float64, torch.int32, torch.int64, torch.bool)
@@ -60,7 +60,7 @@ def _alone(node: Any, inputs: dict[Any, Any], results: list[Any]) -> Any:
 def _torch_dialect(graph: Any) -> str:
     from torch_mlir.extras.fx_importer import FxImporter
 
-    importer = FxImporter()
+    importer = FxImporter(context=torch_context())
     try:
         importer.import_stateless_graph(graph)
     except Exception as failure:

@@ -14,8 +14,10 @@ from torch.fx.node import map_arg
 
 from payload_ir.builders.loops import build_if
 from payload_ir.builders.sizes import size_of
+from payload_ir.call_convention.models import MODEL, Model
 from payload_ir.core.attributes import StringAttr, TypeAttr
 from payload_ir.core.ir import Block, Operation, Region, Value
+from payload_ir.core.plain_data import to_attribute
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import F64, I1, I64, INDEX, FunctionType, Type
 from payload_ir.core.verify import verify
@@ -64,9 +66,9 @@ class GraphImporter:
         self._weights = Weights(location)
         self._values: dict[Node, Any] = {}
         self._body, self._rewriter = Block(), Rewriter()
-        self.function = Operation("func.func", regions=[Region([self._body])], location=location)
-        self.module = Operation("builtin.module", regions=[Region([Block()])], location=location)
-        self.module.body.link(self.function)
+        self._function = Operation("func.func", regions=[Region([self._body])], location=location)
+        self._module = Operation("builtin.module", regions=[Region([Block()])], location=location)
+        self._module.body.link(self._function)
         self._b = Builder(self._rewriter, self._body)
 
     @contextmanager
@@ -138,7 +140,7 @@ class GraphImporter:
                 self._b.sizes.element(condition).require(message)
 
     @collector_paused()
-    def finish(self, results: Sequence[Node]) -> Operation:
+    def finish(self, results: Sequence[Node], model: Model) -> Operation:
         rewriter = self._rewriter
         with rewriter.at_end(self._body):
             self._lower(self._graph_module)
@@ -147,12 +149,13 @@ class GraphImporter:
         type = FunctionType(
             tuple(value.type for value in self._body.arguments), tuple(value.type for value in returned)
         )
-        rewriter.set_attribute(self.function, "sym_name", StringAttr("main"))
-        rewriter.set_attribute(self.function, "function_type", TypeAttr(type))
-        verify(self.module)
-        canonicalize(rewriter, self.module)
-        cse(rewriter, self.module)
-        return self.module
+        rewriter.set_attribute(self._function, "sym_name", StringAttr("main"))
+        rewriter.set_attribute(self._function, "function_type", TypeAttr(type))
+        rewriter.set_attribute(self._function, MODEL, to_attribute(model.to_data()))
+        verify(self._module)
+        canonicalize(rewriter, self._module)
+        cse(rewriter, self._module)
+        return self._module
 
     def _result(self, node: Node) -> Value:
         found, type = self._values[node], _boundary_type(traced_value(node))

@@ -10,11 +10,9 @@ from attrs import evolve
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from payload_ir.call_convention.models import MODEL, Model, State, Tree
+from payload_ir.call_convention.models import Model, State, Tree
 from payload_ir.call_convention.tensors import dtype_name, to_array
 from payload_ir.core.ir import Operation
-from payload_ir.core.plain_data import to_attribute
-from payload_ir.core.rewriter import Rewriter
 from payload_ir.importers.pytorch.dtypes import Unsupported
 from payload_ir.importers.pytorch.exporting import decomposed, export, positional_names
 from payload_ir.importers.pytorch.graph import GraphImporter, Node, traced_value
@@ -60,8 +58,8 @@ def _import_program(program: Any, names: Sequence[str], means_two: bool, here: L
     held = {node: (spec.target, tensors[spec.target]) for spec, node in inputs if spec.kind in _HELD}
     changes = {spec.target: node for spec, node in outputs if spec.kind in _CHANGES}
 
-    arguments, given = _flattened([(spec, node) for spec, node in inputs if spec.kind == InputKind.USER_INPUT])
-    results, returned = _flattened([(spec, node) for spec, node in outputs if spec.kind == OutputKind.USER_OUTPUT])
+    arguments, given = _flattened([_item(spec, node) for spec, node in inputs if spec.kind == InputKind.USER_INPUT])
+    results, returned = _flattened([_item(spec, node) for spec, node in outputs if spec.kind == OutputKind.USER_OUTPUT])
     stateful = [node for node, (name, _) in held.items() if name in changes]
     state = [State.of(held[node][0], len(arguments) + i, to_array(held[node][1])) for i, node in enumerate(stateful)]
     positions = {node.name: position for position, node in enumerate(arguments)} | {s.name: s.position for s in state}
@@ -76,23 +74,36 @@ def _import_program(program: Any, names: Sequence[str], means_two: bool, here: L
     importer = GraphImporter(program.graph_module, here)
     _guard(importer, program, importer.take_arguments([*arguments, *stateful]), means_two)
     importer.take_weights({node: named for node, named in held.items() if node not in stateful})
-    Rewriter().set_attribute(importer.function, MODEL, to_attribute(model.to_data()))
-    return importer.finish([*results, *changes.values()])
+    return importer.finish([*results, *changes.values()], model)
 
 
-def _flattened(items: Sequence[tuple[Any, Node]]) -> tuple[list[Node], list[Tree]]:
-    """The nodes that the payload's function passes, and a leaf for each item."""
+def import_graph(graph_module: Any, here: Location) -> Operation:
+    """A graph that `torch.compile` has traced, and whose guards it checks. It takes and gives flat lists."""
+    arguments, given = _flattened(graph_module.graph.find_nodes(op="placeholder"))
+    results, returned = _flattened(graph_module.graph.output_node().args[0])
+    names = tuple(node.name for node in arguments)
+    importer = GraphImporter(graph_module, here)
+    importer.take_arguments(arguments)
+    return importer.finish(results, Model(Tree("dict", items=given, keys=names), names, Tree("list", items=returned)))
+
+
+def _item(spec: Any, node: Node) -> Any:
+    return spec.arg.value if isinstance(spec.arg, ConstantArgument) else node
+
+
+def _flattened(items: Sequence[Node]) -> tuple[list[Node], tuple[Tree, ...]]:
+    """The nodes, which the payload's function passes, and a leaf for each item. The other items are constants."""
     passed: list[Node] = []
     leaves = []
-    for spec, node in items:
-        if isinstance(spec.arg, ConstantArgument):
-            leaves.append(Tree("constant", value=spec.arg.value))
+    for node in items:
+        if not isinstance(node, torch.fx.Node):
+            leaves.append(Tree("constant", value=node))
             continue
         traced = traced_value(node)
         is_tensor = isinstance(traced, torch.Tensor)
         leaves.append(Tree("tensor", len(passed), dtype_name(traced)) if is_tensor else Tree("number", len(passed)))
         passed.append(node)
-    return passed, leaves
+    return passed, tuple(leaves)
 
 
 def _guard(importer: GraphImporter, program: Any, sizes: Mapping[Size, str], means_two: bool) -> None:

@@ -92,9 +92,13 @@ def _start(start: Size | None, size: Size) -> Size:
 
 
 @lowers("slice.Tensor")
-def _slice(b: Builder, x: Tensor, dimension: int = 0, start: Size = None, _: Size = None, step: Size = 1) -> Tensor:
+def _slice(b: Builder, x: Tensor, dimension: int = 0, start: Size = None, end: Size = None, step: Size = 1) -> Tensor:
     axis = x.axis(dimension)
-    return narrowed(b, x, axis, _start(start, x.shape[axis]), b.result.shape[axis], step)
+    start, length = _start(start, x.shape[axis]), simplified(b.result.shape[axis])
+    if not b.sizes.knows(length):  # PyTorch could not tell where data would put the bounds
+        end = x.shape[axis] if end is None else _start(end, x.shape[axis])
+        b.bind_size(length, b.sizes.element(at_least(end - start, 0)).apply("arith.ceildivsi", b.sizes.element(step)))
+    return narrowed(b, x, axis, start, length, step)
 
 
 @lowers("slice_scatter")

@@ -1,0 +1,1 @@
+"""Payloads from ONNX files, by way of torch-mlir. Nothing here imports torch."""
