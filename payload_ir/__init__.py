@@ -71,11 +71,13 @@ def from_torch(
 ) -> Operation:
     """A PyTorch module, function or `ExportedProgram` as a payload. It needs the extra `[torch]`."""
     from payload_ir.api_checks import needing_extra
+    from payload_ir.support.progress import showing_progress
 
-    with needing_extra("torch"):
-        from payload_ir.importers.pytorch.programs import import_model
+    with showing_progress("importing the model"):
+        with needing_extra("torch"):
+            from payload_ir.importers.pytorch.programs import import_model
 
-    return import_model(model, example_args, kwargs or {}, dynamic_shapes)
+        return import_model(model, example_args, kwargs or {}, dynamic_shapes)
 
 
 def __getattr__(name: str) -> Any:

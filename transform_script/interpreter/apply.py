@@ -11,6 +11,7 @@ from payload_ir.core.verify import verify
 from payload_ir.rewrites.size_checks import sizes_checked
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import Error
+from payload_ir.support.progress import showing_progress
 from transform_script.interpreter.statements import Applied, Interpreter, located
 from transform_script.interpreter.steps import Around, Invocation
 from transform_script.language import tree as t
@@ -52,6 +53,7 @@ def embedded_schedule(module: Operation, libraries: Libraries = ()) -> t.Schedul
     return t.Schedule(body, "mlir")
 
 
+@showing_progress("applying the schedule")
 @collector_slowed()
 def apply_schedule(
     module: Operation,

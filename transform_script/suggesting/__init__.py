@@ -12,6 +12,7 @@ from payload_ir.native.targets import named
 from payload_ir.rewrites.size_checks import sizes_checked
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import UNKNOWN, Error, Source
+from payload_ir.support.progress import showing_progress
 from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.language.files import read_schedule
@@ -25,6 +26,7 @@ _DECOMPOSED = "linalg.softmax"
 _MOST_SOURCES = 4
 
 
+@showing_progress("choosing a schedule")
 @collector_slowed()
 def suggest(module: Operation, cpu: str | None = None) -> t.Schedule:
     """Each distinct group is tried on a copy of the module, and left alone if a step refuses it."""

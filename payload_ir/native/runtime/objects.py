@@ -13,6 +13,7 @@ from payload_ir.native.codegen.entry import Port, Program
 from payload_ir.native.codegen.launch import OUT_OF_MEMORY, WRONG_PROCESSOR, c_module
 from payload_ir.native.runtime.backend import LlvmModule
 from payload_ir.native.runtime.compiling import translate
+from payload_ir.support.progress import showing_progress
 
 _RESERVED = """
     alignas alignof and and_eq asm assert atexit auto bitand bitor bool break case catch char class co_await co_return
@@ -32,6 +33,7 @@ class Built(NamedTuple):
     header: str
 
 
+@showing_progress("compiling")
 def build_object(
     module: Operation, name: str, entry: str | None = None, threads: int | None = None, cpu: str | None = None
 ) -> Built:
