@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Value
@@ -22,14 +22,22 @@ def outline(op: Operation, numbers: Mapping[Value | Block, int] | None = None) -
     )
 
 
-def fingerprint(op: Operation) -> Hashable:
-    """What an op's regions hold. Two ops are equivalent if both this and their outlines are equal."""
+def fingerprint(op: Operation, inputs: Sequence[Value] = ()) -> Hashable:
+    """What an op's regions hold. Two ops are equivalent if both this and their outlines are equal.
+
+    Values from outside that are among `inputs` count by their position there.
+    """
     ops = list(op.walk())
     blocks = [block for inner in ops for region in inner.regions for block in region.blocks]
-    local: list[Value | Block] = [*blocks, *(argument for block in blocks for argument in block.arguments)]
+    local: list[Value | Block] = [*inputs, *blocks, *(argument for block in blocks for argument in block.arguments)]
     local += [result for inner in ops[1:] for result in inner.results]
     numbers = {item: number for number, item in enumerate(local)}
     return tuple(
         (tuple(argument.type for argument in block.arguments), *(outline(inner, numbers) for inner in block))
         for block in blocks
     )
+
+
+def structure(op: Operation, inputs: Sequence[Value]) -> Hashable:
+    """Equal for ops that do the same, each to its own `inputs`."""
+    return outline(op, {value: number for number, value in enumerate(inputs)}), fingerprint(op, inputs)

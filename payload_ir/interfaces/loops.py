@@ -145,11 +145,14 @@ class Loop:
     @property
     def known_values(self) -> range | None:
         """What the only counter goes through, signed or not as the loop has it, if constants say so."""
-        type = self.counter.type
+        return self.values_in(self.span)
+
+    def values_in(self, span: Range) -> range | None:
+        type = self.body.arguments[0].type
         assert isinstance(type, IntegerType | IndexType)
         least = 0 if self.is_unsigned else -(1 << type.width) // 2
-        numbers = [(bound - least) % (1 << type.width) + least for bound in self.span if isinstance(bound, int)]
-        return range(*numbers) if len(numbers) == len(self.span) and numbers[-1] > 0 else None
+        numbers = [(bound - least) % (1 << type.width) + least for bound in span if isinstance(bound, int)]
+        return range(*numbers) if len(numbers) == len(span) and numbers[-1] > 0 else None
 
     @property
     def parallel_inserts(self) -> Block:
@@ -209,7 +212,8 @@ def loop_edges(op: Operation, prune: bool = True) -> list[Edge]:
     inits, yielded = loop.init_uses, [Use(loop.body.terminator, at) for at in range(len(loop.yielded))]
     skip, enter = Edge(None, None, inits, op.results), Edge(None, body, inits, loop.carried)
     again, leave = Edge(body, body, yielded, loop.carried), Edge(body, None, yielded, op.results)
-    values = None if not prune else range(0) if loop.span.lower == loop.span.upper else loop.known_values
+    span = loop.span if prune else None
+    values = None if span is None else range(0) if span.lower == span.upper else loop.values_in(span)
     if values is None:
         return [enter, skip, again, leave]
     return [skip] if not values else [enter, again, leave] if values[1:] else [enter, leave]

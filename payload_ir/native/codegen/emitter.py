@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import GeneratorType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.linear import Linear
@@ -40,6 +40,16 @@ def emits(*names: str) -> Callable[[H], H]:
     return register
 
 
+class WrittenNest(NamedTuple):
+    """The function of an op that has been outlined, for equal ops to share."""
+
+    function: Symbol
+    scratch_bytes: int
+    failures: Sequence[Failure]
+    locations: Sequence[Location]
+    """Of the op and of those inside it."""
+
+
 class Emitter:
     """Every function returns a status. Its parameters include `%call`, and `%scratch` if it has an arena."""
 
@@ -62,6 +72,7 @@ class Emitter:
         """Vectors that depend on what the innermost loop carries."""
         self.placed: dict[Operation, Callable[[Sequence[Linear]], Buffer]] = {}
         """Allocations whose memory the caller gives, by their sizes."""
+        self.nests: dict[Hashable, WrittenNest] = {}
         self.afterwards: dict[Operation, list[Callable[[], object]]] = defaultdict(list)
 
     # Values

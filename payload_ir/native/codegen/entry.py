@@ -27,9 +27,10 @@ from payload_ir.native.codegen.llvm.values import Buffer, Emitted, dense_strides
 from payload_ir.native.codegen.llvm.windows import Window
 from payload_ir.native.codegen.ops.allocation import copy, is_variable, on_heap, require_same_sizes
 from payload_ir.native.codegen.ops.control import write_region
-from payload_ir.native.codegen.ops.functions import outlined, write_callee
+from payload_ir.native.codegen.ops.functions import write_callee
 from payload_ir.native.codegen.ops.loops import runs_on_pool
 from payload_ir.native.codegen.ops.memref import rebased
+from payload_ir.native.codegen.ops.outlines import outlined
 from payload_ir.native.codegen.storage import TOO_LARGE, Arena
 from payload_ir.native.codegen.unit import Unit
 from payload_ir.native.executable import ALIGNMENT, Needs

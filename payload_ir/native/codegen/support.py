@@ -7,6 +7,12 @@ from pathlib import Path
 
 from payload_ir.target import Meaning, Target
 
+FULL_BACK_END = '"ts-full-back-end"'
+"""On an `optnone` function: it skips the optimiser alone.
+
+LLVM 22.1 aborts on a `vpblendw` of the last lane in a function that skips the back end's passes as well.
+"""
+
 
 def source(name: str, **fields: object) -> str:
     """A file's text, with each `$field` filled in."""

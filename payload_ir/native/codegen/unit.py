@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from payload_ir.core.ir import Operation
 from payload_ir.native.codegen.llvm.code import Code, Declarations
 from payload_ir.native.codegen.llvm.operands import Operand, Symbol, global_symbol
-from payload_ir.native.codegen.support import source
+from payload_ir.native.codegen.support import FULL_BACK_END, source
 from payload_ir.native.executable import ALIGNMENT, Data, Failure
 from payload_ir.native.targets import ARCHITECTURES
 from payload_ir.target import Target
@@ -16,6 +16,7 @@ from payload_ir.target import Target
 # LLVM's optimiser takes more than linear time on functions that are longer or deeper, so they go without it.
 _MAX_OPTIMISED_LINES = 20_000
 _MAX_OPTIMISED_DEPTH = 32
+_LINES_BETWEEN_FENCES = 300
 
 RECURSION_BYTES = 8 << 20
 _SMALL_FRAMES = 128 << 10  # by a bound that is many times their real size
@@ -24,8 +25,10 @@ _LONGEST_CHAIN = 4  # of frames with no test of the stack between them: a functi
 
 
 class Unit:
-    def __init__(self, target: Target, threads: int) -> None:
+    def __init__(self, target: Target, threads: int, runs_once: bool = False) -> None:
         self.target, self.threads = target, threads
+        self.runs_once = runs_once
+        """Then weights are read where they lie, since aligning them would take a copy."""
         self.declarations: Declarations = {}
         self.failures: list[Failure] = []
         self.globals: dict[Operation, Data] = {}
@@ -68,8 +71,11 @@ class Unit:
         """Add a function that returns a status. Without a name, it is shared with any that has the same text."""
         self._frames.append(code.frame_bytes)
         plain = len(code) > _MAX_OPTIMISED_LINES or code.deepest > _MAX_OPTIMISED_DEPTH
+        group = "#0" if not plain else "#3" if code.has_vectors else "#1"
+        if group == "#3":
+            code.fence_every(_LINES_BETWEEN_FENCES)
         listed = ", ".join(f"{each.type.name} {(attributes or {}).get(each, '')} {each.name}" for each in parameters)
-        text = f"({listed}) {'#1' if plain else '#0'} {{\n{code}\n}}"
+        text = f"({listed}) {group} {{\n{code}\n}}"
         if function is None:
             return self._functions.setdefault(text, global_symbol(f"ts.nest{len(self._functions)}"))
         self._functions[f"{text} ; {function.name}"] = function
@@ -91,5 +97,6 @@ class Unit:
                 ),
                 f"attributes #0 = {{ {common} }}\nattributes #1 = {{ optnone {common} }}",
                 f'attributes #2 = {{ nounwind "target-features"="+{next(iter(architecture.features))}" }}',
+                f"attributes #3 = {{ optnone {FULL_BACK_END} {common} }}",
             ]
         )

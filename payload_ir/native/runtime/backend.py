@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from payload_ir.native.codegen.support import FULL_BACK_END
 from payload_ir.native.targets import ARCHITECTURES
 from payload_ir.target import Target
 
@@ -59,4 +61,10 @@ class LlvmModule(NamedTuple):
                 passes.run(module, builder)
                 NewPassManager._dispose(passes)  # llvmlite's `close` finds an empty `_dispose` first, and leaks 80 KB
                 passes.detach()
-            yield module, machine
+            if not any(FULL_BACK_END.encode() in b" ".join(function.attributes) for function in module.functions):
+                yield module, machine
+                return
+            # llvmlite can remove an attribute only by way of the text.
+            text = re.sub(rf"^(attributes .*) optnone(?=.*{FULL_BACK_END})", r"\1", str(module), flags=re.MULTILINE)
+            with binding.parse_assembly(text, context) as unmarked:
+                yield unmarked, machine

@@ -19,11 +19,13 @@ from payload_ir.native.runtime.memory import kept
 from payload_ir.support.cgroups import usable_cores
 from payload_ir.support.collector import collector_paused
 from payload_ir.support.errors import Error
+from payload_ir.support.progress import showing_progress
 from payload_ir.target import Target
 
 MAX_THREADS = 1024
 
 
+@showing_progress("compiling")
 def compile_module(
     module: Operation, entry: str | None = None, threads: int | None = None, cpu: str | None = None
 ) -> Kernel:
@@ -64,7 +66,8 @@ def lower_module(
 
 def _evaluate(function: Operation, target: Target) -> list[memoryview]:
     signature = Signature(function)
-    program = write_program(Unit(target, 1), pipeline.lower(function, target, None), signature, standalone=False)
+    unit = Unit(target, threads=1, runs_once=True)
+    program = write_program(unit, pipeline.lower(function, target, None), signature, standalone=False)
     kernel = Kernel(signature, program.needs, _module_of(signature, program))
     results = zip(kernel.signature.results, kernel.signature.observe(kernel, ()), strict=True)
     return [to_native(result, array).reshape(-1).view(np.uint8).data for result, array in results]

@@ -21,7 +21,14 @@ _ROUNDS = 6  # a round at most doubles the code of a nest
 _MAX_COPIED_OPS = 3000
 
 
-def specialize_edges(rewriter: Rewriter, root: Operation) -> None:
+def specialize_edges(rewriter: Rewriter, module: Operation) -> None:
+    """Each nest is taken alone, so that one with many kinds of edge does not have all the others cleaned up again."""
+    blocks = [block for function in module.body for region in function.regions for block in region.blocks]
+    for nest in [op for block in blocks for op in block if op.regions]:
+        _specialize(rewriter, nest)
+
+
+def _specialize(rewriter: Rewriter, root: Operation) -> None:
     """Version the loops that hold vector code, outermost first, since an outer size decides the inner ones."""
     settled: set[Operation] = set()
     for _ in range(_ROUNDS):

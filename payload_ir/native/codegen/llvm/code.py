@@ -77,6 +77,7 @@ class Code:
     def __init__(self, target: Target, declarations: Declarations) -> None:
         self.target = target
         self.depth = self.deepest = 0
+        self.has_vectors = False
         self._declarations = declarations
         self._blocks = [BasicBlock("entry")]
         self._slots: list[tuple[Register | None, Instruction]] = []
@@ -100,8 +101,16 @@ class Code:
         """A bound on the function's stack frame: its slots, and every value spilled, each up to four registers wide."""
         return self._slot_bytes + self._count * 4 * self.target.vector_bytes
 
+    def fence_every(self, count: int) -> None:
+        """Keep LLVM from comparing each access of a long block with all the others. The fences cost no instruction."""
+        for block in self._blocks:
+            lines, block.lines = block.lines, []
+            for start in range(0, len(lines), count):
+                block.lines += [(None, instructions.COMPILER_FENCE)] * bool(start) + lines[start : start + count]
+
     def register(self, type: LlvmType) -> Register:
         self._count += 1
+        self.has_vectors |= type.lanes > 1
         return Register(type, self._count)
 
     def block(self, types: Sequence[LlvmType] = ()) -> BasicBlock:

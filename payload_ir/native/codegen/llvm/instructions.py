@@ -135,6 +135,9 @@ def switch(value: Operand, cases: Sequence[int], labels: Sequence[str], weights:
     return Instruction(VOID, "switch ", (value,), f", label %{labels[0]} [{table}]{_profile(weights)}")
 
 
+COMPILER_FENCE = Instruction(VOID, 'fence syncscope("singlethread") seq_cst')
+
+
 def leave(status: Operand) -> Instruction:
     return Instruction(VOID, "ret ", (status,))
 

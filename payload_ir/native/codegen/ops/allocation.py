@@ -224,12 +224,12 @@ def copy(e: Emitter, source: Buffer, target: Buffer) -> None:
         e.code.store(e.code.call(VOID, f"llvm.{name}.p0.p0.i64", *pointers, length, FALSE))
 
 
-def _data_of(declaration: Operation, symbol: str) -> Data:
+def _data_of(declaration: Operation, symbol: str, alignment: int) -> Data:
     type = declaration.attribute("type", TypeAttr).value
     assert isinstance(type, ShapedType)
     scalar_type(scalar_of(type))
     value, size = declaration.attributes.get("initial_value"), type.count * byte_size(type.element)
-    name, alignment = declaration.attribute("sym_name", StringAttr).value, alignment_of(declaration)
+    name = declaration.attribute("sym_name", StringAttr).value
     contents: bytes | memoryview | None
     if size + alignment > MAX_RUN_BYTES:
         raise Error(f"`@{name}` takes {TOO_LARGE}", declaration.location)
@@ -254,7 +254,8 @@ def _get_global(e: Emitter, op: Operation) -> Buffer:
     declaration, known = symbols.lookup(op, op.attribute("name", SymbolRefAttr).name), e.unit.globals
     assert declaration is not None
     if declaration not in known:
-        known[declaration] = _data_of(declaration, f"ts.data{len(known)}")
+        alignment = byte_size(scalar_of(op.result.type)) if e.unit.runs_once else alignment_of(declaration)
+        known[declaration] = _data_of(declaration, f"ts.data{len(known)}", alignment)
     type = op.result.shaped
     sizes = e.index_list(type.static_shape)
     base = global_symbol(known[declaration].symbol)

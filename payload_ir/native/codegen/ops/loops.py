@@ -13,10 +13,11 @@ from payload_ir.interfaces.loops import Loop, Range, is_loop, is_serial_loop
 from payload_ir.native.codegen.emitter import CALL, Emitter, emits
 from payload_ir.native.codegen.llvm import instructions
 from payload_ir.native.codegen.llvm.loops import counted
-from payload_ir.native.codegen.llvm.operands import FALSE, INT, POINTER, WORD, global_symbol, integer
+from payload_ir.native.codegen.llvm.operands import FALSE, INT, POINTER, WORD, Operand, global_symbol, integer
 from payload_ir.native.codegen.llvm.values import Emitted
 from payload_ir.native.codegen.ops.affine import delinearize
-from payload_ir.native.codegen.ops.functions import Outline, load_all, store_all
+from payload_ir.native.codegen.ops.functions import load_all, store_all
+from payload_ir.native.codegen.ops.outlines import Outline
 from payload_ir.support.trampoline import Task
 
 
@@ -97,10 +98,9 @@ def _trips(e: Emitter, span: Bounds) -> Linear:
     return e.indices.maximum(e.indices.ceildiv(span.upper - span.lower, span.step), Linear())
 
 
-def _dispatch(e: Emitter, op: Operation, total: Linear) -> Task[None]:
-    outline = Outline(e, [*op.operands, *op.captured()])
-    inner, unit = outline.inner, e.unit
-    inner.is_task = unit.is_parallel = True
+def _run_of_trips(inner: Emitter, op: Operation) -> Task[Sequence[Operand]]:
+    """A task's body. Returns its parameters: the first trip, and the one past the last."""
+    inner.is_task = inner.unit.is_parallel = True
     begin, end = inner.code.register(WORD), inner.code.register(WORD)
     spans = [_bounds(inner, span) for span in Loop(op).ranges]
     counts = [_trips(inner, span) for span in spans]
@@ -114,7 +114,12 @@ def _dispatch(e: Emitter, op: Operation, total: Linear) -> Task[None]:
             inner.values[counter] = at = span.lower + inner.indices.product(number, span.step)
             inner.indices.assume(number, count - 1 - number, at - span.lower, span.upper - 1 - at)
         yield inner.body(op.body)
-    function = outline.define([begin, end])
+    return begin, end
+
+
+def _dispatch(e: Emitter, op: Operation, total: Linear) -> Task[None]:
+    outline, unit = Outline(e, op), e.unit
+    function = yield outline.function(lambda inner: _run_of_trips(inner, op))
 
     # The pool calls every task alike, so a small function unpacks this one's arguments and picks the thread's scratch.
     arguments = [outline.scratch(unit.threads), *outline.arguments]

@@ -100,15 +100,15 @@ def _set_slice(rewriter: Rewriter, op: Operation, part: Slice, **operands: Value
         rewriter.set_attribute(op, name, attribute)
 
 
-def _known_slice(op: Operation) -> Slice:
-    part = Slice.of(op)
+def _known_slice(part: Slice) -> Slice:
     return Slice(_known(part.offsets), _known(part.sizes), _known(part.strides, least=1))
 
 
 @rule("tensor.extract_slice", "memref.subview")
 def make_a_slice_static(rewriter: Rewriter, op: Operation) -> None:
-    part, source = _known_slice(op), tighter_source(op.operands[0]) or op.operands[0]
-    if part == Slice.of(op) and source is op.operands[0]:
+    given = Slice.of(op)
+    part, source = _known_slice(given), tighter_source(op.operands[0]) or op.operands[0]
+    if part == given and source is op.operands[0]:
         return
     if isinstance(source.type, MemRefType) and strided_layout(source.type) is None:
         return
@@ -124,7 +124,7 @@ def make_a_slice_static(rewriter: Rewriter, op: Operation) -> None:
 
 @rule("tensor.insert_slice", "tensor.parallel_insert_slice")
 def make_an_insertion_static(rewriter: Rewriter, op: Operation) -> None:
-    (tile, whole), part, dropped = op.operands[:2], _known_slice(op), dropped_dims(op)
+    (tile, whole), part, dropped = op.operands[:2], _known_slice(Slice.of(op)), dropped_dims(op)
     tight, sizes = tighter_source(tile) or tile, list(part.sizes)
     kept = [position for position in range(len(sizes)) if position not in dropped]
     for position, size in zip(kept, tight.shaped.shape, strict=True):
