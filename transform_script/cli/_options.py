@@ -71,6 +71,15 @@ compiling = _together(
     click.option("--threads", type=click.IntRange(1), metavar="N", help="For parallel loops.  [default: all cores]"),
 )
 
+seconds = click.option(
+    "--seconds",
+    type=click.IntRange(0, 3600),
+    metavar="N",
+    default=1,
+    show_default=True,
+    help="How long to keep calling each kernel.",
+)
+
 inputs = _together(
     click.option("--input", metavar="ARGS.npz", help="Arguments arg0, arg1, ...  [default: random]"),
     click.option("--seed", type=click.IntRange(0), metavar="N", default=0, show_default=True, help="For randomness."),

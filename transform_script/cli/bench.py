@@ -11,14 +11,7 @@ from transform_script.cli import _options as options
 @click.command("bench")
 @options.scheduling
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@click.option(
-    "--seconds",
-    type=click.IntRange(0, 3600),
-    metavar="N",
-    default=1,
-    show_default=True,
-    help="How long to keep calling each kernel.",
-)
+@options.seconds
 @click.option("--no-baseline", is_flag=True, help="Do not run the unscheduled payload, which can be slow.")
 @options.compiling
 @options.inputs

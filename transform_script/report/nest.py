@@ -18,6 +18,7 @@ from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.symbolic.indices import Index, linear
+from transform_script.report.stages import Stages, names_in
 
 _COUNTERS = "ijklmn"
 _MOST_LISTED = 6
@@ -43,13 +44,14 @@ def shape_text(type: Type) -> str:
     return f"{type.element}[{', '.join('?' if size is None else str(size) for size in type.shape)}]"
 
 
-def nest_lines(ops: Iterable[Operation], counters: Mapping[Hashable, str] | None = None) -> list[str]:
+def nest_lines(ops: Iterable[Operation], stages: Stages, counters: Mapping[Hashable, str] | None = None) -> list[str]:
     counters, lines = counters or {}, []
     for is_small, group in itertools.groupby((op for op in ops if not _is_silent(op)), _is_small):
         if is_small:
-            lines.append(_tally(list(group)))
+            small = list(group)
+            lines.append(_tally(small) + _named(small, stages))
         else:
-            lines += [line for op in group for line in _lines(op, counters)]
+            lines += [line for op in group for line in _lines(op, stages, counters)]
     return lines
 
 
@@ -60,6 +62,11 @@ def _word(op: Operation) -> str:
 
 def _listed(items: Sequence[str]) -> str:
     return ", ".join([*items[:_MOST_LISTED], *["..."] * (len(items) > _MOST_LISTED)])
+
+
+def _named(ops: Sequence[Operation], stages: Stages) -> str:
+    names = names_in(ops, stages)
+    return f"  # {_listed(names)}" if names else ""
 
 
 def _is_silent(op: Operation) -> bool:
@@ -87,9 +94,9 @@ def _tally(ops: Sequence[Operation]) -> str:
     return f"{kind}: {_listed([f'{counts[word]} {word}' for word in words])}"
 
 
-def _lines(op: Operation, counters: Mapping[Hashable, str]) -> list[str]:
+def _lines(op: Operation, stages: Stages, counters: Mapping[Hashable, str]) -> list[str]:
     if is_structured(op):
-        return [structured_text(op)]
+        return [structured_text(op) + _named([op], stages)]
     if op.name == "func.call":
         return [f"call {op.attribute('callee', SymbolRefAttr).name}"]
     if not op.regions or op.name.startswith("tensor."):
@@ -101,7 +108,7 @@ def _lines(op: Operation, counters: Mapping[Hashable, str]) -> list[str]:
         titles = [f"{_loop_text(op, counters)}:"]
     lines: list[str] = []
     for title, region in zip(titles, op.regions, strict=True):
-        inner = nest_lines((inner for block in region.blocks for inner in block), counters)
+        inner = nest_lines((inner for block in region.blocks for inner in block), stages, counters)
         if inner or not lines:
             lines += [title, *(f"  {line}" for line in inner or ["pass"])]
     return lines

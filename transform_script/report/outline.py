@@ -15,6 +15,7 @@ from payload_ir.interfaces.structured import is_structured
 from payload_ir.support.errors import Location
 from payload_ir.syntax.printer import Printer
 from transform_script.report.nest import heading, nest_lines
+from transform_script.report.stages import stages_of
 
 _MOST_BYTES_SHOWN = 128
 _LONGEST_LINE = 600
@@ -74,6 +75,8 @@ class Outline(Listener):
     def __init__(self, module: Operation) -> None:
         self.module = module
         self._writer = _Writer()
+        stages = stages_of(module)
+        self._stages = stages if len(set(stages.values())) > 1 else {}  # one alone needs no name
         self._pieces: dict[Operation, Piece] = {}
         self._top_of: dict[Operation, Operation] = {}
         self._moves: list[tuple[Operation, Operation]] = []  # each with the top-level op that it left
@@ -123,7 +126,7 @@ class Outline(Listener):
                 inside = list(op.walk())
                 self._moves += [(inner, top) for inner in inside if (top := self._top_of.get(inner, op)) is not op]
                 self._top_of.update(dict.fromkeys(inside, op))
-                piece = _piece(self._writer.lines(op), depth + 1, nest_lines([op]), nest_depth, _work(op))
+                piece = _piece(self._writer.lines(op), depth + 1, nest_lines([op], self._stages), nest_depth, _work(op))
                 yield self._pieces.setdefault(op, piece)
         yield self._closers.setdefault(depth, _piece(["}"], depth, [], 0, Counter()))
 

@@ -12,6 +12,8 @@ from transform_script.language.text_writer import expression_text
 from transform_script.report.findings import Finding
 from transform_script.report.outline import Piece
 from transform_script.report.places import place
+from transform_script.report.profile import Profile
+from transform_script.report.profile_views import HEADINGS, headline, roofline, rows_of
 from transform_script.report.trace import Trace
 
 _CONTEXT = 2
@@ -25,7 +27,7 @@ class _Splice(NamedTuple):
     new: Sequence[Piece]
 
 
-def page(trace: Trace, findings: Mapping[str, Sequence[Finding]]) -> str:
+def page(trace: Trace, findings: Mapping[str, Sequence[Finding]], profile: Profile | None) -> str:
     numbers: dict[Piece, int] = {}
     handle_numbers: dict[tuple[Any, ...], int] = {}
 
@@ -60,7 +62,13 @@ def page(trace: Trace, findings: Mapping[str, Sequence[Finding]]) -> str:
     environment.filters.update(place=place, code=expression_text)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = environment.get_template("explain.html")
-    return template.render(trace=trace, findings=findings, data=data, title=trace.module.location.file)
+    shown = profile and {
+        "headline": headline(profile),
+        "plot": roofline(profile),
+        "headings": HEADINGS,
+        "rows": rows_of(profile),
+    }
+    return template.render(trace=trace, profile=shown, findings=findings, data=data, title=trace.module.location.file)
 
 
 def _splices(before: Sequence[Piece], after: Sequence[Piece]) -> Iterator[_Splice]:

@@ -8,18 +8,12 @@ from contextlib import contextmanager, nullcontext
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from transform_script.report.amounts import amount
 from transform_script.tuning.result import Result
 from transform_script.tuning.search import Watcher
 from transform_script.tuning.trials import Objective, Trial, ranked
 
 _MOST_LISTED = 8
-
-
-def amount(value: float, objective: Objective) -> str:
-    if objective != "time":
-        return f"{value:,.0f} {'ops' if objective == 'ops' else 'bytes'}"
-    scale, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "us")
-    return f"{value * scale:.4g} {unit}"
 
 
 def headline(result: Result) -> str:

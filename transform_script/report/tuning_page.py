@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import jinja2
 
-from transform_script.report.tuning import amount, coverage, headline
+from transform_script.report.amounts import amount
+from transform_script.report.tuning import coverage, headline
 from transform_script.tuning.result import Result, Row
 
 _MOST_PLOTS = 12

@@ -44,6 +44,16 @@ def precompute(rewriter: Rewriter, entry: Operation, target: Target, evaluate: E
     dce(rewriter, entry)
 
 
+def precomputed_ops(block: Block) -> set[Operation]:
+    """Those that `precompute` would take out of an entry's block, for this processor."""
+    ops, wanted = _constant_work(block, lambda op: False)
+    gone = {value.op for value in wanted if value.op}
+    for op in reversed(ops):
+        if all(user.ancestor_in(block) in gone for result in op.results for user in result.users):
+            gone.add(op)
+    return gone
+
+
 def _size(value: Value) -> int | None:
     return (value.type.count if value.type.is_static else None) if isinstance(value.type, TensorType) else 1
 

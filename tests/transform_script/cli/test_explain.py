@@ -7,6 +7,7 @@ import payload_ir
 import transform_script
 from tests.support.commands import ROOT, TEXT, write
 from transform_script.report.nest import nest_lines
+from transform_script.report.stages import stages_of
 from transform_script.report.trace import trace_of
 
 # The second op writes into `%e`, which the third still reads.
@@ -152,7 +153,7 @@ def test_what_is_kept_between_steps_is_never_stale(name):
         trace = trace_of(copy, type(schedule)((schedule.body + more.body)[:length]), {}, None)
         assert trace.refusal is None
         assert renumbered("\n".join(line for piece in trace.end for line in piece.ir)) == renumbered(str(copy))
-        fresh = [f"  {line}" for op in copy.body.last.body for line in nest_lines([op])]
+        fresh = [f"  {line}" for op in copy.body.last.body for line in nest_lines([op], stages_of(module))]
         assert [line for piece in trace.end for line in piece.nest][1:] == fresh
 
 

@@ -4,6 +4,7 @@ from payload_ir.native.codegen.ops import (  # noqa: F401
     affine,
     allocation,
     arith,
+    clock,
     control,
     functions,
     loops,

@@ -1,0 +1,132 @@
+"""Where a call's time goes, and how far each nest is from what the machine can do."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import asdict, frozen
+
+from payload_ir.call_convention.arrays import Array, dtype_of
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.linear import Linear
+from payload_ir.core.types import MemRefType, TensorType, byte_size
+from payload_ir.evaluate.work import Work, predict_work
+from payload_ir.interfaces.boxes import extent_of
+from payload_ir.native import targets
+from payload_ir.native.runtime.timing import TimedKernel
+from payload_ir.support.cgroups import usable_cores
+from transform_script.report.peaks import PAST_THE_CACHES, Peaks
+from transform_script.report.places import place
+from transform_script.report.stages import Stages, names_in
+
+_MOST_CALLS = 10_000
+
+
+@frozen
+class Nest:
+    """`flops` and `bytes` are None if only running would count them. `bytes` counts each array that it uses once."""
+
+    name: str
+    sources: list[str]
+    """The layers or values that it computes, those with the most work first."""
+    location: str
+    seconds: float
+    share: float
+    flops: int | None
+    bytes: int | None
+    bound: str | None
+    """Which of "compute" and "memory" would take longer at the machine's peak."""
+    of_peak: float | None
+    """That time, over `seconds`."""
+
+
+@frozen
+class Profile:
+    seconds: float
+    calls: int
+    cpu: str
+    threads: int
+    peak_flops: float
+    """In a second, as is `peak_bytes`, which is of memory beyond the caches."""
+    peak_bytes: float
+    nests: list[Nest]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def profile_of(
+    function: Operation,
+    stages: Stages,
+    arguments: Sequence[Array],
+    seconds: float,
+    threads: int | None,
+    cpu: str | None,
+) -> Profile:
+    """Of the shortest call in about that many seconds. The nests are in program order."""
+    threads = threads or usable_cores()
+    kernel, calls = TimedKernel(function, threads, cpu), list[tuple[float, Array]]()
+    passed, deadline = [array.copy() for array in arguments], time.perf_counter() + seconds
+    while len(calls) < 2 or (time.perf_counter() < deadline and len(calls) < _MOST_CALLS):
+        kernel.reset()
+        started = time.perf_counter()
+        kernel(*passed)
+        calls.append((time.perf_counter() - started, kernel.seconds))
+    total, times = min(calls, key=lambda call: call[0])
+    work, peaks = predict_work(kernel.entry, arguments), Peaks(threads, cpu)
+    given = dict(zip(kernel.entry.body.arguments, arguments, strict=True))
+    nests = []
+    for op, taken in zip(kernel.nests, times.tolist(), strict=True):
+        flops, size, sources = _flops(op, work), _bytes(op, given), _sources(op, work, stages)
+        ideal = {"compute": (flops or 0) / peaks.flops, "memory": size / peaks.bandwidth(size) if size else 0}
+        bound = max(ideal, key=ideal.__getitem__) if any(ideal.values()) and flops is not None else None
+        of_peak = ideal[bound] / taken if bound and taken else None
+        name = next(iter(sources), op.name)
+        nests.append(Nest(name, sources, place(op.location), taken, taken / total, flops, size, bound, of_peak))
+    return Profile(
+        total, len(calls), targets.named(cpu).cpu, threads, peaks.flops, peaks.bandwidth(PAST_THE_CACHES), nests
+    )
+
+
+def _flops(nest: Operation, work: Work) -> int | None:
+    total = sum(math.nan if count is None else count for count in map(work.flops_of, nest.walk()))
+    return None if math.isnan(total) else int(total)
+
+
+def _sources(nest: Operation, work: Work, stages: Stages) -> list[str]:
+    """Only the ops that compute count, if there are any: a slice or a constant may have come from anywhere."""
+    flops: Counter[str] = Counter()
+    for op in nest.walk():
+        if (count := work.flops_of(op)) and op.location in stages:
+            flops[stages[op.location]] += count
+    computing = [name for name, _ in flops.most_common()]
+    return list(dict.fromkeys([*computing, *names_in([nest], stages)])) or names_in(nest.walk(), stages)
+
+
+def _bytes(nest: Operation, arguments: dict[Value, Array]) -> int | None:
+    """A destination is counted as the result that it becomes."""
+    read = {value for value in (*nest.operands, *nest.captured()) if not _is_blank(value)}
+    read -= set(nest.operands[-len(nest.results) :]) if nest.results and nest.regions else set()
+    sizes = [_size(value, arguments) for value in (*read, *nest.results)]
+    return None if None in sizes else sum(filter(None, sizes))
+
+
+def _is_blank(value: Value) -> bool:
+    return isinstance(value.type, TensorType) and value.op is not None and value.op.definition.allocation is not None
+
+
+def _size(value: Value, arguments: dict[Value, Array]) -> int | None:
+    if not isinstance(value.type, TensorType | MemRefType) or dtype_of(value.type) is None:
+        return 0
+
+    def number(leaf: Any) -> Any:
+        return (
+            arguments[leaf[0]].shape[leaf[1]] if isinstance(leaf, tuple) and leaf[0] in arguments else Linear.atom(leaf)
+        )
+
+    sizes = [extent_of(value, axis).substitute(number).as_constant for axis in range(value.type.rank)]
+    return None if None in sizes else math.prod(size or 0 for size in sizes) * byte_size(value.type.element)
