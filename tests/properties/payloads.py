@@ -37,6 +37,13 @@ def tensor_program(seed):
     return copied(text, [*(numbers.integers(-9, 9, tensor.shape, np.int32) for tensor in tensors), seed % 4])
 
 
+def integer_graph(seed):
+    """Other widths fill a register with other numbers of lanes."""
+    (text, arguments), bits = random_graph(seed), (32, 8, 32, 16, 64)[seed % 5]
+    narrowed = [each.astype(f"int{bits}") if isinstance(each, np.ndarray) else each for each in arguments]
+    return copied(text.replace("i32", f"i{bits}"), narrowed)
+
+
 def float_graph(seed):
     writer = FloatWriter(seed)
     return copied(*writer.graph(), tolerance=writer.tolerance, engines_agree=not writer.approximates)
@@ -44,7 +51,7 @@ def float_graph(seed):
 
 KINDS = {
     # What makes a payload from a seed, and its share of the cases.
-    "integer_graph": (lambda seed: copied(*random_graph(seed)), 0.15),
+    "integer_graph": (integer_graph, 0.15),
     "float_graph": (float_graph, 0.3),
     "dividing_graph": (lambda seed: copied(*DividingWriter(seed).graph()), 0.1),
     "overlapping_buffers": (lambda seed: Payload(*BufferWriter(seed).program()), 0.2),
