@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from payload_ir.core import floats
 from payload_ir.core.types import (
@@ -59,9 +59,11 @@ def scalar_type(element: Type) -> LlvmType:
     raise Unsupported(f"values of type {element}")
 
 
-def _float_constant(number: float, element: FloatType) -> Constant:
+@lru_cache(maxsize=1024)
+def _float_constant(number: float, sign: float, element: FloatType) -> Constant:
+    """`sign` tells apart the zeros and the NaNs, which the cache would not."""
     if math.isnan(number):
-        text = "0xFFF8000000000000" if math.copysign(1, number) < 0 else "0x7FF8000000000000"
+        text = "0xFFF8000000000000" if sign < 0 else "0x7FF8000000000000"
         return Constant(scalar_type(element), text, math.nan)  # the one NaN that equals itself in a tuple
     number = floats.decode(floats.encode(number, element), element)
     return Constant(scalar_type(element), "0x" + struct.pack(">d", number).hex().upper(), number)
@@ -107,7 +109,7 @@ class Lanes:
 
     def _scalar_constant(self, number: float) -> Constant:
         if isinstance(self.element, FloatType):
-            return _float_constant(number, self.element)
+            return _float_constant(number, math.copysign(1, number), self.element)
         return integer(int(number), self.scalar)
 
     def constant(self, value: Term) -> Operand:

@@ -13,7 +13,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.types import I1, INDEX, MemRefType, ShapedType, Type, VectorType, byte_size
 from payload_ir.native.codegen.llvm.code import Code, Place, Unsupported
 from payload_ir.native.codegen.llvm.indices import Indices, register_of
-from payload_ir.native.codegen.llvm.lanes import Lanes, Term, scalar_type
+from payload_ir.native.codegen.llvm.lanes import Lanes, Term
 from payload_ir.native.codegen.llvm.operands import NULL, POINTER, WORD, LlvmType, Operand
 
 _MAX_PIECES = 1 << 14
@@ -43,9 +43,10 @@ class Vec:
 
 def lanes_for(code: Code, element: Type, shape: Sequence[int]) -> Lanes:
     """The pieces that such a vector has unless an op needs others: one register each, or just enough for a row."""
-    scalar_type(element)  # refuses elements that have no size
-    length = shape[-1] if shape else 1
-    lanes = Lanes(code, element, min(code.target.working_lanes(element), 1 << (length - 1).bit_length()))
+    lanes = Lanes(code, element)
+    if not shape:
+        return lanes
+    lanes = lanes.wide(min(code.target.working_lanes(element), 1 << (shape[-1] - 1).bit_length()))
     if piece_count(lanes, shape) > _MAX_PIECES:
         raise Unsupported(f"this op on a vector of more than {_MAX_PIECES:,} registers; tile it first")
     return lanes
@@ -54,7 +55,7 @@ def lanes_for(code: Code, element: Type, shape: Sequence[int]) -> Lanes:
 def common_width(code: Code, elements: Iterable[Type], shape: Sequence[int]) -> int:
     """The lanes of an op on these elements: as many as fit of the widest. Masks go along with the others."""
     data = [element for element in elements if element != I1] or [I1]
-    return min(lanes_for(code, element, shape).width for element in data)
+    return min(*map(code.target.working_lanes, data), 1 << (shape[-1] - 1).bit_length()) if shape else 1
 
 
 def piece_count(lanes: Lanes, shape: Sequence[int]) -> int:

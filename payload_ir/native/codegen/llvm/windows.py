@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from attrs import evolve, frozen
@@ -72,7 +73,7 @@ class Window:
         sizes = buffer.sizes[first:]
         return Window(indices, buffer, offset, tuple(size.constant for size in sizes), buffer.strides[first:], sizes)
 
-    @property
+    @cached_property
     def lanes(self) -> Lanes:
         lanes = lanes_for(self.indices.code, self.buffer.element, self.shape)
         return lanes.wide(self.width) if self.width else lanes
