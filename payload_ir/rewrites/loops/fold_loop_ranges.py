@@ -8,17 +8,21 @@ from collections.abc import Callable
 from functools import partial
 
 from payload_ir.analysis.bounds import lower_bound, upper_bound
-from payload_ir.core.ir import Operation, Value
+from payload_ir.core.ir import Operation, Use, Value
+from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, IntegerType, Type
 from payload_ir.dialects.affine.operands import is_affine
-from payload_ir.interfaces.loops import Bound, Range, is_loop, loop_counted_by
+from payload_ir.interfaces.accesses import access_of
+from payload_ir.interfaces.loops import Bound, Loop, Range, is_loop, loop_counted_by
 from payload_ir.rewrites.driver import Patterns, Replacement, apply_patterns
 from payload_ir.symbolic.constants import constant, integer_of
-from payload_ir.symbolic.indices import Index, emit
+from payload_ir.symbolic.indices import Index, arithmetic_of, emit, promises_no_wrap
+from payload_ir.symbolic.prover import WORD
 
 Interval = tuple[int, int]
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {"arith.addi": operator.add, "arith.muli": operator.mul}
+_USUAL = 1 << 24  # stands for an index that is taken not to wrap, so that huge constants still show that it would
 _NEUTRAL = {"arith.addi": 0, "arith.muli": 1}
 
 
@@ -44,7 +48,7 @@ def _fold_into_range(loops: set[Operation], rewriter: Rewriter, op: Operation) -
             continue
         spans = loop.ranges
         span = spans[counter.position]
-        if _keeps_the_trips(span, name, amount, counter.type, loop.is_unsigned):
+        if _keeps_the_trips(span, name, amount, counter.type, loop.is_unsigned, _cannot_wrap(op)):
             with rewriter.before(owner):
                 lower, upper = (_apply(rewriter, name, emit(rewriter, end), amount, counter.type) for end in span[:2])
                 step = _apply(rewriter, name, span.step, amount, counter.type) if name == "arith.muli" else span.step
@@ -66,7 +70,27 @@ def _apply(rewriter: Rewriter, name: str, left: Index, right: Index, type: Type)
     return rewriter.value(name, operands, type)
 
 
-def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsigned: bool) -> bool:
+def _cannot_wrap(op: Operation) -> bool:
+    """Whether `index` arithmetic promises so, or ends only in subscripts and bounds, which are taken not to."""
+    pending = [] if promises_no_wrap(op) else [op]
+    for each in pending:
+        for use in each.result.uses:
+            user = use.op
+            if arithmetic_of(user, Linear.atom) is not None or user.name == "affine.apply":
+                pending += [user] if user not in pending else []
+            elif not _is_subscript_or_bound(use):
+                return False
+    return op.result.type == INDEX
+
+
+def _is_subscript_or_bound(use: Use) -> bool:
+    op = use.op
+    if (access := access_of(op)) is not None:
+        return use != access.stored
+    return use not in Loop(op).init_uses if is_loop(op) else bool(op.definition.subset or op.definition.view)
+
+
+def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsigned: bool, is_small: bool) -> bool:
     """Whether the new range is the image of the old one: the order of values is kept, and none wraps."""
     width = type.width if isinstance(type, IntegerType) else 64
     if width == 1 or (name == "arith.muli" and (lower_bound(amount) or 0) < 1):
@@ -76,10 +100,10 @@ def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsig
     least, most = 0 if is_unsigned else -(1 << width - 1), (1 << width - 1) - 1
 
     def image(interval: Interval) -> Interval:
-        corners = [_ARITHMETIC[name](*pair) for pair in itertools.product(interval, _interval(amount, type))]
+        corners = [_ARITHMETIC[name](*pair) for pair in itertools.product(interval, _interval(amount, type, is_small))]
         return min(corners), max(corners)
 
-    lower, upper, step = (_interval(index, type) for index in (span.lower, span.upper, span.step))
+    lower, upper, step = (_interval(index, type, is_small) for index in (span.lower, span.upper, span.step))
     trips = span.trips.as_constant
     # The counter is compared once more, after its last step.
     past = lower[1] + max(trips, 0) * step[1] if trips is not None else upper[1] + step[1] - 1
@@ -88,12 +112,12 @@ def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsig
     return all(least <= low and high <= most for low, high in intervals)
 
 
-def _interval(index: Bound, type: Type) -> Interval:
-    """The values of a narrow integer. An `index` is taken not to wrap, so only what is known of it counts."""
+def _interval(index: Bound, type: Type, is_small: bool) -> Interval:
+    """The values that an integer may have."""
     low, high = lower_bound(index), upper_bound(index)
     if type == INDEX:
-        known = [bound for bound in (low, high) if bound is not None] or [0]
-        return known[0], known[-1]
+        least, most = (-_USUAL, _USUAL) if is_small else (WORD[0], WORD[-1])
+        return min(least, high or 0) if low is None else low, max(most, low or 0) if high is None else high
     widened = index.defined_by("arith.extsi", "arith.extui") if isinstance(index, Value) else None
     narrow = widened.operand("in").type if widened else type
     assert isinstance(narrow, IntegerType)

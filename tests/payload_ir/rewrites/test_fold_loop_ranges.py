@@ -43,11 +43,28 @@ def test_the_only_user_moves_into_the_range(arithmetic, folded):
 
 @pytest.mark.parametrize("bounds", ["%c0 to %n step %c1", "%b to %n step %a"])
 def test_ranges_that_are_dynamic_or_empty(bounds):
-    assert outline(checked(summing("%v = arith.addi %i, %b : index", bounds), FOLD)).endswith("addi for{shli subi}")
+    assert outline(checked(summing("%v = arith.addi %i, %b overflow<nsw> : index", bounds), FOLD)).endswith(
+        "addi for{shli subi}"
+    )
+
+
+@pytest.mark.parametrize("arithmetic", ["arith.addi %i, %b", f"arith.muli %i, %c{5700357409661598741}"])
+def test_a_hash_over_an_unknown_range_may_wrap(arithmetic):
+    assert is_left_alone(summing(f"%v = {arithmetic} : index", "%c0 to %n step %c1"), FOLD)
+
+
+def test_a_subscript_is_taken_not_to_wrap():
+    payload = main("""scf.for %i = %c0 to %n step %c1 {
+      %at = arith.addi %i, %c1 : index
+      memref.store %x, %m[%at] : M8
+    }""")
+    assert outline(checked(payload, FOLD)) == "addi for{store}"
 
 
 def test_a_factor_that_is_proved_positive():
-    payload = summing("%v = arith.muli %i, %factor : index", before="%factor = arith.maxsi %n, %c1 : index")
+    payload = summing(
+        "%v = arith.muli %i, %factor overflow<nsw> : index", before="%factor = arith.maxsi %n, %c1 : index"
+    )
     assert outline(checked(payload, FOLD)) == "maxsi muli muli for{shli subi}"
 
 
