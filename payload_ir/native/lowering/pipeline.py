@@ -19,6 +19,7 @@ from payload_ir.native.lowering.large_vectors import spill_large_vectors
 from payload_ir.native.lowering.overlapping_copies import stage_overlapping_copies
 from payload_ir.native.lowering.passed_vectors import pass_large_vectors_as_tensors
 from payload_ir.native.lowering.precompute import Evaluate, precompute
+from payload_ir.native.lowering.shared_reductions import share_reductions
 from payload_ir.native.lowering.store_hints import adapt_store_hints
 from payload_ir.native.lowering.unrolling import unroll_small_loops
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
@@ -103,6 +104,7 @@ PASSES: Mapping[str, Callable[[Lowering], object]] = {
     "spill_large_vectors": lambda job: spill_large_vectors(job.rewriter, job.module, job.target.lanes(F32)),
     "to_loops": _to_loops,
     "count_in_index": _count_in_index,
+    "share_reductions": lambda job: share_reductions(job.rewriter, job.module),
     "unroll": lambda job: unroll_small_loops(job.rewriter, job.module, job.target),
     "adapt_store_hints": lambda job: adapt_store_hints(job.rewriter, job.module, job.target),
 }

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import payload_ir
+from payload_ir.native import targets
+from payload_ir.native.lowering.pipeline import lower
 from tests.support.native import PARALLEL, compiled, parallel_result
 
 
@@ -77,3 +79,22 @@ def test_idle_workers_fall_asleep():
 def test_a_senseless_thread_count_is_refused(threads):
     with pytest.raises(payload_ir.Error, match="threads"):
         compiled(PARALLEL, threads=threads)
+
+
+SHARED_TOTALS = """
+func.func @main(%a: memref<?xf32>, %n: index) -> (f32, i32) {
+  %r:2 = affine.parallel (%i, %j) = (3, 0) to (%n, 2) step (2, 1) reduce ("addf", "maxs") -> (f32, i32) {
+    %v = affine.load %a[%i + %j] : memref<?xf32>
+    %k = arith.index_cast %i : index to i32
+    affine.yield %v, %k : f32, i32
+  }
+  return %r#0, %r#1 : f32, i32
+}"""
+
+
+def test_reductions_are_shared_out_alike_on_any_number_of_threads():
+    module, terms = payload_ir.parse(SHARED_TOTALS), np.random.default_rng(0).random(1001, np.float32)
+    assert "scf.forall" in str(lower(module.body.first, targets.host(), None))
+    one, three = (payload_ir.compile(module, threads=threads) for threads in (1, 3))
+    for n, last in ((1000, 999), (10, 9), (0, -(1 << 31))):
+        assert one(terms, n) == three(terms, n) == (pytest.approx(terms[3 : n + 1].sum(), rel=1e-5), last)
