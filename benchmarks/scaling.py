@@ -71,6 +71,20 @@ def nests(count: int) -> str:
     return _on_indices(count, nest)
 
 
+def stencils(count: int) -> str:
+    grid = "memref<64x64xf32>"
+    stencil = f"""
+    affine.for %i = 1 to 63 {{
+      affine.for %j = 0 to 63 {{
+        %above = affine.load %a[%i - 1, %j + 1] : {grid}
+        %weight = affine.load %b[%i, %j] : {grid}
+        %product = arith.mulf %above, %weight : f32
+        affine.store %product, %a[%i, %j] : {grid}
+      }}
+    }}"""
+    return function(f"%a: {grid}, %b: {grid}, %x: f32", repeated(count, stencil), "%x", "f32")
+
+
 def carried_values(count: int) -> str:
     loop = """
     %next, %same#, %dead# = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x#, %b = %n, %c = %c0) -> (index, index, index) {
@@ -154,6 +168,13 @@ for op in match("linalg.exp") {
   fuse_producer(fill, into=tiles[-1])
   pack_operand(matmul, operand=1, at=blocks)
 }"""
+SKEW_EACH_NEST = """
+for i in match_loop("i") {
+  j = match_loop("j", within=i)
+  skew(j, by=i)
+  tile(i, sizes=[8, 16])
+  unroll_and_jam(i, 2)
+}"""
 CLEAN_AND_BUFFERIZE = "canonicalize()\ncse()\nbufferize()\n"
 
 
@@ -167,6 +188,7 @@ class Case(NamedTuple):
 CASES = [
     Case("Fusion", layers, 50, FUSE_EACH_LAYER),
     Case("Fusion", chain, 300, 'tile_and_fuse(match("linalg.exp")[-1], sizes=[6, 16])'),
+    Case("Loop nests", stencils, 20, SKEW_EACH_NEST),
     Case("Loop range folding", nests, 300, "fold_loop_ranges()"),
     Case("Region control flow", carried_values, 300, "canonicalize()"),
     Case("Region control flow", branches, 300, "canonicalize()"),
