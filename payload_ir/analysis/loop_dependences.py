@@ -139,6 +139,7 @@ class Dependences:
         self._position = {op: position for position, op in enumerate(statements_in(self.roots))}
         self._aliasing = Aliasing()
         self._found: dict[tuple[Touch, Touch], Dependence | None] = {}
+        self._apart: dict[tuple[Value, Value], bool] = {}
         self._questions = 0
         self._regrouped: dict[Operation, None] = {}
 
@@ -232,23 +233,30 @@ class Dependences:
         if first.place is None or second.place is None:  # an unknown op may also print, but sees no carried value
             return any(not touch.is_in_memory and touch.array is not None for touch in (first, second))
         if first.place == second.place:
-            return False
+            return any(self.sets.never_meet(ours, theirs) for ours, theirs in self._subscripts(first, second))
         if first.array is None or second.array is None or not (first.is_in_memory and second.is_in_memory):
             return True
         arrays = first.array, second.array
-        across = next((root for root in self.roots if any(map(root.contains, arrays))), self.roots[0])
-        return self._aliasing.assume_apart(*arrays, across=across)
+        if arrays not in self._apart:
+            across = next((root for root in self.roots if any(map(root.contains, arrays))), self.roots[0])
+            self._apart[arrays] = self._aliasing.assume_apart(*arrays, across=across)
+        return self._apart[arrays]
+
+    def _subscripts(self, first: Touch, second: Touch) -> list[tuple[Linear, Linear]]:
+        """The pairs that must be equal for two touches to meet."""
+        if first.place != second.place or not first.array or not first.subscripts:
+            return []
+        repeats = self._aliasing.may_repeat(first.array)
+        return [] if repeats else list(zip(first.subscripts, second.subscripts, strict=False))
 
     def _meetings(self, first: Touch, second: Touch) -> Points:
         """The pairs of a run of `first` and a later one of `second` that touch one element."""
         sets, loops = self.sets, self.common_loops(first.op, second.op)
-        points = sets.domain(first.op, Run.SOURCE) & sets.domain(second.op, Run.SINK)
-        is_one_place = first.place == second.place
-        if is_one_place and first.array and first.subscripts and not self._aliasing.may_repeat(first.array):
-            points &= sets.defined(first.subscripts, Run.SOURCE) & sets.defined(second.subscripts, Run.SINK)
-            for ours, theirs in zip(first.subscripts, second.subscripts, strict=False):
-                points &= sets.gap(ours, theirs).zero_set()
-        renewing = self.loops_around(first.renewed_by) if is_one_place and first.renewed_by else []
+        points = sets.domain(first.op, Run.SOURCE, first.subscripts)
+        points &= sets.domain(second.op, Run.SINK, second.subscripts)
+        for ours, theirs in self._subscripts(first, second):
+            points &= sets.gap(ours, theirs).zero_set()
+        renewing = self.loops_around(first.renewed_by) if first.place == second.place and first.renewed_by else []
         later = []
         for loop in loops:
             for counter in map(Linear.atom, Loop(loop).counters):

@@ -15,7 +15,7 @@ import islpy as isl
 from payload_ir.analysis.bounds import PayloadProver
 from payload_ir.analysis.touches import Lane
 from payload_ir.core.definition import Trait
-from payload_ir.core.ir import Block, Operation, Value
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.interfaces.guards import guard_of
 from payload_ir.interfaces.loops import Loop, is_loop
@@ -43,7 +43,8 @@ class Polyhedra:
         self._variables: dict[Hashable, isl.PwAff] = {}
         self._sums: dict[tuple[Linear, Run], isl.PwAff] = {}
         self._definitions: dict[tuple[Hashable, Run], tuple[Points, list[Hashable]]] = {}
-        self._domains: dict[tuple[Block | None, Run], Points] = {}
+        self._closures: dict[Hashable, Points] = {}
+        self._domains: dict[Hashable, Points] = {}
 
     def start_question(self) -> None:
         """From now on, isl may take so many operations before it raises `GaveUp`."""
@@ -60,19 +61,22 @@ class Polyhedra:
 
     def defined(self, forms: Iterable[Linear], run: Run) -> Points:
         """Where the atoms of these sums are what the payload makes them."""
-        atoms = list(dict.fromkeys(atom for form in forms for atom in form.terms))
-        points = self.everything
-        for atom in atoms:
-            definition, mentioned = self._definition(atom, run)
-            points = points.intersect(definition)
-            if len(atoms) < _MAX_ATOMS:
-                atoms += [other for other in mentioned if other not in atoms]
-        return points
+        given = tuple(dict.fromkeys(atom for form in forms for atom in form.terms))
+        if (given, run) not in self._closures:
+            atoms, points = list(given), self.everything
+            for atom in atoms:
+                definition, mentioned = self._definition(atom, run)
+                points = points.intersect(definition)
+                if len(atoms) < _MAX_ATOMS:
+                    atoms += [other for other in mentioned if other not in atoms]
+            self._closures[given, run] = points
+        return self._closures[given, run]
 
-    def domain(self, op: Operation, run: Run) -> Points:
-        """Where the loops and conditions around an op let it run."""
-        if (op.block, run) not in self._domains:
-            points, forms, inner = self.everything, list[Linear](), op
+    def domain(self, op: Operation, run: Run, subscripts: Sequence[Linear] = ()) -> Points:
+        """Where the loops and conditions around an op let it run, and its subscripts are `defined`."""
+        key = op.block, run, frozenset(atom for subscript in subscripts for atom in subscript.terms)
+        if key not in self._domains:
+            points, forms, inner = self.everything, list(subscripts), op
             for outer in op.ancestors():
                 if outer.has(Trait.ISOLATED):
                     break
@@ -85,8 +89,12 @@ class Polyhedra:
                         points = points.intersect(holds if is_taken else holds.complement())
                         forms += read
                 inner = outer
-            self._domains[op.block, run] = points.intersect(self.defined(forms, run))
-        return self._domains[op.block, run]
+            self._domains[key] = points.intersect(self.defined(forms, run))
+        return self._domains[key]
+
+    def never_meet(self, a: Linear, b: Linear) -> bool:
+        """A quick test that spares isl the neighbouring elements of an unrolled body."""
+        return a.terms == b.terms and a.constant != b.constant and not any(map(self._varies, a.terms))
 
     def _number(self, number: int) -> isl.Val:
         return isl.Val(str(number), context=self._context)

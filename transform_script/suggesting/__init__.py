@@ -97,7 +97,8 @@ def _alone(kind: Alike, locator: Locator) -> Sequence[t.Statement]:
     section = kind.section
     *finding, found = locator.bind(OPS.name, kind.groups, is_alone=True)
     assert isinstance(found, t.Run)
-    block = [*section.params.values(), *finding, *section.bindings(item(found.value, 0)), *section.steps]
+    group = found.value.items[0] if isinstance(found.value, t.ListOf) else item(found.value, 0)
+    block = [*section.params.values(), *finding, *section.bindings(group), *section.steps]
     return under([f"{section.name}: {section.comment}"], block)
 
 

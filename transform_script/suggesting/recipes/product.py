@@ -59,7 +59,7 @@ class BlockedProduct(WithEpilogue):
         self.describe(section)
         height, width = register_tile(self.anchor, self.product, section.target)
         place = self._blocks(section, height, width)
-        if self._is_worth_packing() and self.anchor.op.results:  # only tensors can be packed
+        if self._is_worth_packing():
             self._tiles(section, height, width, place)
 
     def _is_worth_packing(self) -> bool:

@@ -1,0 +1,111 @@
+import attrs
+import numpy as np
+import pytest
+
+import payload_ir
+import transform_script
+from payload_ir.native import targets
+from tests.support.nests import nest
+from transform_script.suggesting.nests import kernels, planner
+
+SQUARE = dict.fromkeys("abc", "26x26")
+NESTS = {
+    "product": (
+        """
+        for i in range(26):
+          for j in range(26):
+            c[i, j] = 0
+            for k in range(26): c[i, j] += a[i, k] * b[k, j]
+        """,
+        "distribute raise_loops pack_operand",
+    ),
+    "min plus": (
+        "for k in range(26):\n for j in range(26):\n  for i in range(26): c[i, j] = min(c[i, j], a[i, k] + b[k, j])",
+        "interchange tile parallelize unroll_and_jam vectorize",
+    ),
+    "triangle of dot products": (
+        "for i in range(26):\n for k in range(26):\n  for j in range(i + 1): c[i, j] += a[i, k] * a[j, k]",
+        "interchange unroll_and_jam vectorize",
+    ),
+    "column sums": (
+        "for j in range(26):\n for i in range(26): c[0, j] += a[i, j] * b[i, j]",
+        "interchange unroll_and_jam vectorize",
+    ),
+    "a row read twice": (
+        """
+        for i in range(26):
+          for j in range(26): c[0, i] += a[i, j] * b[0, j]
+          for j in range(26): b[1, j] += a[i, j] * c[0, i]
+        """,
+        "unroll_and_jam vectorize",
+    ),
+    "a scratch element": (
+        """
+        for j in range(26):
+          b[0, 0] = 0
+          for k in range(26): b[0, 0] += a[k, j]
+          c[0, j] = b[0, 0]
+        """,
+        "vectorize",
+    ),
+    "elimination": (
+        """
+        for j in range(26):
+          for k in range(j): c[0, j] -= c[0, k] * a[k, j]
+          c[0, j] *= 3
+        """,
+        "sink interchange unswitch vectorize",
+    ),
+    "transposition": ("for i in range(26):\n for j in range(26): c[i, j] = a[j, i]", "raise_loops tile vectorize"),
+    "two sweeps": (
+        """
+        for t in range(3):
+          for i in range(1, 199):
+            for j in range(1, 25): y[i, j] = x[i - 1, j] + x[i + 1, j - 1]
+          for i in range(1, 199):
+            for j in range(1, 25): x[i, j] = y[i - 1, j + 1] + y[i + 1, j]
+        """,
+        "fuse_loops skew tile vectorize",
+    ),
+    "a recurrence": (
+        "for i in range(1, 26):\n for j in range(1, 25): a[i, j] = a[i - 1, j + 1] - a[i, j - 1] * 3",
+        "skew unroll_and_jam",
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_machine(monkeypatch):
+    """So that small nests outgrow its cache, and are worth its threads."""
+    tiny = attrs.evolve(targets.named("haswell"), l2_bytes=2048)
+    monkeypatch.setattr("transform_script.suggesting.named", lambda cpu: tiny)
+    for module in (kernels, planner):
+        monkeypatch.setattr(module, "WORTH_THREADS", 10_000)
+
+
+def results(module):
+    random = np.random.default_rng(0)
+    arrays = [random.integers(-9, 9, shape, np.int32) for shape in [(26, 26)] * 3 + [(200, 26)] * 2]
+    payload_ir.compile(module, threads=2)(*arrays)
+    return arrays
+
+
+@pytest.mark.parametrize("name", NESTS)
+def test_each_kind_of_nest_gets_its_steps_and_keeps_its_results(name):
+    body, steps = NESTS[name]
+    module = payload_ir.parse(nest(body, **SQUARE, x="200x26", y="200x26"))
+    schedule = transform_script.suggest(module)
+    planned = str(schedule).partition("All the rest")[0]
+    assert [step for step in steps.split() if f"{step}(" in planned] == steps.split(), planned
+    np.testing.assert_equal(results(transform_script.apply(module, schedule)), results(module))
+
+
+def test_counters_may_have_any_name_and_alike_nests_share_a_section():
+    loops = "for row in range(26):\n for column in range(26): {}[row, column] += 1\n"
+    text = nest(loops.format("a") + loops.format("b"), **SQUARE, x="200x26", y="200x26").replace("%column", "%in.0")
+    module = payload_ir.parse(text)
+    schedule = transform_script.suggest(module)
+    assert str(schedule).count("def ") == 1
+    scheduled = transform_script.apply(module, schedule)
+    assert str(scheduled).count("memref.store") == 0
+    np.testing.assert_equal(results(scheduled), results(module))

@@ -1,0 +1,1 @@
+"""Plans for nests of scalar loops. Each tries ordinary steps, whose own refusals decide what is legal."""
