@@ -41,3 +41,14 @@ def fingerprint(op: Operation, inputs: Sequence[Value] = ()) -> Hashable:
 def structure(op: Operation, inputs: Sequence[Value]) -> Hashable:
     """Equal for ops that do the same, each to its own `inputs`."""
     return outline(op, {value: number for number, value in enumerate(inputs)}), fingerprint(op, inputs)
+
+
+def inputs_of(op: Operation) -> list[Value]:
+    """The values that an op and its regions take from outside, each once. Equal ops list theirs in the same order."""
+    return list(dict.fromkeys([*op.operands, *op.captured()]))
+
+
+def equalities(items: Sequence[Hashable]) -> tuple[int, ...]:
+    """Which of them are equal."""
+    numbers: dict[Hashable, int] = {}
+    return tuple(numbers.setdefault(item, len(numbers)) for item in items)

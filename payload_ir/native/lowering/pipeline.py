@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from itertools import groupby
 
 from attrs import frozen
 
@@ -15,6 +17,7 @@ from payload_ir.core.types import F32
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.native import targets
+from payload_ir.native.lowering.equal_nests import equal_nests_shared
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
 from payload_ir.native.lowering.overlapping_copies import stage_overlapping_copies
 from payload_ir.native.lowering.passed_vectors import pass_large_vectors_as_tensors
@@ -108,6 +111,8 @@ PASSES: Mapping[str, Callable[[Lowering], object]] = {
     "unroll": lambda job: unroll_small_loops(job.rewriter, job.module, job.target),
     "adapt_store_hints": lambda job: adapt_store_hints(job.rewriter, job.module, job.target),
 }
+_SLOW = ("assert_sizes", "canonicalize", "specialize_edges")
+"""These see only one of any equal nests."""
 
 
 def lower(
@@ -122,13 +127,14 @@ def lower(
     assert function.parent is not None
     module = clone(function.parent, ops=copies)
     job = Lowering(Rewriter(), module, copies[function], target, evaluate)
-    for name, run in PASSES.items():
-        edits = job.rewriter.edits
-        run(job)
-        if job.rewriter.edits != edits:
-            watch(name, module)
-        if name == last:
-            break
+    names = list(PASSES)
+    for is_slow, run in groupby(names[: names.index(last) + 1] if last else names, _SLOW.__contains__):
+        with equal_nests_shared(job.rewriter, job.entry) if is_slow else nullcontext():
+            for name in run:
+                edits = job.rewriter.edits
+                PASSES[name](job)
+                if job.rewriter.edits != edits:
+                    watch(name, module)
     return job.entry
 
 

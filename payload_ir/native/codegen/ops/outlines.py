@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
-from payload_ir.analysis.equivalence import structure
+from payload_ir.analysis.equivalence import equalities, inputs_of, structure
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.native.codegen.emitter import CALL, FIRST_FAILURE, SCRATCH, Emitter, WrittenNest
@@ -28,7 +28,7 @@ class Outline:
         self.inner = inner = Emitter(outer.unit, None if outer.arena is None else Arena(), outlined=True)
         self.scratch_bytes = 0
         self._outer, self._op = outer, op
-        self._values = values = list(dict.fromkeys([*op.operands, *op.captured()]))
+        self._values = values = inputs_of(op)
         self._first = outer.status(len(outer.unit.failures))
         self._captured: dict[Operand, Register] = {}
         inner.location = outer.location
@@ -60,7 +60,7 @@ class Outline:
         """That of an equal op, or else a new one. `write` gives the parameters that it has added."""
         outer, failures = self._outer, self._outer.unit.failures
         locations = [op.location for op in self._op.walk()]
-        key = structure(self._op, self._values), self._surroundings(), _pattern(locations)
+        key = structure(self._op, self._values), self._surroundings(), equalities(locations)
         if (nest := outer.nests.get(key)) is None:
             first = len(failures)
             function = self._define((yield write(self.inner)))
@@ -88,7 +88,7 @@ class Outline:
         pointers = [NULL, *(pointer for buffer in buffers for pointer in (buffer.base, buffer.heap))]
         roots = [None, *(buffer.root for buffer in buffers)]
         named = tuple(roots) if self._outer.unit.has_variables else ()  # the op may reach those itself
-        return tuple(found), _pattern(pointers), _pattern(roots), named
+        return tuple(found), equalities(pointers), equalities(roots), named
 
     def _define(self, own_parameters: Sequence[Operand]) -> Symbol:
         self.inner.succeed()
@@ -105,12 +105,6 @@ class Outline:
         start = arena.take(copies * self.scratch_bytes)
         arena.give_back(start)
         return self._outer.code.offset(SCRATCH, start)
-
-
-def _pattern(items: Sequence[Hashable]) -> tuple[int, ...]:
-    """Which of them are equal."""
-    numbers: dict[Hashable, int] = {}
-    return tuple(numbers.setdefault(item, len(numbers)) for item in items)
 
 
 def outlined(e: Emitter, op: Operation) -> Task[None]:
