@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -63,5 +62,7 @@ def array_shape(type: Type) -> Shape | None:
 
 def round_to_bf16(values: Array) -> Array:
     """The nearest bf16 values, with ties to even, as float32."""
+    import ml_dtypes  # which takes longer than all else that a saved kernel needs to start
+
     with np.errstate(all="ignore"):
         return np.asarray(values).astype(ml_dtypes.bfloat16).astype(np.float32)

@@ -83,7 +83,9 @@ def test_a_loaded_kernel_outlives_its_file_and_can_be_saved_over_it(path):
 def test_loading_imports_no_compiler(path):
     code = f"import sys, payload_ir; payload_ir.load_kernel({str(path)!r}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"payload_ir.core.ir", "payload_ir.syntax", "payload_ir.dialects", "torch"}.intersection(modules)
+    assert not {"payload_ir.core.ir", "payload_ir.syntax", "payload_ir.dialects", "ml_dtypes", "torch"}.intersection(
+        modules
+    )
 
 
 def test_any_damage_is_refused(path):
