@@ -145,6 +145,13 @@ def test_a_check_is_written_only_where_an_op_no_longer_makes_it():
     payload = main(MISFITS["inner size"][1], MISFITS["inner size"][0])
     assert count(scheduled(payload, 'generalize(match("linalg.matmul"))'), "cf.assert") == 0
     assert count(scheduled(payload, TILE), "cf.assert") == 3
+    body = """scf.for %i = %c0 to %n step %c1 {
+      %s = tensor.extract_slice %u[%i] [%n] [1] : T? to T?
+      bufferization.materialize_in_destination %s in writable %m : (T?, M8) -> ()
+    }"""
+    payload = main(body, "%u: T?")
+    assert str(scheduled(payload, "")) == str(payload_ir.parse(payload))
+    assert "out of bounds" not in str(scheduled(payload, "bufferize()"))
 
 
 @pytest.mark.parametrize("schedule", ["", CLEAN])

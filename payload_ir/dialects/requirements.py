@@ -11,6 +11,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import MemRefType, ShapedType, TensorType, VectorType
+from payload_ir.dialects.shape_checks import shape_text
 from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.boxes import ONE, ZERO
 from payload_ir.interfaces.packing import Packing, packed_side, padding_of, plain_side
@@ -44,7 +45,7 @@ def _as_typed(result: Value, sizes: Sequence[Linear]) -> Iterator[Requirement]:
     if isinstance(result.type, ShapedType):
         for claimed, size in zip(result.type.shape, sizes, strict=False):
             if claimed is not None:
-                yield _equal(size, Linear(claimed), f"finds that the sizes are not those of {result.type}")
+                yield _equal(size, Linear(claimed), f"finds that the sizes are not {shape_text(result.type.shape)}")
 
 
 def _inside(ends: Sequence[Linear], size: Linear, what: str, waived_by: Sequence[Linear] = ()) -> Iterator[Requirement]:

@@ -7,9 +7,9 @@ what the payload's ops require of their sizes, and nothing proves, is first writ
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 from attrs import evolve
@@ -53,33 +53,60 @@ class _Known:
 
     def learn(self, requirement: Requirement) -> bool:
         """Returns whether it is news."""
-        gap = self._reduced(requirement.right - requirement.left)
-        waived_by = tuple(size for size in map(self._reduced, requirement.waived_by) if size.terms or size == 0)
-        key = gap, requirement.predicate, waived_by
-        simplest = evolve(requirement, left=Linear(), right=gap, waived_by=waived_by)
-        if key in self._met or holds(simplest, self._prover) or holds(requirement, self._prover):
+        given, simplest = _normalized(requirement, lambda form: form), _normalized(requirement, self._reduced)
+        is_news = not any(each in self._met or holds(each, self._prover) for each in dict.fromkeys([given, simplest]))
+        self._met.update({given: None, simplest: None})
+        if not is_news:
             return False
-        self._met[key] = None
+        gap = simplest.right
         leaves = list(gap.leaves())
         solvable = [atom for atom, weight in gap.terms.items() if abs(weight) == 1 and leaves.count(atom) == 1]
-        if requirement.predicate == "eq" and solvable:
+        if requirement.predicate == "eq" and solvable and not simplest.waived_by:
             atom = max(solvable, key=self._prover.age)
             self._equal_to[atom] = Linear.atom(atom) - gap * gap.terms[atom]
         return True
 
 
-def _asserted(op: Operation) -> Iterator[Requirement]:
-    """The payload's own word that two sizes are equal, which PyTorch's exports are full of."""
-    test = op.operand("arg").defined_by("arith.cmpi") if op.name == "cf.assert" else None
-    if test is not None and predicate_of(test) == "eq" and test.operand("lhs").type == INDEX:
-        yield Requirement(form_of(test.operand("lhs")), form_of(test.operand("rhs")), "", "eq")
+def _normalized(requirement: Requirement, simplified: Callable[[Linear], Linear]) -> Requirement:
+    sizes = dict.fromkeys(size for size in map(simplified, requirement.waived_by) if size.terms or size == 0)
+    gap = simplified(requirement.right - requirement.left)
+    return Requirement(Linear(), gap, "", requirement.predicate, tuple(sizes))
+
+
+def _compared(condition: Value) -> Requirement | None:
+    test = condition.defined_by("arith.cmpi")
+    if test is None or test.operand("lhs").type != INDEX or (predicate := predicate_of(test)) not in ("eq", "sle"):
+        return None
+    return Requirement(
+        form_of(test.operand("lhs")), form_of(test.operand("rhs")), "", "eq" if predicate == "eq" else "sle"
+    )
+
+
+def _asserted(op: Operation) -> Requirement | None:
+    """What an assertion like those of `_write` says. PyTorch's exports are full of them too."""
+    if op.name != "cf.assert":
+        return None
+    condition, waived_by = op.operand("arg"), list[Linear]()
+    while either := condition.defined_by("arith.ori"):
+        condition, empty = either.operand("lhs"), _compared(either.operand("rhs"))
+        if empty is None or empty.predicate != "eq" or empty.right != 0:
+            return None
+        waived_by.insert(0, empty.left)
+    found = _compared(condition)
+    return found and evolve(found, waived_by=tuple(waived_by))
 
 
 def _news(op: Operation, known: _Known) -> list[Requirement]:
-    for requirement in _asserted(op):
-        known.learn(requirement)
     doubtful = (each for each in size_requirements(op) if each.predicate is not None and not each.is_evident)
     return [requirement for requirement in map(traced, doubtful) if known.learn(requirement)]
+
+
+def _required_in(block: Block) -> _Known:
+    """What its ops check by themselves."""
+    known = _Known()
+    for op in block:
+        _news(op, known)
+    return known
 
 
 def _unproved(module: Operation) -> list[_Check]:
@@ -90,6 +117,8 @@ def _unproved(module: Operation) -> list[_Check]:
         if (op := next(ops, None)) is None:
             pending.pop()
             continue
+        if requirement := _asserted(op):
+            known.learn(requirement)
         checks += (_Check(op, requirement) for requirement in _news(op, known))
         if op.regions and not has_fixed_body(op):
             pending += ((iter(block), _Known(known)) for region in op.regions for block in region.blocks)
@@ -149,7 +178,7 @@ def sizes_checked(module: Operation) -> Iterator[None]:
     """
     rewriter, entries = Rewriter(), _entries(module)
     postponed: dict[Operation, list[_Check]] = {}
-    written: list[tuple[Operation, Sequence[Value], list[Operation]]] = []
+    written: list[list[Operation]] = []
     for check in _unproved(module):
         function = check.op.parent
         if function in entries and _is_about_arguments(check):
@@ -157,11 +186,9 @@ def sizes_checked(module: Operation) -> Iterator[None]:
             continue
         with rewriter.before(check.op), rewriter.listening(recorder := _Recorder()):
             _write(BoxBuilder(rewriter), check)
-        written.append((check.op, check.op.operands, recorder.ops))
+        written.append(recorder.ops)
     yield
-    for op, operands, helpers in reversed(written):
-        if not is_erased(op, module) and op.operands == operands:  # it still checks itself
-            _erase_check(rewriter, helpers, module)
+    _erase_needless(rewriter, written, module)
     for function, checks in postponed.items():
         if not is_erased(function, module):
             _write_on_entry(rewriter, function.body, checks)
@@ -181,17 +208,23 @@ def _is_about_arguments(check: _Check) -> bool:
     return all(value.owner is check.op.block for value in values)
 
 
-def _erase_check(rewriter: Rewriter, helpers: Sequence[Operation], module: Operation) -> None:
-    for op in reversed(helpers):
-        if not is_erased(op, module) and (op is helpers[-1] or is_dead(op)):
-            rewriter.erase(op)
+def _erase_needless(rewriter: Rewriter, checks: Sequence[Sequence[Operation]], module: Operation) -> None:
+    """Those that an op beside them still makes. Each is given as the ops that were written for it."""
+    required_in = cache(_required_in)
+    for *helpers, assertion in reversed(checks):
+        requirement = None if is_erased(assertion, module) else _asserted(assertion)
+        if requirement and assertion.block and not _Known(required_in(assertion.block)).learn(requirement):
+            rewriter.erase(assertion)
+            for op in reversed(helpers):
+                if not is_erased(op, module) and is_dead(op):
+                    rewriter.erase(op)
 
 
 def _write_on_entry(rewriter: Rewriter, body: Block, checks: Sequence[_Check]) -> None:
     """Those that the function's ops no longer make."""
-    known = _Known()
-    for op in body:
-        _news(op, known)
+    known = _required_in(body)
+    for requirement in filter(None, map(_asserted, body)):
+        known.learn(requirement)
     with rewriter.at_start(body):
         sums = BoxBuilder(rewriter)
         for check in checks:
