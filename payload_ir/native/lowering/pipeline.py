@@ -1,4 +1,4 @@
-"""From any valid payload to loops over buffers, which the emitter can write: a list of passes from IR to IR."""
+"""From a payload to loops over buffers, which the emitter can write: a list of passes from IR to IR."""
 
 from __future__ import annotations
 
