@@ -139,6 +139,9 @@ def _packing(op: Operation) -> Iterator[Requirement]:
     for dimension, count in zip(packing.order, packed, strict=False):
         room = count * linear(packing.tile_of(dimension))
         yield Requirement(_sizes(plain_side(op))[dimension], room, problem, "sle" if may_overhang else "eq")
+        if may_overhang and op.name == "linalg.pack":
+            before_last = room - linear(packing.tile_of(dimension))
+            yield Requirement(before_last + 1, _sizes(plain_side(op))[dimension], "has a tile of padding alone")
 
 
 @SIZE_REQUIREMENTS.of(lambda record: record.subset is not None and bool(record.results))

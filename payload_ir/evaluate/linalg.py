@@ -65,6 +65,9 @@ def _pack(evaluator: Evaluator, op: Operation, source: Any, destination: Any, *o
     plain, packed = contents(source), contents(destination)
     axes, sizes = _layout(evaluator, op, packed)
     corner = _corner(plain, sizes, padding_of(op) is not None)
+    counts = [packed.shape[Packing.of(op).order.index(dimension)] for dimension in range(plain.ndim)]
+    if any(room - size >= room // count for size, room, count in zip(plain.shape, sizes, counts, strict=True) if count):
+        raise Fault("has a tile of padding alone")
     if list(plain.shape) != sizes:
         padded = evaluator.heap.copy(np.broadcast_to(others[0], sizes))
         padded[corner] = plain

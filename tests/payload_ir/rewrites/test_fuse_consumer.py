@@ -1,5 +1,9 @@
+import numpy as np
 import pytest
 
+import payload_ir
+import transform_script
+from payload_ir import evaluate
 from tests.support.fusing import HANDLES, depths, matmul, ops_named, scheduled, small_workload
 from tests.support.scheduling import check, refusal
 
@@ -131,3 +135,18 @@ def test_a_consumer_follows_a_pack_and_an_unpack(shape):
 def test_a_pack_needs_whole_blocks():
     steps = 'loops = tile(match("linalg.negf"), sizes=[3])\nfuse_consumer(match("linalg.pack"), into=loops[0])'
     assert "needs more of" in refusal(relayout(12, 24), steps)
+
+
+@pytest.mark.parametrize("schedule", ["", 'fuse_consumer(match("linalg.pack"), into=tile(match("linalg.exp"), [8]))'])
+@pytest.mark.parametrize("engine", [evaluate.prepare, payload_ir.compile])
+def test_a_tile_of_padding_alone_is_an_error_and_never_left_unfilled(schedule, engine):
+    payload = """func.func @main(%x: tensor<?xf32>, %y: tensor<?x4xf32>) -> tensor<?x4xf32> {
+      %two = arith.constant 2.0 : f32
+      %e = linalg.exp ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) -> tensor<?xf32>
+      %p = linalg.pack %e padding_value(%two : f32) inner_dims_pos = [0] inner_tiles = [4] into %y : tensor<?xf32> -> tensor<?x4xf32>
+      return %p : tensor<?x4xf32>
+    }"""
+    run = engine(transform_script.apply(payload_ir.parse(payload), transform_script.parse(schedule)))
+    assert run(np.zeros(5, np.float32), np.zeros((2, 4), np.float32)).tolist() == [[1] * 4, [1, 2, 2, 2]]
+    with pytest.raises(payload_ir.Error, match="a tile of padding alone"):
+        run(np.zeros(8, np.float32), np.zeros((3, 4), np.float32))
