@@ -6,9 +6,10 @@ from collections.abc import Hashable
 
 from attrs import evolve
 
-from payload_ir.analysis.bounds import PayloadProver
+from payload_ir.analysis.bounds import PayloadProver, is_nonnegative
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
+from payload_ir.core.memory import Access
 from payload_ir.interfaces.boxes import extent_of, form_of
 from payload_ir.interfaces.requirements import Requirement, element_requirements
 
@@ -43,3 +44,11 @@ def open_requirements(op: Operation) -> list[Requirement]:
 def can_fail(op: Operation) -> bool:
     """Whether a subscript or a divisor, of this op or of one inside it, may end the run. Such an op must still run."""
     return any(map(open_requirements, op.walk()))
+
+
+def lies_inside(access: Access) -> bool:
+    """Whether every lane is certain to be in the array. A false `in_bounds` must still fail the run."""
+    return all(
+        is_nonnegative(first) and is_nonnegative(extent_of(access.array.value, dimension) - first - size)
+        for dimension, (first, size) in enumerate(zip(access.subscripts, access.sizes, strict=True))
+    )

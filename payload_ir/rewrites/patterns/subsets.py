@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from payload_ir.analysis.failures import can_fail
+from payload_ir.analysis.failures import can_fail, lies_inside
 from payload_ir.builders.padding import uniform_padding
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.transfers import build_read, build_write
@@ -79,10 +79,15 @@ def access_an_element_behind_views(rewriter: Rewriter, op: Operation) -> None:
         rewriter.set_operands(op, [*op.operands[: access.array.position], array, *indices])
 
 
+def _lies_inside(transfer: Transfer) -> bool:
+    access = access_of(transfer.op)
+    return access is not None and lies_inside(access)
+
+
 def _in_whole(transfer: Transfer, slice_op: Operation) -> tuple[list[Linear], list[int | None]] | None:
     """The offsets and dimensions of a transfer on a slice's small side, in its whole."""
     part, kept = Slice.of(slice_op), _kept_dims(slice_op)
-    if not transfer.is_plain or not all(transfer.in_bounds) or set(part.strides) - {1} or can_fail(transfer.op):
+    if not transfer.is_plain or set(part.strides) - {1} or not _lies_inside(transfer):
         return None
     offsets = [linear(offset) for offset in part.offsets]
     for dimension, offset in zip(kept, transfer.offsets, strict=True):
@@ -119,7 +124,7 @@ def write_a_whole_tile_in_place(rewriter: Rewriter, op: Operation) -> Replacemen
 def read_the_source_of_a_pad(rewriter: Rewriter, op: Operation) -> Replacement:
     read = Transfer(op)
     pad = read.base.defined_by("tensor.pad")
-    if pad is None or not read.is_plain or not read.dims or not all(read.in_bounds) or can_fail(op):
+    if pad is None or not read.is_plain or not read.dims or not _lies_inside(read):
         return None
     view = Pad(pad)
     padded = {dimension for dimension, amount in enumerate(view.high) if amount != 0}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.analysis.effects import is_speculatable
-from payload_ir.analysis.failures import can_fail
+from payload_ir.analysis.failures import lies_inside
 from payload_ir.builders.transfers import build_read, build_write
 from payload_ir.builders.vectors import broadcast, shape_cast, transpose
 from payload_ir.core.definition import Trait
@@ -152,7 +152,7 @@ def compute_one_lane(rewriter: Rewriter, op: Operation) -> Replacement:
         ]
         return _computed_on(rewriter, maker, parts)
     access = access_of(maker) if maker.name == "vector.load" and not isinstance(op.result.type, VectorType) else None
-    if access is None or can_fail(maker):
+    if access is None or not lies_inside(access):
         return None
     lanes = dict(zip(access.dims, op.integers("static_position"), strict=True))
     with rewriter.before(maker):

@@ -119,6 +119,8 @@ CASES = {
       %r = tensor.insert_slice %w into %y[2, 1] [2, 4] [1, 1] : f[2x4] into f[6x8]"""), {"tensor.extract_slice": 0, "tensor.insert_slice": 0}),
     "a read past its slice": ("accesses", main("%x: f[9]", "v[4]", """%s = tensor.extract_slice %x[1] [3] [1] : f[9] to f[3]
       %r = vector.transfer_read %s[%c0], %zero : f[3], v[4]"""), {}),
+    "a read that falsely says in_bounds": ("accesses", main("%x: f[9]", "v[4]", """%s = tensor.extract_slice %x[1] [4] [1] : f[9] to f[4]
+      %r = vector.transfer_read %s[%c1], %zero {in_bounds = [true]} : f[4], v[4]"""), {}),
     "a read of a pad": ("reads_of_pads", padded(1, "%r = vector.transfer_read %p[%c0, %c1], %zero {in_bounds = [true, true]} : f[4x6], v[4x2]", "v[4x2]"), {"tensor.pad": 0}),
     "empty": ("empty_tensors", main("%x: f[?]", "f[?]", """%n = tensor.dim %x, %c0 : f[?]
       %e = tensor.empty(%n) : f[?x2]
