@@ -42,7 +42,7 @@ class _Names:
     def release(self, name: str, hint: str | None) -> None:
         """Once out of scope, a loop's counter leaves its name to the next, since schedules find loops by it."""
         if name == hint:
-            del self.counts[name]
+            self.counts.pop(name, None)  # a loop may be printed again
 
 
 class Printer:
