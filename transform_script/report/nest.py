@@ -11,13 +11,15 @@ from payload_ir.analysis.bounds import choices_of, upper_bound
 from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.linear import Linear, Nonlinear
+from payload_ir.core.linear import OPPOSITE, Linear, Nonlinear
 from payload_ir.core.symbols import name_of
 from payload_ir.core.types import INDEX, ShapedType, Type, VectorType, element_of
 from payload_ir.interfaces.boxes import extent_of
+from payload_ir.interfaces.guards import guard_of
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.symbolic.indices import Index, linear
+from transform_script.report.carried import carried_in
 from transform_script.report.stages import Stages, names_in
 
 _COUNTERS = "ijklmn"
@@ -27,7 +29,14 @@ _SILENT = (
     "collapse_shape", "reinterpret_cast", "extract_strided_metadata", "shape_cast", "get_global", "global", "dealloc",
     "to_tensor", "to_buffer", "poison", "create_mask", "constant_mask",
 )  # fmt: skip
-_WORDS = {"transfer_read": "load", "transfer_write": "store", "maskedload": "load", "maskedstore": "store"}
+_WORDS = {
+    "transfer_read": "load",
+    "transfer_write": "store",
+    "maskedload": "load",
+    "maskedstore": "store",
+    "vector_load": "load",
+    "vector_store": "store",
+}
 _OPERATORS = {"floordiv": "/", "mod": "%"}
 
 
@@ -44,14 +53,23 @@ def shape_text(type: Type) -> str:
     return f"{type.element}[{', '.join('?' if size is None else str(size) for size in type.shape)}]"
 
 
-def nest_lines(ops: Iterable[Operation], stages: Stages, counters: Mapping[Hashable, str] | None = None) -> list[str]:
+def nest_lines(
+    ops: Iterable[Operation],
+    stages: Stages,
+    counters: Mapping[Hashable, str] | None = None,
+    notes: Mapping[Operation, str] | None = None,
+) -> list[str]:
     counters, lines = counters or {}, []
     for is_small, group in itertools.groupby((op for op in ops if not _is_silent(op)), _is_small):
         if is_small:
             small = list(group)
             lines.append(_tally(small) + _named(small, stages))
         else:
-            lines += [line for op in group for line in _lines(op, stages, counters)]
+            lines += [
+                line
+                for op in group
+                for line in _lines(op, stages, counters, carried_in(op) if notes is None else notes)
+            ]
     return lines
 
 
@@ -94,7 +112,9 @@ def _tally(ops: Sequence[Operation]) -> str:
     return f"{kind}: {_listed([f'{counts[word]} {word}' for word in words])}"
 
 
-def _lines(op: Operation, stages: Stages, counters: Mapping[Hashable, str]) -> list[str]:
+def _lines(
+    op: Operation, stages: Stages, counters: Mapping[Hashable, str], notes: Mapping[Operation, str]
+) -> list[str]:
     if is_structured(op):
         return [structured_text(op) + _named([op], stages)]
     if op.name == "func.call":
@@ -105,18 +125,37 @@ def _lines(op: Operation, stages: Stages, counters: Mapping[Hashable, str]) -> l
     titles = [f"{_word(op)}:", *["else:" if op.name.endswith(".if") else "then:"] * (len(op.regions) - 1)]
     if is_loop(op):
         counters = _with_counters(counters, op)
-        titles = [f"{_loop_text(op, counters)}:"]
+        titles = [f"{_loop_text(op, counters)}:{notes.get(op, '')}"]
+    elif (guard := guard_of(op)) is not None and guard.is_complete and _are_named(guard.facts):
+        titles[0] = f"if {' and '.join(_inequality(fact, counters) for fact in guard.facts) or 'true'}:"
     lines: list[str] = []
     for title, region in zip(titles, op.regions, strict=True):
-        inner = nest_lines((inner for block in region.blocks for inner in block), stages, counters)
+        inner = nest_lines((inner for block in region.blocks for inner in block), stages, counters, notes)
         if inner or not lines:
             lines += [title, *(f"  {line}" for line in inner or ["pass"])]
     return lines
 
 
 def _with_counters(counters: Mapping[Hashable, str], loop: Operation) -> Mapping[Hashable, str]:
-    numbered = enumerate(Loop(loop).counters, len(counters))
-    return {**counters, **{value: _COUNTERS[n] if n < len(_COUNTERS) else f"i{n}" for n, value in numbered}}
+    """The payload's own names, by which a schedule finds the loops, or else unused letters."""
+    named = dict(counters)
+    for value in Loop(loop).counters:
+        letters = itertools.chain(_COUNTERS, (f"i{n}" for n in itertools.count(len(_COUNTERS))))
+        named[value] = value.name or next(name for name in letters if name not in named.values())
+    return named
+
+
+def _are_named(forms: Iterable[Linear]) -> bool:
+    return all(isinstance(leaf, Value) and leaf.op is None and leaf.name for form in forms for leaf in form.leaves())
+
+
+def _inequality(fact: Linear, counters: Mapping[Hashable, str]) -> str:
+    """With the innermost counter on the left."""
+    subject = next((counter for counter in reversed(list(counters)) if counter in fact.terms), None)
+    weight = fact.terms.get(subject, 0)
+    left = Linear.atom(subject) * abs(weight) if weight else fact
+    sign, right = ("<=", left + fact) if weight < 0 else (">=", left - fact)
+    return f"{_index(left, counters)} {sign} {_index(right, counters)}"
 
 
 def _loop_text(op: Operation, counters: Mapping[Hashable, str]) -> str:
@@ -169,6 +208,10 @@ def _index(index: Index | Linear, counters: Mapping[Hashable, str], depth: int =
 
 
 def _atom(atom: Hashable, counters: Mapping[Hashable, str], depth: int) -> str:
+    if isinstance(atom, Nonlinear) and atom.kind in OPPOSITE:
+        return (
+            f"{atom.kind}({', '.join(_index(each, counters, depth) for each in Linear.atom(atom).choices(atom.kind))})"
+        )
     if isinstance(atom, Nonlinear) and depth < 2:
         left, right = (
             f"({text})" if " " in (text := _index(side, counters, depth + 1)) and side.as_atom is None else text
@@ -177,4 +220,4 @@ def _atom(atom: Hashable, counters: Mapping[Hashable, str], depth: int) -> str:
         return f"({left} {_OPERATORS.get(atom.kind, atom.kind)} {right})"
     if isinstance(atom, Value) and depth < 2 and (op := atom.defined_by("affine.min", "affine.max")):
         return f"{_word(op)}({', '.join(_index(choice, counters, depth + 1) for choice in choices_of(op))})"
-    return counters.get(atom, "?")
+    return counters.get(atom) or (isinstance(atom, Value) and atom.op is None and atom.name) or "?"

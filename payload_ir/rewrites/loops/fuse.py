@@ -13,7 +13,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.rewrites.loops.count_in_index import assert_advances, count_in_index
 from payload_ir.rewrites.loops.distribute import may_end_the_run
-from payload_ir.rewrites.loops.nests import dependences_of, name_of
+from payload_ir.rewrites.loops.nests import dependences_of
 from payload_ir.rewrites.loops.ranges import facts_of_range, guarded, move_all, opened, redefine_counter, tightest
 from payload_ir.rewrites.loops.settle import settle
 from payload_ir.rewrites.loops.split_loop import divisor_of
@@ -140,8 +140,7 @@ def _check_order(dependences: Dependences, first: Loop, second: Loop, shift: int
         bounded = [gap for gap in gaps if gap is not None]
         remedy = "the second loop needs what the first does any number of trips later"
         if bounded and len(bounded) == len(gaps):
-            names = f"{name_of(first)}, {name_of(second)}"
-            remedy = f"`fuse_loops({names}, shift={-min(bounded)})` keeps the second loop far enough behind"
+            remedy = f"with the earlier loop given first, `shift={-min(bounded)}` keeps the other far enough behind"
         raise found.refusal(_CANNOT, remedy)
 
 

@@ -9,7 +9,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index, has_room, whole_steps
 from payload_ir.rewrites.loops.settle import tighten_bounds
-from payload_ir.rewrites.loops.split_loop import divisor_of, serial_loop, split_off, split_off_first
+from payload_ir.rewrites.loops.split_loop import divisor_of, serial_loop, split_off, split_off_first, with_plain_start
 from payload_ir.symbolic.indices import as_value, linear, minimum
 
 
@@ -32,7 +32,8 @@ def peel(rewriter: Rewriter, op: Operation, front: bool = False) -> Operation | 
         return None if length == 0 else split_off_first(rewriter, loop)
     if length % step == 0:
         return None
-    rest = split_off(rewriter, loop, lower + length // divisor_of(loop) * divisor_of(loop))[loop.op]
+    (start, end), divisor = with_plain_start(rewriter, loop), divisor_of(loop)
+    rest = split_off(rewriter, loop, start + (end - start) // divisor * divisor)[loop.op]
     # At least a step is left on each trip of the main loop, and less than one on the other's.
     _settle_sizes(rewriter, loop.op, upper - linear(loop.counter) - step)
     _settle_sizes(rewriter, rest, step - (upper - linear(Loop(rest).counter)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.analysis.bounds import PayloadProver, is_nonnegative
 from payload_ir.core.attributes import AffineMapAttr, IntegerSetAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -20,27 +20,29 @@ _MOST_OPENED = 8  # minima and maxima in one bound
 
 
 def opened(bound: Bound) -> Linear:
-    """The bound as a sum, seen through the ops that take minima and maxima too."""
+    """The bound as a sum, seen through the ops that take minima and maxima too, unless it divides their results."""
     budget = _MOST_OPENED
 
-    def open_leaf(leaf: Hashable) -> Linear:
+    def open_sum(form: Linear) -> Linear:
         nonlocal budget
-        op = leaf.defined_by(*_EXTREMES) if isinstance(leaf, Value) and leaf.type == INDEX and budget else None
-        if op is None:
-            return Linear.atom(leaf)
-        budget -= 1
-        forms = [linear(operand).substitute(open_leaf) for operand in op.operands]
-        map = op.find("map", AffineMapAttr)
-        return Linear.extreme(_EXTREMES[op.name], map.value.apply(forms) if map else forms)
+        for atom, weight in list(form.terms.items()):
+            op = atom.defined_by(*_EXTREMES) if isinstance(atom, Value) and atom.type == INDEX and budget else None
+            if op is not None:
+                budget -= 1
+                choices = [linear(operand) for operand in op.operands]
+                choices = map.value.apply(choices) if (map := op.find("map", AffineMapAttr)) else choices
+                extreme = Linear.extreme(_EXTREMES[op.name], [open_sum(choice) for choice in choices])
+                return form + (extreme - Linear.atom(atom)) * weight  # a sum of several would have too many choices
+        return form
 
-    return linear(bound).substitute(open_leaf)
+    return open_sum(linear(bound))
 
 
 def tightest(kind: str, forms: Iterable[Linear]) -> Linear:
     """The `min` or `max` of these sums, less those that are proved never to decide it."""
-    choices, sign = Linear.extreme(kind, forms).choices(kind), 1 if kind == "min" else -1
+    choices, sign, prover = Linear.extreme(kind, forms).choices(kind), 1 if kind == "min" else -1, PayloadProver()
     for choice in choices[::-1]:
-        if any(other is not choice and is_nonnegative((choice - other) * sign) for other in choices):
+        if any(other is not choice and prover.proves((choice - other) * sign) for other in choices):
             choices.remove(choice)
     return Linear.extreme(kind, choices)
 

@@ -8,7 +8,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.support.errors import Refusal
-from payload_ir.symbolic.indices import linear
+from payload_ir.symbolic.indices import linear, without_extremes
 
 
 def serial_loop(op: Operation, verb: str) -> Loop:
@@ -22,6 +22,15 @@ def divisor_of(loop: Loop) -> Linear:
     """The step, safe to divide by. If it is not positive, that is the loop's own error, and only if it runs."""
     step = linear(loop.span.step)
     return step if is_nonnegative(step - 1) else Linear.extreme("max", [step, Linear(1)])
+
+
+def with_plain_start(rewriter: Rewriter, loop: Loop) -> tuple[Linear, Linear]:
+    """The bounds to measure a loop's length by. If it starts at a maximum they are values, which keeps sums short."""
+    lower, upper = linear(loop.span.lower), linear(loop.span.upper)
+    if len(lower.choices("max")) == 1:
+        return lower, upper
+    with rewriter.before(loop.op):
+        return without_extremes(rewriter, lower), without_extremes(rewriter, upper)
 
 
 def not_before(start: Linear, bound: Linear) -> Linear:

@@ -11,7 +11,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
-from payload_ir.rewrites.loops.split_loop import divisor_of, serial_loop, split_off
+from payload_ir.rewrites.loops.split_loop import divisor_of, serial_loop, split_off, with_plain_start
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import as_value, emit, linear
@@ -64,9 +64,10 @@ def check_size(loop: Loop, factor: int) -> None:
 
 def take_steps_of(rewriter: Rewriter, loop: Loop, factor: int) -> dict[Operation, Operation]:
     """Multiply the step, and leave the trips that fill no such step to a copy. Returns each op's copy, if any."""
-    trips, rest = trips_of(loop), dict[Operation, Operation]()
-    if trips % factor != 0:
-        rest = split_off(rewriter, loop, linear(loop.span.lower) + trips // factor * factor * divisor_of(loop))
+    rest: dict[Operation, Operation] = {}
+    if trips_of(loop) % factor != 0:
+        (lower, upper), divisor = with_plain_start(rewriter, loop), divisor_of(loop)
+        rest = split_off(rewriter, loop, lower + (upper - lower).ceildiv(divisor) // factor * factor * divisor)
     with rewriter.before(loop.op):
         step = emit(rewriter, linear(loop.span.step) * factor)
         loop.set_ranges(rewriter, [loop.span._replace(step=step)])

@@ -218,7 +218,7 @@ for i in range(12):
         (DIAGONAL, "tile(i, [2, 2])", "distance of (i: 1, j: -2)"),
         (DIAGONAL, "unroll_and_jam(i, 2)", "`skew(j, by=i, factor=2)` first"),
         (DIAGONAL, "parallelize(i)", "cannot be parallel"),
-        (STAGES, "fuse_loops(i, j)", "`fuse_loops(i, j, shift=1)`"),
+        (STAGES, "fuse_loops(i, j)", "`shift=1`"),
         (STAGES, "parallelize(i + j); fuse_loops(i, j)", "the same ranges"),
         (BETWEEN, "fuse_loops(i, j)", "must run after the first and before the second"),
         (SOLVE, "distribute(j)", "stay in one loop"),

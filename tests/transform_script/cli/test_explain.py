@@ -6,6 +6,7 @@ import pytest
 import payload_ir
 import transform_script
 from tests.support.commands import ROOT, TEXT, write
+from tests.support.nests import nest
 from transform_script.report.nest import nest_lines
 from transform_script.report.stages import stages_of
 from transform_script.report.trace import trace_of
@@ -102,6 +103,20 @@ def test_loops_of_scalar_loads(explain):
       return
     }""")  # fmt: skip
     assert explain("loop.mlir")["Scalar loops"] == ["loop.mlir:5:7: for i in 0..8: 8 trips in all"]
+
+
+def test_a_nest_has_its_own_names_and_shows_what_each_loop_carries(explain):
+    loops = """
+    for row in range(1, n):
+        for column in range(row):
+            for term in range(4):
+                a[row, column] += a[row - 1, term]"""
+    said = explain(write("nest.mlir", nest(loops, a="8x8", n="")), 'skew(match_loop("column"), by=match_loop("row"))')
+    assert said["Loop nest"][1:4] == [
+        "  for row in 1..n:  # carries a dependence in a",
+        "    for column in row..2 * row:",
+        "      for term in 0..4:  # carries a reduction in a",
+    ]
 
 
 def test_undone_steps_leave_no_mark(explain):
