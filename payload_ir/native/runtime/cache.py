@@ -30,6 +30,7 @@ from payload_ir.support.errors import Error, Location, Source
 
 FOLDER_VARIABLE, SIZE_VARIABLE = "TRANSFORM_SCRIPT_CACHE", "TRANSFORM_SCRIPT_CACHE_MIB"
 DEFAULT_MIB = 4096
+MAX_ENTRIES = 2000  # each new one has all the others looked at
 _ENTRIES = "[0-9a-f]" * 32 + ".kernel"
 _ABANDONED_SECONDS = 24 * 3600
 
@@ -95,9 +96,9 @@ def _trim(folder: Path, most: int) -> None:
             status = path.stat()
             entries.append((status.st_mtime_ns, status.st_size, path))
     total = 0
-    for _, size, path in sorted(entries, reverse=True):
+    for count, (_, size, path) in enumerate(sorted(entries, reverse=True), 1):
         total += size
-        if total > most:
+        if total > most or count > MAX_ENTRIES:
             with suppress(OSError):
                 path.unlink()
     for draft in folder.glob(f"{DRAFT_PREFIX}*/{_ENTRIES}"):

@@ -36,6 +36,9 @@ class Saved(NamedTuple):
 def write(path: str | os.PathLike[str], saved: Saved) -> None:
     from payload_ir.support.drafts import draft_of
 
+    here = Location.of_file(os.fspath(path))
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise Error("cannot write a kernel to a folder, a pipe or a device", here, help="give the name of a file")
     try:
         with draft_of(os.fspath(path)) as draft:
             with draft.open("wb") as file:
@@ -51,7 +54,7 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
                 os.fsync(file.fileno())
             draft.replace(os.path.realpath(path))
     except OSError as failure:
-        raise Error(f"cannot write this file: {failure.strerror}", Location.of_file(os.fspath(path))) from None
+        raise Error(f"cannot write this file: {failure.strerror}", here) from None
 
 
 def read(path: str | os.PathLike[str]) -> Saved:

@@ -92,3 +92,9 @@ def test_a_senseless_size_is_refused(monkeypatch):
     monkeypatch.setenv("TRANSFORM_SCRIPT_CACHE_MIB", "4G")
     with pytest.raises(payload_ir.Error, match="'4G' is not a size in MiB"):
         answer()
+
+
+def test_small_entries_do_not_pile_up(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 1)
+    assert answer() == answer(threads=2)
+    assert len(list(folder.iterdir())) == 1

@@ -120,3 +120,33 @@ def test_a_failed_save_leaves_the_old_file(original, path, monkeypatch):
     with pytest.raises(payload_ir.Error, match="cannot write this file: No space"):
         original.save(path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_a_pipe_is_not_replaced(original, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(payload_ir.Error, match="a pipe or a device"):
+        original.save(tmp_path / "pipe")
+
+
+def test_a_model_is_saved_with_its_call_its_guards_and_its_state(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    class Running(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale = torch.nn.Parameter(torch.tensor([2.0, 3.0]))
+            self.register_buffer("total", torch.ones(2))
+
+        def forward(self, x, *, shift):
+            self.total += (x * self.scale).sum(0)
+            return {"total": self.total + shift}
+
+    model, x, shift = Running(), torch.ones(3, 2), torch.zeros(2)
+    sizes = {"x": {0: torch.export.Dim("rows", max=4)}, "shift": None}
+    compiled_model = payload_ir.compile(payload_ir.from_torch(model, x, kwargs={"shift": shift}, dynamic_shapes=sizes))
+    model.scale.data.zero_()  # the kernel has its own copy
+    compiled_model.save(tmp_path / "model.kernel")
+    kernel = payload_ir.load_kernel(tmp_path / "model.kernel")
+    assert [kernel(x, shift=shift)["total"].tolist() for _ in range(2)] == [[7, 10], [13, 19]]
+    with pytest.raises(payload_ir.Error, match="at most 4"):
+        kernel(torch.ones(5, 2), shift=shift)

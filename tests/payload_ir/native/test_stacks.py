@@ -72,3 +72,24 @@ def test_recursion_in_a_built_object(tmp_path, cpu, compiler, runner):
     subprocess.run([compiler, "-static", "main.c", "sums.o", "-lpthread"], cwd=tmp_path, check=True)
     command = ["sh", "-c", 'ulimit -s 256; exec "$@"', "sh", *runner, "./a.out"]
     assert subprocess.run(command, cwd=tmp_path).returncode == 7
+
+
+# Spilled vectors make such frames too, but take LLVM seconds.
+LARGE_FRAME = """
+import threading, numpy as np, payload_ir
+from payload_ir.native.codegen.ops import allocation
+allocation._MAX_ON_STACK = 1 << 20
+kernel = payload_ir.compile(payload_ir.parse('''
+func.func @main(%m: memref<100000xf64>, %i: index) -> f64 {
+  %t = memref.alloca() : memref<100000xf64>
+  linalg.add ins(%m, %m : memref<100000xf64>, memref<100000xf64>) outs(%t : memref<100000xf64>)
+  %r = memref.load %t[%i] : memref<100000xf64>
+  return %r : f64
+}'''))
+threading.stack_size(64 << 10)
+threading.Thread(target=lambda: print(kernel.arena_bytes, kernel(np.arange(100000.0), 21))).start()
+"""
+
+
+def test_a_large_frame_on_a_small_stack():
+    assert subprocess.run([sys.executable, "-c", LARGE_FRAME], capture_output=True, text=True).stdout == "0 42.0\n"
