@@ -79,14 +79,14 @@ def _read_switch(parser: Parser, state: State) -> None:
 def _write_switch(printer: Printer, op: Operation) -> None:
     cases = enumerate(["default", *op.integers("case_values")])
     jumps = ", ".join(f"{case}: {_jump_text(printer, op, number)}" for number, case in cases)
-    printer.write(f" {printer.name(op.operands[0])} : {op.operands[0].type}, [{jumps}]")
+    printer.write(f" {printer.name(op.operand('flag'))} : {op.operand('flag').type}, [{jumps}]")
     printer.attr_dict(op, ["case_values", _SEGMENTS])
 
 
 def _verify_switch(op: Operation) -> None:
     verify_weights(op, "branch_weights", len(op.successors), "successors")
     values, sizes = op.find("case_values", DenseElementsAttr), op.integers(_SEGMENTS)
-    require(op, values is None or values.type.element == op.operands[0].type, "needs cases of its flag's type")
+    require(op, values is None or values.type.element == op.operand("flag").type, "needs cases of its flag's type")
     require(
         op, (values.type.count if values else 0) == len(sizes) == len(op.successors) - 1, "needs a block for each case"
     )

@@ -150,7 +150,7 @@ def serial_loop(evaluator: Evaluator, op: Operation) -> Function:
     body, inits, make_counter = op.body, Loop(op).inits, counter_maker(op)
     tensors = [position for position, init in enumerate(inits) if is_tensor(init.type)]
     own_init = {i: evaluator.owner_of(op, inits[i]) for i in tensors}
-    own_yielded = {i: evaluator.owner_of(body.terminator, body.terminator.operands[i]) for i in tensors}
+    own_yielded = {i: evaluator.owner_of(body.terminator, Loop(op).yielded[i]) for i in tensors}
 
     def loop(*operands: Any) -> Task[list[Any]]:
         carried = list(operands[len(operands) - len(inits) :])

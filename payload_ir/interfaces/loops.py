@@ -111,6 +111,11 @@ class Loop:
         return [Use(self.op, at) for at in self.op.group_range(self._record.inits)] if self._record.inits else []
 
     @property
+    def bound_operands(self) -> tuple[Value, ...]:
+        """The operands before the carried ones."""
+        return self.op.operands[: len(self.op.operands) - len(self.inits)]
+
+    @property
     def carried(self) -> tuple[Value, ...]:
         """The block arguments of `iter_args` or `shared_outs`."""
         return self.body.arguments[len(self.body.arguments) - len(self.results) :]

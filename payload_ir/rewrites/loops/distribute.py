@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from payload_ir.analysis.effects import effects_of, is_speculatable
+from payload_ir.analysis.effects import effects_of
+from payload_ir.analysis.failures import can_fail
 from payload_ir.builders.loops import build_like, carry_over_marks
 from payload_ir.core.definition import Resource
 from payload_ir.core.ir import Operation, Value
@@ -34,8 +35,10 @@ def distribute(rewriter: Rewriter, op: Operation) -> list[Operation]:
         raise body.refusal()
     dependences.rely(rewriter)
     copies: dict[Operation, list[Operation]] = {}
+    parts = [body.with_sources(group) for group in groups]
+    parts[-1] |= body.with_sources(op for op in body.repeatable.difference(*parts) if can_fail(op))  # though unused
     with rewriter.before(loop.op):
-        loops = [_loop_for(rewriter, loop, body.with_sources(group), copies) for group in groups]
+        loops = [_loop_for(rewriter, loop, each, copies) for each in parts]
     for old, new in [*copies.items(), (loop.op, loops)]:
         rewriter.succeed(old, new)
     rewriter.erase(loop.op)
@@ -55,11 +58,10 @@ class _Body:
         self.loop, ops = loop, loop.body.without_terminator()
         self.between = [(found, self._part(found.source), self._part(found.sink)) for found in dependences]
         dependent = {part for _, *parts in self.between for part in parts}
-        self.repeatable: set[Part] = set()
+        self.repeatable: set[Operation] = set()
         """Ops that give the same wherever they run, so that each loop that needs one has its own copy."""
         for op in ops:
-            is_needed = any(result.uses for result in op.results) or is_speculatable(op)
-            if is_needed and only_reads(op) and op not in dependent and self.repeatable.issuperset(self._sources(op)):
+            if only_reads(op) and op not in dependent and self.repeatable.issuperset(self._sources(op)):
                 self.repeatable.add(op)
         parts: list[Part] = [*(op for op in ops if op not in self.repeatable), *loop.carried]
         self.needs: dict[Part, list[Part]] = {part: [] for part in parts}

@@ -173,13 +173,13 @@ class _Jam:
             if lower != start and not is_nonnegative(lower - start):
                 edge(number, lower, tightest("min", [upper, start]))
         slots = _slots(inner, range(len(copies)), chained, None)
-        inits = [(shared if number is None else states[number])[at] for number, at in slots]
+        inits = [(shared if owner is None else states[owner])[at] for owner, at in slots]
         new = build_like(self.rewriter, inner, Range(start, end, inner.span.step), inits)
         new.counter.name, self.main[inner.op], shared = inner.counter.name, [new.op], list(shared)
         carry_over_marks(self.rewriter, inner.op, new.op)
-        for (number, at), carried, result in zip(slots, new.carried, new.results, strict=True):
-            copies[number or 0][inner.carried[at]] = carried
-            (shared if number is None else states[number])[at] = result
+        for (owner, at), carried, result in zip(slots, new.carried, new.results, strict=True):
+            copies[owner or 0][inner.carried[at]] = carried
+            (shared if owner is None else states[owner])[at] = result
         for number, upper in enumerate(uppers):
             if upper != end and not is_nonnegative(end - upper):
                 edge(number, tightest("max", [start, rounded_up(end, start, divisor_of(inner))]), upper)

@@ -8,9 +8,12 @@ from functools import partial, reduce
 
 from payload_ir.analysis.combiners import first_total
 from payload_ir.builders.loops import build_for, build_parallel, carry_over_marks, combined, compare
+from payload_ir.builders.transfers import build_read, build_write
 from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
+from payload_ir.core.layouts import strided_layout
 from payload_ir.core.linear import Linear, Nonlinear
+from payload_ir.core.memory import Access
 from payload_ir.core.models import Models
 from payload_ir.core.rewriter import Listener, Rewriter
 from payload_ir.core.types import I1, INDEX
@@ -18,6 +21,7 @@ from payload_ir.dialects.affine.control import reductions_of
 from payload_ir.dialects.affine.indices import basis_results
 from payload_ir.dialects.affine.memory import subscripts_of
 from payload_ir.dialects.affine.operands import dimension_sources, misused_operand
+from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.conditions import constraints_of
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.symbolic.constants import constant
@@ -98,10 +102,22 @@ def _if(rewriter: Rewriter, op: Operation) -> Operation:
 
 @_LOWERINGS.of(*_ACCESSES)
 def _access(rewriter: Rewriter, op: Operation) -> Operation:
+    access, layout = access_of(op), strided_layout(op.operand("memref").shaped)
+    if access and access.dims and (layout is None or layout.strides[-1] != 1):  # which `vector.load` needs
+        return _as_transfer(rewriter, access)
     leading = op.operands[: op.group_range("indices").start]
     indices = [as_value(rewriter, form) for form in subscripts_of(op)]
     hints = {name: attribute for name, attribute in op.attributes.items() if name != "map"}
     return rewriter.create(_ACCESSES[op.name], [*leading, *indices], [result.type for result in op.results], hints)
+
+
+def _as_transfer(rewriter: Rewriter, access: Access) -> Operation:
+    buffer, in_bounds = access.array.value, [True] * len(access.dims)
+    if access.is_write:
+        return build_write(rewriter, access.value, buffer, access.subscripts, access.dims, in_bounds)
+    read = build_read(rewriter, buffer, access.subscripts, access.value.shaped.shape, access.dims, in_bounds).op
+    assert read is not None
+    return read
 
 
 def expand_index_arithmetic(rewriter: Rewriter, root: Operation) -> None:

@@ -30,7 +30,8 @@ def opened(bound: Bound) -> Linear:
             if op is not None:
                 budget -= 1
                 choices = [linear(operand) for operand in op.operands]
-                choices = map.value.apply(choices) if (map := op.find("map", AffineMapAttr)) else choices
+                if (map := op.find("map", AffineMapAttr)) is not None:
+                    choices = map.value.apply(choices)
                 extreme = Linear.extreme(_EXTREMES[op.name], [open_sum(choice) for choice in choices])
                 return form + (extreme - Linear.atom(atom)) * weight  # a sum of several would have too many choices
         return form

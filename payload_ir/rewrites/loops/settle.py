@@ -41,7 +41,7 @@ def tighten_bounds(rewriter: Rewriter, op: Operation) -> None:
         span = loop.span._replace(lower=tightest("max", [lower]), upper=tightest("min", [upper]))
         choices = len(linear(span.lower).choices("max")) + len(linear(span.upper).choices("min"))
         is_simpler = choices < len(lower.choices("max")) + len(upper.choices("min"))
-        if is_simpler or (is_affine(op) and _is_computed(op.operands[: len(op.operands) - len(loop.inits)])):
+        if is_simpler or (is_affine(op) and _is_computed(loop.bound_operands)):
             with rewriter.before(op):
                 loop.set_ranges(rewriter, [span if is_simpler else loop.span])
 

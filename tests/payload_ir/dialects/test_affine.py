@@ -107,6 +107,18 @@ def test_tensors_are_carried_and_chosen():
     assert "tensor<" not in str(after)
 
 
+def test_a_vector_along_a_strided_buffer():
+    type = "memref<6xf32, strided<[2]>>"
+    payload = f"""
+    func.func @main(%a: memref<12xf32>) {{
+      %even = memref.subview %a[0] [6] [2] : memref<12xf32> to {type}
+      %v = affine.vector_load %even[0] : {type}, vector<3xf32>
+      affine.vector_store %v, %even[3] : {type}, vector<3xf32>
+      return
+    }}"""
+    assert count(check(payload, "lower_affine()"), "vector.transfer_write") == 1
+
+
 def test_what_a_step_leaves_no_longer_affine_is_lowered():
     payload = """
     func.func private @fill(%a: memref<8xindex>, %n: index) {

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pytest
 
+import payload_ir
+from payload_ir import evaluate
 from payload_ir.interfaces.loops import Loop, is_loop
 from tests.support.nests import nest
 from tests.support.scheduling import check, count, refusal, scheduled
@@ -167,6 +169,14 @@ def test_a_reordered_sum_loses_its_promise():
 def test_full_tiles_are_set_apart_from_the_edge():
     after = check(TRIANGLE, with_handles(TRIANGLE, "unswitch(tile(i, [4]))\nunroll(i[0], 4)"), *arrays())
     assert shape(after) == "i_tile(j j j j) i_tile(i(j))"
+
+
+def test_an_unused_load_still_fails_after_distribution():
+    payload = CYCLE.replace("}\nreturn", "%unused = memref.load %d[%n, %n] : memref<12x12xi32>\n}\nreturn")
+    payload = payload.replace("%n: index", "%n: index, %d: memref<12x12xi32>")
+    after = evaluate.prepare(scheduled(payload, with_handles(payload, "distribute(i)")))
+    with pytest.raises(payload_ir.Error, match="out of bounds"):
+        after(*arrays(12), np.zeros((12, 12), np.int32))
 
 
 def test_parallel_loops_on_tensors_are_fused():

@@ -29,19 +29,20 @@ def _jump(rewriter: Rewriter, op: Operation, target: Block, values: Sequence[Val
 
 @rule("cf.assert")
 def drop_what_holds(rewriter: Rewriter, op: Operation) -> Replacement:
-    return [] if integer_of(op.operands[0]) else None
+    return [] if integer_of(op.operand("arg")) else None
 
 
 @rule("cf.cond_br", "cf.switch")
 def jump_where_there_is_no_choice(rewriter: Rewriter, op: Operation) -> None:
-    known, cases = integer_of(op.operands[0]), op.integers("case_values")
+    flag = op.operand("condition" if op.name == "cf.cond_br" else "flag")
+    known, cases = integer_of(flag), op.integers("case_values")
     if known is not None:
         taken = int(not known) if op.name == "cf.cond_br" else cases.index(known) + 1 if known in cases else 0
         _jump(rewriter, op, op.successors[taken], _values(op, taken))
     elif len(set(op.successors)) == 1:
         columns = list(zip(*(_values(op, number) for number in range(len(op.successors))), strict=True))
         if op.name == "cf.cond_br":
-            values = [rewriter.value("arith.select", [op.operands[0], *pair], pair[0].type) for pair in columns]
+            values = [rewriter.value("arith.select", [flag, *pair], pair[0].type) for pair in columns]
             _jump(rewriter, op, op.successors[0], values)
         elif all(len(set(column)) == 1 for column in columns):
             _jump(rewriter, op, op.successors[0], _values(op, 0))

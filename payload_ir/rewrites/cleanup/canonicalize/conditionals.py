@@ -28,7 +28,7 @@ def _is_bare(region: Region) -> bool:
 
 @rule("scf.if")
 def know_the_condition_in_each_arm(rewriter: Rewriter, op: Operation) -> None:
-    condition = op.operands[0]
+    condition = op.operand("condition")
     if len(condition.uses) > 1 and integer_of(condition) is None:
         for region, truth in zip(op.regions, (1, 0), strict=True):
             for inner in [inner for block in region.blocks for top in block for inner in top.walk()]:
@@ -40,7 +40,9 @@ def know_the_condition_in_each_arm(rewriter: Rewriter, op: Operation) -> None:
 def select_outside_values(rewriter: Rewriter, op: Operation) -> None:
     for result, *choices in zip(op.results, *map(_yielded, op.regions), strict=True):
         if result.uses and not any(map(op.contains, choices)):
-            rewriter.replace_uses(result, rewriter.value("arith.select", [op.operands[0], *choices], result.type))
+            rewriter.replace_uses(
+                result, rewriter.value("arith.select", [op.operand("condition"), *choices], result.type)
+            )
 
 
 @rule("scf.if")
@@ -51,7 +53,7 @@ def drop_an_empty_else(rewriter: Rewriter, op: Operation) -> None:
 
 @rule("scf.if")
 def swap_the_arms_of_a_negation(rewriter: Rewriter, op: Operation) -> None:
-    if op.regions[1].blocks and "region_weights" not in op.attributes and (inverse := negated(op.operands[0])):
+    if op.regions[1].blocks and "region_weights" not in op.attributes and (inverse := negated(op.operand("condition"))):
         spare = Region()
         for source, target in ((op.regions[0], spare), (op.regions[1], op.regions[0]), (spare, op.regions[1])):
             rewriter.move_blocks(source, target)
@@ -70,7 +72,7 @@ def join_the_if_before(rewriter: Rewriter, op: Operation) -> Replacement:
     first = op.previous
     if first is None or first.name != "scf.if" or len(first.results) > _MAX_JOINED_RESULTS:
         return None
-    ours, theirs = op.operands[0], first.operands[0]
+    ours, theirs = op.operand("condition"), first.operand("condition")
     if ours is not theirs and negated(ours) is not theirs and negated(theirs) is not ours:
         return None
     earlier_results = first.results
@@ -114,7 +116,7 @@ def join_the_if_inside(rewriter: Rewriter, op: Operation) -> Replacement:
     for value, other in zip(end.operands, otherwise, strict=True):
         if value.op is not inner or _yielded(inner.regions[1])[value.position] is not other:
             return None
-    conditions = [op.operands[0], inner.operands[0]]
+    conditions = [op.operand("condition"), inner.operand("condition")]
     if _may_be_poison(conditions[1]):  # a select, unlike `andi`, ignores it where the outer condition is false
         both = rewriter.value("arith.select", [*conditions, constant(rewriter, 0, I1)], I1)
     else:
@@ -148,12 +150,12 @@ def move_a_guarded_tail_into_the_body(rewriter: Rewriter, op: Operation) -> None
     """An `scf.if` on the loop's own condition, just before the test, runs exactly when the body is next."""
     test, body = op.body.terminator, op.regions[1].blocks[0]
     guard = test.previous
-    if guard is None or guard.name != "scf.if" or guard.operands[0] is not test.operands[0]:
+    if guard is None or guard.name != "scf.if" or guard.operand("condition") is not test.operand("condition"):
         return
     if not _is_bare(guard.regions[1]):
         return
     outside = [value for value in guard.captured() if value.block is op.body]
-    passed = test.operands[1:]
+    passed = test.group("args")
     rewriter.set_operands(test, [*test.operands, *outside])
     renamed = {value: rewriter.add_argument(body, value.type) for value in outside}
     for value in outside:

@@ -44,7 +44,10 @@ def _trips_of_serial(loop: Loop) -> int | None:
         return _trips_of_range(loop.span)
     sum = upper.defined_by("arith.addi") if isinstance(upper, Value) else None
     if sum is not None and lower in sum.operands:
-        flags, length = sum.find("overflowFlags", DialectAttr), sum.operands[sum.operand("lhs") is lower]
+        flags, length = (
+            sum.find("overflowFlags", DialectAttr),
+            sum.operand("rhs" if sum.operand("lhs") is lower else "lhs"),
+        )
         is_exact = flags is not None and ("nuw" if loop.is_unsigned else "nsw") in (flags.body or "")
         if is_exact and (not loop.is_unsigned or (is_nonnegative(length) and is_nonnegative(step))):
             return _few_trips(linear(length), step)
@@ -77,13 +80,13 @@ def carry_the_tighter_type(rewriter: Rewriter, op: Operation) -> None:
         if not loop.is_parallel:
             end = loop.body.terminator
             with rewriter.before(end):
-                rewriter.set_operand(end, position, cast(rewriter, end.operands[position], source.type))
+                rewriter.set_operand(end, position, cast(rewriter, loop.yielded[position], source.type))
 
 
 @rule("scf.forall")
 def make_constant_bounds_static(rewriter: Rewriter, op: Operation) -> None:
     loop = Loop(op)
-    if any(integer_of(bound) is not None for bound in op.operands[: len(op.operands) - len(op.results)]):
+    if any(integer_of(bound) is not None for bound in loop.bound_operands):
         loop.set_ranges(rewriter, loop.ranges)
 
 
