@@ -109,3 +109,18 @@ def test_counters_may_have_any_name_and_alike_nests_share_a_section():
     scheduled = transform_script.apply(module, schedule)
     assert str(scheduled).count("memref.store") == 0
     np.testing.assert_equal(results(scheduled), results(module))
+
+
+def test_parallel_loops_are_planned_too():
+    text = nest("c[0, 0] = 1", **SQUARE, x="200x26", y="200x26").replace(
+        "return",
+        """affine.parallel (%j, %i) = (0, 0) to (26, 200) {
+          %v = affine.load %x[%i, %j] : memref<200x26xi32>
+          affine.store %v, %y[%i, %j] : memref<200x26xi32>
+        }
+        return""",
+    )
+    module = payload_ir.parse(text)
+    scheduled = transform_script.apply(module, transform_script.suggest(module))
+    assert "vector.transfer_write" in str(scheduled) and "permutation_map" not in str(scheduled)
+    np.testing.assert_equal(results(scheduled), results(module))

@@ -18,7 +18,9 @@ from transform_script.suggesting.section import Section
 
 Argument = Plain | Operation | Handle
 _PLAIN_COUNTER = re.compile(r"[a-z]{1,2}\d*|arg\d+")
-_RESULTS = {"tile": "tiles", "distribute": "parts", "raise_loops": "raised", "fuse_loops": "fused"}
+_RESULTS = {
+    "tile": "tiles", "distribute": "parts", "raise_loops": "raised", "fuse_loops": "fused", "forall_to_for": "serial",
+}  # fmt: skip
 
 
 class _Undo(Exception):
@@ -69,7 +71,7 @@ class Draft:
         if not isinstance(given, Handle):
             self._statements.append(t.Run(node))
             return []
-        variable = self._unused(_RESULTS.get(name, "made"), self._trial.scope)
+        variable = self._unused(_RESULTS[name], self._trial.scope)
         self._trial.scope[variable] = given
         self._statements.append(t.Run(node, (variable,)))
         return self.now(given)

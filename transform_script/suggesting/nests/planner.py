@@ -7,6 +7,7 @@ from functools import partial
 
 from payload_ir.core.ir import Operation
 from payload_ir.interfaces.loops import is_serial_loop
+from payload_ir.rewrites.loops.nests import dependences_of
 from transform_script.suggesting.nests import traffic
 from transform_script.suggesting.nests.draft import Draft
 from transform_script.suggesting.nests.kernels import PLANS, ROWS, WORTH_THREADS, Kernel, share_out, vectorize_jammed
@@ -17,6 +18,10 @@ _OUTER_LANES = 64  # a multiple of the lanes that any loop gets, with one runnin
 
 def plan_nest(draft: Draft, root: Operation) -> None:
     pending = [(draft.follow(root), True)]
+    for loop in reversed(traffic.loops_in(root)):
+        # The plans reorder serial loops, and give the threads to whichever is then outermost and shown to be free.
+        if not is_serial_loop(loop) and not loop.results and not dependences_of(loop).carried_by(loop):
+            draft.try_step("forall_to_for", loop)
     while pending:
         handle, may_thread = pending.pop()
         for loop in draft.now(handle):

@@ -39,7 +39,7 @@ _SHORT_BODY = 16  # ops, of which two copies still hide nothing but the loop's o
 def vectorize_trips(rewriter: Rewriter, loop: Loop, target: Target, lanes: int | None = None) -> None:
     """The loop's handles, and those of the loops inside it, go to the part that runs whole blocks."""
     if loop.is_parallel:
-        raise cannot_vectorize(loop.op, "its trips run on threads", "`tile` it and vectorize the loop inside")
+        raise cannot_vectorize(loop.op, "its trips run on threads", "`forall_to_for` makes it serial")
     if lanes is not None and not 1 < lanes <= MAX_LANES:
         raise cannot_vectorize(loop.op, f"a block has 2 to {MAX_LANES} lanes, not {lanes}", "give another size")
     for op in loop.op.walk_post_order():
