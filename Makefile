@@ -21,7 +21,7 @@ lint: .venv/has-lint .venv/has-test
 	$(BIN)/lint-imports
 
 properties: .venv/has-test
-	PROPERTY_CASES=10000 $(BIN)/python -m pytest -n auto -q tests/properties
+	PROPERTY_CASES=10000 $(BIN)/python -m pytest -n auto -q tests/properties tests/payload_ir/importers/test_pytorch_ops.py
 
 fuzz: .venv/has-fuzz
 	for target in $(FUZZ_TARGETS); do $(BIN)/python fuzz/run.py $$target --seconds $(FUZZ_SECONDS) || exit 1; done

@@ -16,14 +16,14 @@ TIME_LIMIT = 60
 """In seconds, for one run."""
 
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
-_ERROR = re.compile(r"^(?P<place>.*?): error: (?P<message>.*)$", re.M)
+_ERROR = re.compile(r"^.*?: error: (?:loc\(.*?\): )?(?P<message>.*)$", re.M)
 
 
 class LoweringFailure(Exception):
     def __init__(self, reason: str, place: str = "") -> None:
         super().__init__(reason)
         self.place = place
-        """The location of the op at fault as MLIR prints it, if it is known."""
+        """Text that holds the location of the op at fault, if that is known."""
 
 
 def torch_context() -> Any:
@@ -55,5 +55,7 @@ def lower(text: str, *passes: str) -> Operation:
     if done.returncode == 0:
         return read_module(Source("<torch-mlir>", done.stdout))
     if found := _ERROR.search(done.stderr):
-        raise LoweringFailure(f"torch-mlir says: {found['message'][:300]}", found["place"])
+        is_unknown = found["message"].startswith("failed to legalize")
+        reason = "torch-mlir cannot lower it" if is_unknown else f"torch-mlir says: {found['message'][:300]}"
+        raise LoweringFailure(reason, found[0])
     raise LoweringFailure("torch-mlir crashed")

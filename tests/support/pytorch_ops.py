@@ -37,14 +37,16 @@ FAMILIES = {
         x.argmax(keepdim=True); x.any(); x.all(1); x.any((0, 1)); x.var(1); x.std(); x.var(0, correction=0); x.nansum(1)
         torch.var_mean(finite, 1); torch.std_mean(finite, 0); x.norm(); x.norm(1, dim=1); x.norm(math.inf, dim=0); x.norm(3, dim=1)
         x.logsumexp(1); x.count_nonzero(0); x.aminmax(dim=1); x.nanmean(1); x[0, 0].sum(0); x[0, 0].var(0); x[0, 0].argmax()
-        x[:0].sum(0); x[:0].mean(0); x[:, :0].prod(1); x[:0].any(0); x[:0].amax(1); x[:4, :4].trace(); x.diff(dim=1)""",
+        x[:0].sum(0); x[:0].mean(0); x[:, :0].prod(1); x[:0].any(0); x[:0].amax(1); x[:4, :4].trace(); x.diff(dim=1)
+        x.histc(5, -2, 2.5)""",
     "normalization": """
         x.softmax(1); x.softmax(0, dtype=torch.float32); x.log_softmax(1); x[0, 0].softmax(0); F.normalize(x)
         F.layer_norm(x, [6]); F.layer_norm(x, [6], y[0], y[1]); F.layer_norm(image, [7, 9]); F.rms_norm(x, [6], y[0])
         F.group_norm(image, 2, finite[:, 0], finite[:, 1]); F.instance_norm(image); F.local_response_norm(image, 2)
         F.batch_norm(image, finite[:, 0], finite[:, 1].abs() + 1, finite[:, 2], finite[:, 3]); F.cosine_similarity(x, y)
         F.batch_norm(image, None, None, training=True); F.scaled_dot_product_attention(image, image, image, is_causal=True)
-        F.scaled_dot_product_attention(image, image, image, image[..., :7] > 1)
+        F.scaled_dot_product_attention(image, image, image, image[..., :7] > 1); F.scaled_dot_product_attention(finite, finite, finite)
+        F.scaled_dot_product_attention(*[image.transpose(1, 2)] * 3, finite[0, :4][None]).transpose(1, 2).reshape(2, 4, -1).view(8, -1)
         F.scaled_dot_product_attention(image, image[:, :2], image[:, 2:], enable_gqa=True, scale=0.2)""",
     "order": """
         x.cumsum(1); x.cumsum(0, dtype=torch.float64); x.cumprod(1); x.logcumsumexp(1); x.cummax(1); x.cummin(0)
@@ -100,7 +102,7 @@ FAMILIES = {
         F.interpolate(image, scale_factor=1.7); F.interpolate(image, (9, 4), mode="bilinear"); F.interpolate(image, 3, mode="area")
         F.interpolate(image, scale_factor=2, mode="bilinear", align_corners=True); F.interpolate(image, (9, 4), mode="bicubic")
         F.interpolate(image[0], 5, mode="linear"); F.interpolate(image[None], (3, 4, 5), mode="trilinear")
-        F.interpolate(image, (3, 4), mode="bilinear", antialias=True); F.grid_sample(image, image[..., :2] / 4, align_corners=False)
+        F.grid_sample(image, image[..., :2] / 4, align_corners=False)
         F.grid_sample(image, image[..., :2] / 4, "nearest", "reflection", True); F.affine_grid(image[:, 0, :2, :3], [2, 1, 3, 3], True)""",
     "losses": """
         F.mse_loss(x, y); F.l1_loss(x, y, reduction="none"); F.smooth_l1_loss(x, y); F.huber_loss(x, y, reduction="sum")

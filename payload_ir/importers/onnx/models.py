@@ -22,7 +22,8 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FunctionType
 from payload_ir.core.verify import verify
 from payload_ir.importers.elements import Element
-from payload_ir.importers.onnx.reading import layer_of, nodes_of, read_model
+from payload_ir.importers.onnx.reading import graphs_of, layer_of, read_model
+from payload_ir.importers.onnx.repairs import repaired
 from payload_ir.importers.tm_tensor import expand_tm_tensor
 from payload_ir.importers.torch_mlir_opt import LoweringFailure, lower, torch_context
 from payload_ir.rewrites.cleanup.dce import dce
@@ -37,7 +38,7 @@ class _Origins:
 
     def __init__(self, graph: Any, here: Location) -> None:
         self._here, self._nodes = here, {}
-        for number, node in enumerate(nodes_of(graph)):
+        for number, node in enumerate(node for each in graphs_of(graph) for node in each.node):
             self._nodes[f"node#{number}"] = node.op_type, layer_of(node)
             node.name = f"node#{number}"
 
@@ -59,7 +60,7 @@ def import_onnx(path: str | os.PathLike[str]) -> Operation:
     description = _described(inputs, graph.output, here)
     rewriter = Rewriter()
     try:
-        module = lower(_torch_dialect(model), "torch-onnx-to-torch-backend-pipeline")
+        module = lower(_torch_dialect(repaired(model)), "torch-onnx-to-torch-backend-pipeline")
         expand_tm_tensor(rewriter, module)
         verify(module)
     except LoweringFailure as failure:

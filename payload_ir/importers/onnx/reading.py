@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,13 +61,12 @@ def _array(tensor: Any, folder: str) -> Array:
     return np.ascontiguousarray(onnx.numpy_helper.to_array(copy, folder))
 
 
-def nodes_of(graph: Any) -> Iterator[Any]:
-    """Those of its branches and loops too."""
+def graphs_of(graph: Any) -> list[Any]:
+    """It, then the graphs of its branches and loops."""
     graphs = [graph]
     for each in graphs:
-        for node in each.node:
-            graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-            yield node
+        graphs += [attribute.g for node in each.node for attribute in node.attribute if attribute.HasField("g")]
+    return graphs
 
 
 def layer_of(node: Any) -> str:

@@ -34,15 +34,41 @@ def _embedding_bag(table: Any, rows: Any, starts: Any, *options: Any) -> tuple[A
     return totals[:bags], owners, starts, starts
 
 
+def _histogram(x: Any, bins: int = 100, low: float = 0, high: float = 0) -> Any:
+    if low == high:  # the range then depends on data
+        return NotImplemented
+    x = x.reshape(-1, 1)
+    found = ((x - low) * bins / (high - low)).floor().clamp(max=bins - 1)
+    return ((found == torch.arange(bins)) & (x <= high)).sum(0).to(x.dtype)
+
+
+def _grouped_product(x: Any, weights: Any, ends: Any = None, bias: Any = None, dtype: Any = None) -> Any:
+    """The rows of a mixture of experts. Each goes through every expert, and keeps its own one's result."""
+    if (x.ndim, weights.ndim) != (2, 3) or ends is None or bias is not None or dtype not in (None, x.dtype):
+        return NotImplemented
+    rows = torch.arange(x.shape[0])
+    experts = torch.bucketize(rows, ends, right=True).clamp(max=weights.shape[0] - 1)
+    return (x.expand(weights.shape[0], -1, -1) @ weights)[experts, rows]
+
+
 _OWN = {
+    torch.ops.aten.histc.default: _histogram,
+    torch.ops.aten._grouped_mm.default: _grouped_product,
     torch.ops.aten._cdist_forward.default: _distances,
     torch.ops.aten._embedding_bag.default: _embedding_bag,
     torch.ops.aten._embedding_bag_forward_only.default: _embedding_bag,
 }
 
 
-@cache
 def decompositions() -> dict[Any, Any]:
+    table = dict(_of_pytorchs_ops())
+    if hasattr(torch.ops.transformers, "grouped_mm_fallback"):  # Hugging Face declares it when a model needs it
+        table[torch.ops.transformers.grouped_mm_fallback.default] = _grouped_product
+    return table
+
+
+@cache
+def _of_pytorchs_ops() -> dict[Any, Any]:
     packets = [getattr(torch.ops.aten, name) for name in _ON_REQUEST.split()]
     table = {**core_aten_decompositions(), **get_decompositions(packets), **_OWN}
     return {op: decomposition for op, decomposition in table.items() if op not in LOWERINGS}

@@ -40,6 +40,9 @@ class Unsupported(Exception):
         self.help = help
 
 
+DRAWS_RANDOM_NUMBERS = "it draws random numbers", "call `.eval()` on the model, or pass the numbers in"
+
+
 def name_of(dtype: DType) -> str:
     return str(dtype).removeprefix("torch.")
 

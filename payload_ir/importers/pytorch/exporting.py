@@ -17,13 +17,17 @@ from payload_ir.importers.pytorch.structures import opened
 from payload_ir.support.errors import Error, Location
 
 
-class _Function(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self._call = (function,)  # in a tuple, where `Module` does not look for layers
+def _as_module(function: Callable[..., Any], names: Sequence[str]) -> Any:
+    """Its `forward` has just these parameters, by which `torch.export` reads `dynamic_shapes`."""
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call[0](*args, **kwargs)
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+    forward.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    module = torch.nn.Module()
+    module.forward = forward
+    return module
 
 
 def positional_names(model: Any, count: int) -> list[str]:
@@ -49,14 +53,12 @@ def _tracing(here: Location) -> Iterator[None]:
 
 def export(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], dynamic_shapes: Any, here: Location) -> Any:
     """The model and the examples are left as they were."""
-    if not isinstance(model, torch.nn.Module):
-        if dynamic_shapes:
-            names = [*positional_names(model, len(args))[: len(args)], *kwargs]
-            dynamic_shapes = _for_function(dynamic_shapes, names, len(args), here)
-        model = _Function(model)
-    with _tracing(here), model.register_forward_hook(lambda _module, _arguments, result: opened(result)):
+    with _tracing(here):
+        if not isinstance(model, torch.nn.Module):
+            model = _as_module(model, [*positional_names(model, len(args))[: len(args)], *kwargs])
         args, kwargs = pytree.tree_map(_apart, (tuple(args), dict(kwargs)))
-        return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
+        with model.register_forward_hook(lambda _module, _arguments, result: opened(result)):
+            return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
 
 
 def _apart(example: Any) -> Any:
@@ -64,19 +66,6 @@ def _apart(example: Any) -> Any:
     if isinstance(example, np.ndarray):
         return torch.tensor(example)
     return example.detach().clone() if isinstance(example, torch.Tensor) else example
-
-
-def _for_function(dynamic_shapes: Any, names: Sequence[str], positional: int, here: Location) -> dict[str, Any]:
-    """From an item for each argument, by position or by name, to what `_Function.forward` has."""
-    is_named = isinstance(dynamic_shapes, Mapping)
-    if not (dynamic_shapes.keys() <= set(names) if is_named else len(dynamic_shapes) == len(names)):
-        raise Error("`dynamic_shapes` does not match the arguments", here, help=f"give an item for {', '.join(names)}")
-    items = [dynamic_shapes.get(name) for name in names] if is_named else list(dynamic_shapes)
-    groups = {
-        "args": tuple(items[:positional]),
-        "kwargs": dict(zip(names[positional:], items[positional:], strict=True)),
-    }
-    return {name: group for name, group in groups.items() if group}
 
 
 def decomposed(program: Any, here: Location) -> Any:

@@ -24,7 +24,7 @@ from payload_ir.core.verify import verify
 from payload_ir.importers.elements import Element
 from payload_ir.importers.pytorch import ops  # noqa: F401 (importing them declares the lowerings)
 from payload_ir.importers.pytorch.delegated import delegate
-from payload_ir.importers.pytorch.dtypes import Unsupported
+from payload_ir.importers.pytorch.dtypes import DRAWS_RANDOM_NUMBERS, Unsupported
 from payload_ir.importers.pytorch.ops.registry import LOWERINGS
 from payload_ir.importers.pytorch.sizes import Size, simplified
 from payload_ir.importers.pytorch.tensors import Builder, Tensor, shape_of, tensor_type
@@ -82,13 +82,13 @@ class GraphImporter:
         finally:
             self._rewriter.location = saved
 
-    def take_arguments(self, placeholders: Sequence[Node]) -> dict[Size, str]:
+    def take_arguments(self, placeholders: Mapping[Node, str]) -> dict[Size, str]:
         """Gives each dynamic size of the arguments, and what to call it in a message."""
         found: list[tuple[Size, Element, str]] = []
         with self._rewriter.at_end(self._body):
-            for node in placeholders:
-                with self._importing(f"the argument `{node.target}`"):
-                    found += self._take_argument(node)
+            for node, name in placeholders.items():
+                with self._importing(f"the argument `{name}`"):
+                    found += self._take_argument(node, name)
             for size, given, _ in sorted(found, key=lambda item: not item[0].is_Symbol):
                 if not self._b.sizes.knows(size):
                     self._solve(size, given)
@@ -98,16 +98,16 @@ class GraphImporter:
                     wanted.equals(given).require(f"{name} must equal {next(others, f'`{size}`')}")
         return {size: name for size, _, name in reversed(found)}
 
-    def _take_argument(self, node: Node) -> list[tuple[Size, Element, str]]:
+    def _take_argument(self, node: Node, name: str) -> list[tuple[Size, Element, str]]:
         traced, rewriter = traced_value(node), self._rewriter
         value = rewriter.add_argument(self._body, _boundary_type(traced))
         if not isinstance(traced, torch.Tensor):
             number = self._values[node] = simplified(traced)
             element = Element(rewriter, value).to(INDEX if value.type == I64 else value.type)
-            return [(number, element, f"`{node.target}`")] if isinstance(number, sympy.Basic) else []
+            return [(number, element, f"`{name}`")] if isinstance(number, sympy.Basic) else []
         tensor = self._values[node] = Tensor(value, shape_of(traced.shape), traced.dtype)
         return [
-            (size, Element.of_index(rewriter, size_of(rewriter, value, d)), f"dimension {d} of `{node.target}`")
+            (size, Element.of_index(rewriter, size_of(rewriter, value, d)), f"dimension {d} of `{name}`")
             for d, size in enumerate(tensor.shape)
             if not isinstance(size, int)
         ]
@@ -187,7 +187,7 @@ class GraphImporter:
         if not isinstance(target, torch._ops.OpOverload):
             raise Unsupported("it has no lowering")
         if torch.Tag.nondeterministic_seeded in target.tags:
-            raise Unsupported("it draws random numbers", "call `.eval()` on the model, or pass the numbers in")
+            raise Unsupported(*DRAWS_RANDOM_NUMBERS)
         return delegate(b, {source: self._values[source] for source in node.all_input_nodes})
 
     def _branch(self, traced: Any, condition: Any, then: Any, otherwise: Any, operands: Sequence[Any]) -> list[Tensor]:

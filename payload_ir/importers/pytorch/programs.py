@@ -72,7 +72,9 @@ def _import_program(program: Any, names: Sequence[str], means_two: bool, here: L
     model = Model(parameters, tuple(names), result, tuple(updates), tuple(state))
 
     importer = GraphImporter(program.graph_module, here)
-    _guard(importer, program, importer.take_arguments([*arguments, *stateful]), means_two)
+    called = {node: node.name for node in (*arguments, *stateful)}
+    called |= {arguments[t.position]: key for key, t in zip(keys, parameters.items, strict=True) if t.kind == "tensor"}
+    _guard(importer, program, importer.take_arguments(called), means_two)
     importer.take_weights({node: named for node, named in held.items() if node not in stateful})
     return importer.finish([*results, *changes.values()], model)
 
@@ -83,7 +85,7 @@ def import_graph(graph_module: Any, here: Location) -> Operation:
     results, returned = _flattened(graph_module.graph.output_node().args[0])
     names = tuple(node.name for node in arguments)
     importer = GraphImporter(graph_module, here)
-    importer.take_arguments(arguments)
+    importer.take_arguments(dict(zip(arguments, names, strict=True)))
     return importer.finish(results, Model(Tree("dict", items=given, keys=names), names, Tree("list", items=returned)))
 
 

@@ -33,7 +33,7 @@ def _softmax(b: Builder, x: Tensor, dimension: int, *_: Any) -> Tensor:
 
 
 @lowers("_safe_softmax")
-def _softmax_or_zeros(b: Builder, x: Tensor, dimension: int, *_: Any) -> Tensor:
+def softmax_or_zeros(b: Builder, x: Tensor, dimension: int, *_: Any) -> Tensor:
     """Attention's own: a row that is wholly masked out gives zeros."""
     greatest, _shifted, powers, total = _softmax_parts(b, x, dimension)
     operands = [powers, total, greatest]

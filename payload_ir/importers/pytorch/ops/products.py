@@ -26,32 +26,34 @@ def named(b: Builder, name: str, inputs: list[Tensor], init: Tensor, **attribute
     return Tensor(op.result, init.shape, init.dtype)
 
 
-def _product(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    zeros = b.full(b.result.shape, 0, sum_type(b.result.dtype))
+def product(b: Builder, x: Tensor, y: Tensor, dtype: DType) -> Tensor:
+    """Of two matrices, or two batches of them, in what `dtype` is summed in."""
+    zeros = b.full([*x.shape[:-1], y.shape[-1]], 0, sum_type(dtype))
     return named(b, "batch_matmul" if x.rank == 3 else "matmul", [x, y], zeros)
 
 
 @lowers("mm bmm")
 def _matmul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return b.convert(_product(b, x, y), b.result.dtype)
+    return b.convert(product(b, x, y, x.dtype), b.result.dtype)
 
 
 @lowers("_int_mm")
 def _widening_matmul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return _product(b, *(b.convert(side, torch.int16) if side.dtype == torch.uint8 else side for side in (x, y)))
+    x, y = (b.convert(side, torch.int16) if side.dtype == torch.uint8 else side for side in (x, y))
+    return product(b, x, y, b.result.dtype)
 
 
 @lowers("addmm baddbmm")
 def _matmul_with_bias(b: Builder, bias: Tensor, x: Tensor, y: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    product = _product(b, x, y)
+    sums = product(b, x, y, x.dtype)
 
     def scaled(element: Element, factor: Any) -> Element:
-        return element if factor == 1 else element * b.scalar(factor, product.dtype)
+        return element if factor == 1 else element * b.scalar(factor, sums.dtype)
 
     def body(total: Element, offset: Element) -> Element:
         total = scaled(total, alpha)
         if beta != 0:  # or the bias is not read, even if it holds NaN
-            total += scaled(converted(offset, bias.dtype, product.dtype), beta)
-        return converted(total, product.dtype, b.result.dtype)
+            total += scaled(converted(offset, bias.dtype, sums.dtype), beta)
+        return converted(total, sums.dtype, b.result.dtype)
 
-    return b.map(product.shape, b.result.dtype, [product, bias], body)
+    return b.map(sums.shape, b.result.dtype, [sums, bias], body)
