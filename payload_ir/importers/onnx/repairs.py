@@ -19,6 +19,9 @@ _MANY_ROUNDINGS = """AveragePool GlobalAveragePool GlobalLpPool LpPool CumSum So
     LayerNormalization RMSNormalization GroupNormalization InstanceNormalization BatchNormalization ReduceSum ReduceMean
     ReduceProd ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare Sigmoid Resize"""
 """torch-mlir computes these in the type of their operands, where 16 bits are too few."""
+_UNSIGNED = (TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32)
+_BY_SIGN = "Abs Sign Div Mod Pow Clip Max Min ReduceMax ReduceMin ArgMax ArgMin TopK MaxPool"
+"""It may take the operands of these as signed."""
 
 
 class _Rewrite:
@@ -53,10 +56,20 @@ class _Rewrite:
         self.nodes.append(onnx.helper.make_node("Identity", [name], [self.node.output[position]], self.node.name))
 
 
-def _in_f32(r: _Rewrite) -> None:
+def _widen(r: _Rewrite) -> None:
+    narrow, name = r.element(r.input(0)), r.node.op_type
+    if narrow in _HALVES and name in _MANY_ROUNDINGS.split():
+        _computed_in(r, narrow, TensorProto.FLOAT)
+    elif narrow == TensorProto.UINT64 and name in _BY_SIGN.split():
+        raise LoweringFailure(f"{_WRONG} on uint64", r.node.name)
+    elif narrow in _UNSIGNED and name in _BY_SIGN.split():
+        _computed_in(r, narrow, TensorProto.FLOAT if name == "MaxPool" else TensorProto.INT64)
+
+
+def _computed_in(r: _Rewrite, narrow: int, element: int) -> None:
     wide = onnx.NodeProto()
     wide.CopyFrom(r.node)
-    wide.input[:] = [r.op("Cast", x, to=TensorProto.FLOAT) if r.element(x) in _HALVES else x for x in r.node.input]
+    wide.input[:] = [r.op("Cast", x, to=element) if r.element(x) == narrow else x for x in r.node.input]
     wide.output[:] = [name and f"{name}#wide" for name in r.node.output]
     r.nodes.append(wide)
     for position, name in enumerate(r.node.output):
@@ -148,6 +161,7 @@ _REPAIRS: dict[str, Callable[[_Rewrite], None]] = {
     "DequantizeLinear": _dequantize,
     **dict.fromkeys(_RANDOM.split(), _refused("it draws random numbers")),
     **dict.fromkeys(_UNTRUSTED.split(), _refused(_WRONG)),
+    "ReduceLogSumExp": _refused(f"{_WRONG} on integers", lambda r: r.element(r.input(0)) not in _FLOATS),
     "LSTM": _refused(f"{_WRONG} with peepholes", lambda r: r.input(7)),
     "AveragePool": _refused(
         f"{_WRONG} with both `ceil_mode` and `count_include_pad`",
@@ -173,8 +187,3 @@ def repaired(model: Any) -> Any:
             del graph.node[:count]
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     return model
-
-
-def _widen(r: _Rewrite) -> None:
-    if r.node.op_type in _MANY_ROUNDINGS.split() and r.element(r.input(0)) in _HALVES:
-        _in_f32(r)

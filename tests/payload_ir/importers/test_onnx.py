@@ -39,7 +39,7 @@ def test_scans_sorts_scatters_and_repaired_ops(tmp_path):
         (float[3, 200] x, float[4] odd, uint8[2, 3] q, int64[2] large) => (
             float[3, 200] sums, float[3, 2] top, int64[3, 2] places, float[3, 200] put, float[3, 200] gelu,
             float[4] clipped, float[2, 3] real, float16[1] total, int64[2] third, int64[2] opposite,
-            float[4] inverse, float[1, 1, 20, 30] spread
+            float[4] inverse, uint8[2, 3] magnitude, float[1, 1, 20, 30] spread
         ) <int64 one = {1}, int64[1] two = {2}, float low = {-1}, float[2] scale = {2, 3}, uint8[2] zero = {1, 200},
            int64[1] many = {4096}, int64 three = {3}, int64[4] image = {1, 4, 10, 15}> {
             sums = CumSum(x, one)
@@ -54,6 +54,7 @@ def test_scans_sorts_scatters_and_repaired_ops(tmp_path):
             total = ReduceSum(ones)
             third = Div(large, three)
             opposite = Neg(large)
+            magnitude = Abs(q)
             inverse = Reciprocal(odd)
             deep = Reshape(x, image)
             spread = DepthToSpace<blocksize = 2, mode = "CRD">(deep)
