@@ -48,7 +48,7 @@ class _Rewrite:
         self.nodes.append(onnx.helper.make_node(op_type, inputs, [output], self.node.name, **attributes))
         return output
 
-    def constant(self, numbers: float | list[int], element: int) -> str:
+    def constant(self, numbers: Any, element: int) -> str:
         shape, listed = ([len(numbers)], numbers) if isinstance(numbers, list) else ([], [numbers])
         return self.op("Constant", value=onnx.helper.make_tensor("", element, shape, listed))
 

@@ -23,7 +23,8 @@ def _distances(x: Any, y: Any, p: float, _: Any) -> Any:
 
 def _embedding_bag(table: Any, rows: Any, starts: Any, *options: Any) -> tuple[Any, ...]:
     """Its other three results serve only the backward pass."""
-    _, mode, _, factors, has_end, padding = (*options, *(False, 0, False, None, False, -1)[len(options) :])
+    defaults: list[Any] = [False, 0, False, None, False, -1]
+    _, mode, _, factors, has_end, padding = [*options, *defaults[len(options) :]]
     bags = starts.shape[0] - has_end
     owners = torch.bucketize(torch.arange(rows.shape[0]), starts, right=True) - 1
     owners = owners.masked_fill(rows == padding, bags)  # one more bag takes what is left out

@@ -36,13 +36,15 @@ pytree.register_pytree_node(
 
 
 def opened(result: Any, outer: tuple[int, ...] = ()) -> Any:
-    """`result`, with each object in it replaced by its attributes, and all else that cannot be exported by None."""
+    """`result`, with each object in it replaced by its attributes. Those that cannot be exported become None."""
 
     def leaf(item: Any) -> Any:
         if isinstance(item, _EXPORTABLE):
             return item
+        if isinstance(item, torch.Size):
+            return tuple(item)
         if callable(item) or not hasattr(item, "__dict__") or id(item) in outer:
-            return None
+            return None if outer else item
         return _Fields(type(item), opened(dict(vars(item)), (*outer, id(item))))
 
     return pytree.tree_map(leaf, result)

@@ -43,13 +43,19 @@ def refusal(call, *arguments, **keywords):
 
 def test_arguments_and_results_keep_their_structure():
     def function(x, scale, extra=None, *, parts):
-        return {"sum": x * scale + parts["a"][1], "best": x.max(0), "pair": Pair(x, None), "scale": scale}
+        return {
+            "sum": x * scale + parts["a"][1],
+            "best": x.max(0),
+            "pair": Pair(x, None),
+            "scale": scale,
+            "shape": x.shape,
+        }
 
     x, parts = torch.arange(3.0), {"a": [torch.zeros(3), torch.ones(3)]}
     module = payload_ir.from_torch(function, x, 2.0, kwargs={"extra": None, "parts": parts})
     kernel = payload_ir.compile(payload_ir.parse(str(module)))
     result = kernel(parts=parts, x=x)
-    assert result["sum"].tolist() == [1, 3, 5]
+    assert (result["sum"].tolist(), result["shape"]) == ([1, 3, 5], (3,))
     assert (result["best"].indices, result["pair"].second, result["scale"]) == (2, None, 2.0)
     assert isinstance(kernel(x.numpy(), 2.0, None, parts={"a": [x.numpy()] * 2})["sum"], np.ndarray)
     assert refusal(kernel, x, 3.0, parts=parts) == "`scale` was fixed as 2.0 at import, but got 3.0"
