@@ -106,9 +106,7 @@ def runs_once(loop: Loop) -> bool:
     if not loop.counts_in_index:
         return (known := loop.known_values) is not None and len(known[:2]) == 1
     lengths = [(linear(span.upper) - linear(span.lower), linear(span.step)) for span in loop.ranges]
-    return all(
-        (is_nonnegative(length - 1) and is_nonnegative(step - length)) or length == step for length, step in lengths
-    )
+    return all(is_nonnegative(length - 1) and is_nonnegative(step - length) for length, step in lengths)
 
 
 def inline_single_trip(rewriter: Rewriter, op: Operation) -> None:

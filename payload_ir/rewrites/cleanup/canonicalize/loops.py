@@ -27,9 +27,7 @@ def _few_trips(length: Linear, step: Index | Linear) -> int | None:
     """0 or 1, if a range of this length is known to have that many values."""
     if is_nonnegative(-length):
         return 0
-    return (
-        1 if length == linear(step) or (is_nonnegative(length - 1) and is_nonnegative(linear(step) - length)) else None
-    )
+    return 1 if is_nonnegative(length - 1) and is_nonnegative(linear(step) - length) else None
 
 
 def _trips_of_range(span: Range) -> int | None:
