@@ -6,7 +6,7 @@ FUZZ_TARGETS := payload text yaml upstream
 # These make OpenBLAS pick an older, slower kernel.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint properties fuzz bench bench-layers bench-models bench-scaling bench-tuning
+.PHONY: demo test lint properties fuzz bench bench-layers bench-loops bench-models bench-scaling bench-tuning
 
 demo: .venv/has-demo
 	$(FAIR) $(BIN)/python benchmarks/demo.py
@@ -31,6 +31,9 @@ bench: .venv/has-bench
 
 bench-layers: .venv/has-bench
 	$(FAIR) $(BIN)/python benchmarks/layers.py
+
+bench-loops: .venv/has-demo
+	$(BIN)/python benchmarks/nests.py workloads/loops
 
 bench-models: .venv/has-bench
 	$(FAIR) $(BIN)/python benchmarks/models.py --threads 1 2
