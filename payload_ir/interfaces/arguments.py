@@ -6,6 +6,7 @@ from payload_ir.core.attributes import ArrayAttr, Attribute, DenseArrayAttr, Dic
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import FunctionType, MemRefType, TensorType, is_tensor
 
 COPY_ON_ENTRY = "payload.copy_on_entry"
 """A unit attribute, on a buffer argument that was a tensor and that the function writes."""
@@ -13,6 +14,24 @@ NO_ALIAS = "llvm.noalias"
 """A unit attribute, on a buffer argument that shares no memory with any other."""
 APART_FROM = "payload.apart_from"
 """The positions of the other buffer arguments that this one shares no element with."""
+READ_ONLY = "llvm.readonly"
+"""A unit attribute, on an array argument that a function without a body does not write."""
+IN_PLACE = "payload.in_place"
+"""A unit attribute, on a function without a body whose array results are as `updated_arguments` says."""
+
+
+def updated_arguments(type: FunctionType) -> dict[int, int] | None:
+    """A C function returns no array: it updates its last array arguments, one for each array result.
+
+    Gives the argument for each such result, or None if the types do not allow that.
+    """
+    arguments, results = (
+        [(at, each) for at, each in enumerate(side) if isinstance(each, TensorType | MemRefType)]
+        for side in (type.inputs, type.results)
+    )
+    pairs = list(zip(reversed(results), reversed(arguments), strict=False))
+    agree = all((is_tensor(a), a.rank, a.element) == (is_tensor(b), b.rank, b.element) for (_, a), (_, b) in pairs)
+    return {result: argument for (result, _), (argument, _) in pairs} if agree and len(pairs) == len(results) else None
 
 
 def function_taking(value: Value) -> Operation | None:

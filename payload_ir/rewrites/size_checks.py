@@ -147,9 +147,9 @@ def assert_sizes(rewriter: Rewriter, module: Operation) -> None:
             _write(BoxBuilder(rewriter), check)
 
 
-def replace_by_checks(rewriter: Rewriter, op: Operation) -> bool:
-    """Of an unused load or division, keep only the checks. Returns whether it was one."""
-    if not op.results or any(result.uses for result in op.results) or is_pinned(op):
+def replace_by_checks(rewriter: Rewriter, op: Operation, is_unread: bool = False) -> bool:
+    """Of an unused load or division, or a store that `is_unread`, keep only the checks. Returns whether it was one."""
+    if not (op.results or is_unread) or any(result.uses for result in op.results) or is_pinned(op):
         return False
     requirements = open_requirements(op)
     if not requirements or any(each.predicate is None or not (each.right - each.left).terms for each in requirements):

@@ -156,8 +156,9 @@ class Format:
 
     def _assign(self, parser: Parser, state: State, name: str, types: Sequence[Type]) -> None:
         groups = self._groups(name)
-        sizes = [len(state.operands[g.name]) for g in groups if g.name in state.operands]
-        sizes = sizes if len(sizes) == len(groups) else group_sizes(groups, len(types))
+        sizes = [len(state.operands.get(g.name, ())) for g in groups]
+        are_known = all(g.name in state.operands for g in groups) or 0 < sum(sizes) == len(types)
+        sizes = sizes if are_known else group_sizes(groups, len(types))
         if sum(sizes) != len(types) or min(sizes, default=0) < 0:
             raise parser.error(f"`{self.definition.name}` has the wrong number of types for its {name}", state.position)
         rest = iter(types)

@@ -60,6 +60,18 @@ STEPS = {
     "sink({nest})": 1,
     "unswitch({loop})": 1,
     "lower_affine()": 0.2,
+    "coalesce({nest}, bands=true)": 0.5,
+    'parallelize({loop}, op="scf.parallel")': 0.5,
+    "pipeline({loop}, {factor})": 1,
+    "dce(stores=true, symbols=true)": 1,
+    'simplify_extremes(match(["affine.min", "affine.max"]))': 0.5,
+    'outline({loop}, "part")': 0.5,
+    'outline({op}, "part")': 0.5,
+    'change_signature(match_function("part"), merge=true)': 0.2,
+    "hoist_buffers(branches={flag})": 0.5,
+    "bound_sizes({allocation})": 0.5,
+    "multibuffer({allocation}, {factor}, carry={flag})": 0.5,
+    "make_global({allocation})": 0.5,
 }
 
 
@@ -92,6 +104,10 @@ class Choices:
     @property
     def loop(self):
         return self.handle(self.random.choice([op for op in self.module.walk() if is_loop(op)]))
+
+    @property
+    def allocation(self):
+        return self.handle(self.random.choice([op for op in self.module.walk() if op.definition.allocation]))
 
     @cached_property
     def nested(self):

@@ -5,18 +5,23 @@ from __future__ import annotations
 import inspect
 from typing import Annotated
 
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import INDEX
 from payload_ir.rewrites import patterns
 from payload_ir.rewrites.cleanup import canonicalize as simplifying
 from payload_ir.rewrites.cleanup import cse as merging
 from payload_ir.rewrites.cleanup import dce as pruning
 from payload_ir.rewrites.cleanup import inline as inlining
+from payload_ir.rewrites.cleanup.dead_stores import erase_dead_stores
+from payload_ir.rewrites.cleanup.dead_symbols import erase_dead_symbols
+from payload_ir.rewrites.cleanup.extremes import simplify_extreme
 from payload_ir.rewrites.loops import fold_loop_ranges as range_folding
 from payload_ir.rewrites.loops import licm as hoisting
 from payload_ir.rewrites.marks.declare_effects import declare_effects
 from payload_ir.support.errors import Refusal
-from transform_script.steps.declaration import Kind, Name, Scope, one_of, step
+from transform_script.steps.declaration import Flag, Kind, Name, Ops, Scope, one_of, step
+from transform_script.steps.inspection import are_values
 from transform_script.steps.navigation import match
 
 
@@ -73,13 +78,46 @@ def cse(rewriter: Rewriter, target: Scope) -> None:
 
 
 @step(example="dce()")
-def dce(rewriter: Rewriter, target: Scope) -> None:
+def dce(rewriter: Rewriter, target: Scope, stores: Flag = False, symbols: Flag = False) -> None:
     """Erase ops whose results are unused and that change nothing. A check of a subscript or a divisor stays.
 
-    a = exp(x); return x   ->   return x
+    `stores` also erases writes that nothing can read, and `symbols` private functions and globals that nothing uses.
+
+        a = exp(x); return x   ->   return x
     """
     for root in _outermost(target):
         pruning.dce(rewriter, root)
+        if stores:
+            erase_dead_stores(rewriter, root)
+            pruning.dce(rewriter, root)
+        if symbols:
+            erase_dead_symbols(rewriter, root)
+
+
+def _are_ranges(value: object) -> bool:
+    def is_range(item: object) -> bool:
+        match item:
+            case [list(values), int(), int()]:
+                return are_values(values) and all(value.type == INDEX for value in values)
+        return False
+
+    return isinstance(value, list) and all(map(is_range, value))
+
+
+Ranges = Annotated[list[tuple[list[Value], int, int]], Kind("a list of [index values, start, stop]", _are_ranges)]
+
+
+@step(example='simplify_extremes(match("affine.min"), ranges=[[results(size), 0, 64]])')
+def simplify_extremes(rewriter: Rewriter, target: Ops, ranges: Ranges | None = None) -> None:
+    """Drop the choices of an `affine.min` or `affine.max` that can never win, as `canonicalize` does.
+
+    `ranges` says that some values lie from a start up to a stop. Where that is relied on, it is checked at run time.
+
+        min(64, n)   ->   assert 0 <= n < 64; n
+    """
+    given = {value: range(start, stop) for values, start, stop in ranges or () for value in values}
+    for op in target:
+        simplify_extreme(rewriter, op, given)
 
 
 @step(example="licm()")

@@ -23,6 +23,8 @@ _FAMILIES: dict[str, Test] = {
     "structured": is_structured,
     "tileable": lambda op: (op.name.startswith("linalg.") or op.name == "tensor.pad") and tiler_of(op) is not None,
     "loop": lambda op: is_loop(op) or op.name == "scf.while" or has_loop(op),
+    "innermost_loop": lambda op: is_loop(op) and not any(is_loop(inner) for inner in op.walk() if inner is not op),
+    "outermost_loop": lambda op: is_loop(op) and not any(map(is_loop, op.ancestors())),
 }
 _WORKS = [kind.value for kind in kinds.Kind]
 

@@ -27,10 +27,11 @@ def _is_in_payload(value: object) -> bool:
     return op is not None and [op, *op.ancestors()][-1].name == "builtin.module"
 
 
-Values = Annotated[
-    list[Value],
-    Kind("a list of values that are in the payload", lambda v: isinstance(v, list) and all(map(_is_in_payload, v))),
-]
+def are_values(value: object) -> bool:
+    return isinstance(value, list) and all(map(_is_in_payload, value))
+
+
+Values = Annotated[list[Value], Kind("a list of values that are in the payload", are_values)]
 OperandGroup = Annotated[str, one_of("all", "inputs", "outputs")]
 
 

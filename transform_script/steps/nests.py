@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop as LoopView
@@ -11,11 +13,12 @@ from payload_ir.rewrites.loops import distribute as distribution
 from payload_ir.rewrites.loops import fuse as fusion
 from payload_ir.rewrites.loops import jam as jamming
 from payload_ir.rewrites.loops import parallelize as threading
+from payload_ir.rewrites.loops import pipeline as pipelining
 from payload_ir.rewrites.loops import sink as sinking
 from payload_ir.rewrites.loops import skew as skewing
 from payload_ir.rewrites.loops import unswitch as unswitching
-from payload_ir.support.errors import Error
-from transform_script.steps.declaration import Integer, Loop, Loops, Name, Positive, Scope, step
+from payload_ir.support.errors import Error, Refusal
+from transform_script.steps.declaration import Flag, Integer, Loop, Loops, Name, Positive, Scope, one_of, step
 from transform_script.steps.loops import apart, innermost_first
 from transform_script.steps.navigation import near
 
@@ -53,17 +56,24 @@ def skew(rewriter: Rewriter, target: Loops, by: Loops, factor: Integer = 1) -> N
 
 
 @step(example="fuse_loops(i, j, shift=1)")
-def fuse_loops(rewriter: Rewriter, target: Loop, other: Loop, shift: Integer = 0) -> Operation:
+def fuse_loops(rewriter: Rewriter, target: Loop, other: Loop | None = None, shift: Integer = 0) -> Operation:
     """Make one loop of two in the same block, with the second `shift` trips behind. Both handles then hold it.
 
     Where their ranges differ, each body gets a guard, which `unswitch` takes away. What stands between the loops moves
-    before or after them. Parallel loops must have the same ranges.
+    before or after them. Parallel loops must have the same ranges. Without `other`, it joins the loop before it.
 
         for i in 0..n: f(i)   ->   for i in 0..n + 1:
         for j in 0..n: g(j)          if i < n: f(i)
                                      if i >= 1: g(i - 1)
     """
-    return fusion.fuse_loops(rewriter, target, other, shift)
+    if other is not None:
+        return fusion.fuse_loops(rewriter, target, other, shift)
+    earlier = target.previous
+    while earlier is not None and not is_loop(earlier):
+        earlier = earlier.previous
+    if earlier is None:
+        raise Refusal("there is no loop before this one in its block", target.location, help="name the `other` loop")
+    return fusion.fuse_loops(rewriter, earlier, target, shift)
 
 
 @step(example="fill, product = distribute(i)")
@@ -91,22 +101,40 @@ def unroll_and_jam(rewriter: Rewriter, target: Loops, factor: Positive) -> None:
 
 
 @step(example="flat = coalesce(i)")
-def coalesce(rewriter: Rewriter, target: Loops, depth: Positive | None = None) -> list[Operation]:
+def coalesce(rewriter: Rewriter, target: Loops, depth: Positive | None = None, bands: Flag = False) -> list[Operation]:
     """Make one loop of a perfect nest, or of its first `depth` loops, and return it. Their handles then hold it.
 
-    for i in 0..4: for j in 0..8: f(i, j)   ->   for n in 0..32: f(n / 8, n % 8)
+    With `bands`, each run of loops in the nest whose ranges do not depend on each other becomes one.
+
+        for i in 0..4: for j in 0..8: f(i, j)   ->   for n in 0..32: f(n / 8, n % 8)
     """
+    if bands and depth is None:
+        return [loop for op in apart(target, "coalesce") for loop in coalescing.coalesce_bands(rewriter, op)]
     return [coalescing.coalesce(rewriter, op, depth) for op in apart(target, "coalesce")]
 
 
 @step(example="parallelize(i)")
-def parallelize(rewriter: Rewriter, target: Loops) -> None:
+def parallelize(rewriter: Rewriter, target: Loops, op: Annotated[str, one_of("any", "scf.parallel")] = "any") -> None:
     """Run a loop's trips on threads. No trip may depend on another, except through a carried sum or the like.
 
-    for i: f(i)   ->   parallel for i: f(i)
+    With `op`, the loop is spelt so, even if it is parallel already.
+
+        for i: f(i)   ->   parallel for i: f(i)
     """
-    for op in innermost_first(target):
-        threading.parallelize(rewriter, op)
+    for loop in innermost_first(target):
+        (threading.parallelize if op == "any" else threading.as_scf_parallel)(rewriter, loop)
+
+
+@step(example="pipeline(k, distance=2)")
+def pipeline(rewriter: Rewriter, target: Loops, distance: Positive = 1) -> None:
+    """Run a loop's loads `distance` trips ahead of their uses. A load that a store is in the way of stays.
+
+    for i in 0..n: f(a[i])   ->   x = a[0]
+                                  for i in 0..n - 1: next = a[i + 1]; f(x); x = next
+                                  f(x)
+    """
+    for op in apart(target, "pipeline"):
+        pipelining.pipeline(rewriter, op, distance)
 
 
 @step(example="sink(j)")

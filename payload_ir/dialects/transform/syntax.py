@@ -21,7 +21,7 @@ from payload_ir.syntax.format import Directive, values_of
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
 
-_PARAM = "#transform.param_operand<index = {} : i64>"  # among a pass's options, stands for an operand
+PARAM_OPERAND = "#transform.param_operand<index = {} : i64>"  # among a pass's options, stands for an operand
 
 
 def _read_sizes(parser: Parser, state: State, dynamic: str, static: str, scalable: str) -> None:
@@ -104,7 +104,7 @@ def _read_options(parser: Parser, state: State, options: str, dynamic: str) -> N
         if not parser.at("%"):
             return parser.attribute()
         params.append(parser.ref())
-        return Parser(Source("", _PARAM.format(len(params) - 1))).attribute()
+        return Parser(Source("", PARAM_OPERAND.format(len(params) - 1))).attribute()
 
     def entry() -> tuple[str, Attribute]:
         key = parser.string() if parser.at('"') else parser.word()
@@ -119,7 +119,7 @@ def _read_options(parser: Parser, state: State, options: str, dynamic: str) -> N
 
 
 def _write_options(printer: Printer, op: Operation, options: str, dynamic: str) -> None:
-    params = {_PARAM.format(number): printer.name(param) for number, param in enumerate(op.group(dynamic))}
+    params = {PARAM_OPERAND.format(number): printer.name(param) for number, param in enumerate(op.group(dynamic))}
 
     def text(item: Attribute) -> str:
         if isinstance(item, ArrayAttr):

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.analysis.call_graph import CallGraph
-from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, SymbolRefAttr
+from payload_ir.core.attributes import StringAttr
 from payload_ir.core.clone import clone
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.symbols import names_in
 from payload_ir.interfaces.arguments import copied_on_entry
 
 MAX_INLINED_OPS = 200_000
@@ -84,20 +86,7 @@ def _expanded_sizes(graph: CallGraph) -> dict[Operation, int]:
 
 def _names_used_otherwise(module: Operation) -> set[str]:
     """The symbols that something other than a direct call refers to."""
-    pending: list[Attribute] = []
-    for op in module.walk():
-        pending += [item for name, item in op.attributes.items() if (op.name, name) != ("func.call", "callee")]
-        pending += [op.properties] if op.properties else []
-    names: set[str] = set()
-    while pending:
-        item = pending.pop()
-        if isinstance(item, SymbolRefAttr):
-            names.update((item.name, *item.nested))
-        elif isinstance(item, ArrayAttr):
-            pending += item.items
-        elif isinstance(item, DictionaryAttr):
-            pending += [value for _, value in item.entries]
-    return names
+    return {name for op in module.walk() for name in names_in(op, but="callee" if op.has(Trait.CALL) else None)}
 
 
 def _inline_call(rewriter: Rewriter, call: Operation, callee: Operation) -> dict[Operation, Operation]:

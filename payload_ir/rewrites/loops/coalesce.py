@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 
+from payload_ir.analysis.footprints import is_fixed_before
 from payload_ir.builders.loops import build_like, carry_over_marks
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.interfaces.loops import Loop, Range
+from payload_ir.interfaces.loops import Loop, Range, is_serial_loop
 from payload_ir.rewrites.loops.count_in_index import assert_advances
 from payload_ir.rewrites.loops.nests import next_in_nest, perfect_nest
 from payload_ir.rewrites.loops.ranges import facts_of_range, opened, renamed, tightest, varies_in
@@ -53,6 +55,28 @@ def coalesce(rewriter: Rewriter, op: Operation, depth: int | None = None) -> Ope
     rewriter.replace(root, new.results)
     settle(rewriter, new.op)
     return new.op
+
+
+def coalesce_bands(rewriter: Rewriter, op: Operation) -> list[Operation]:
+    """Coalesce each run of loops in a nest whose ranges do not depend on each other. Returns the new loops."""
+    made, nest = [], _only_loops_from(op)
+    while len(nest) > 1:
+        root, depth = nest[0], 1
+        while depth < len(nest) and is_fixed_before(map(linear, Loop(nest[depth]).span), root):
+            depth += 1
+        for size in range(depth, 1, -1):
+            with suppress(Refusal), rewriter.transaction():
+                made.append(root := coalesce(rewriter, root, size))
+                break
+        nest = _only_loops_from(root)[1:]
+    return made or [coalesce(rewriter, op)]
+
+
+def _only_loops_from(op: Operation) -> list[Operation]:
+    nest = [op]
+    while is_serial_loop(nest[-1]) and len(inside := list(filter(is_serial_loop, nest[-1].body))) == 1:
+        nest += inside
+    return nest
 
 
 def _side(

@@ -15,6 +15,7 @@ from payload_ir.dialects.affine.operands import is_affine
 from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
+from payload_ir.rewrites.loops.lower_affine import lowered
 from payload_ir.rewrites.loops.nests import dependences_of, hoist_invariants, name_of
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant
@@ -41,6 +42,24 @@ def parallelize(rewriter: Rewriter, op: Operation) -> Loop:
     carry_over_marks(rewriter, loop.op, new.op)
     rewriter.replace(loop.op, new.op)
     return new
+
+
+def as_scf_parallel(rewriter: Rewriter, op: Operation) -> None:
+    """Of any loop on buffers that is parallel, or can be."""
+    loop = Loop(lowered(rewriter, op if Loop(op).is_parallel else parallelize(rewriter, op).op))
+    if loop.op.name == "scf.parallel":
+        return
+    if loop.results:
+        raise Refusal("an `scf.parallel` cannot carry tensors", op.location, help="`bufferize` first")
+    with rewriter.before(loop.op):
+        new = build_parallel(rewriter, loop.ranges)
+    for counter, old in zip(new.counters, loop.counters, strict=True):
+        counter.name = old.name
+    with rewriter.before(new.body.terminator):
+        rewriter.inline_block(loop.body, new.counters)
+    carry_over_marks(rewriter, loop.op, new.op)
+    rewriter.set_attribute(new.op, "mapping", loop.op.attributes.get("mapping"))
+    rewriter.replace(loop.op, new.op)
 
 
 def _combiner(rewriter: Rewriter, loop: Loop, position: int) -> str:

@@ -21,7 +21,7 @@ from transform_script.language.upstream.translator import (
 _LAYOUTS = (None, "identity", "dynamic")
 
 
-def _plain_step(name: str, step: str, consumes: str = "", **named: Plain) -> None:
+def plain_step(name: str, step: str, consumes: str = "", **named: Plain) -> None:
     """For an op that only has a target, and gives that back if it gives anything."""
 
     @translates(name, becomes=f"`{step}`", consumes=consumes)
@@ -31,14 +31,14 @@ def _plain_step(name: str, step: str, consumes: str = "", **named: Plain) -> Non
             out.follow(result, op.operand("target"))
 
 
-_plain_step("apply_cse", "cse")
-_plain_step("apply_dce", "dce")
-_plain_step("structured.generalize", "generalize", "target")
-_plain_step("structured.hoist_redundant_vector_transfers", "hoist_subsets", "target", distinct_arguments=True)
-_plain_step("structured.eliminate_empty_tensors", "eliminate_empty_tensors")
-_plain_step("bufferization.eliminate_empty_tensors", "eliminate_empty_tensors")
-_plain_step("loop.hoist_loop_invariant_subsets", "hoist_subsets")
-_plain_step("loop.promote_if_one_iteration", "promote_if_one_iteration", "target")
+plain_step("apply_cse", "cse")
+plain_step("apply_dce", "dce")
+plain_step("structured.generalize", "generalize", "target")
+plain_step("structured.hoist_redundant_vector_transfers", "hoist_subsets", "target", distinct_arguments=True)
+plain_step("structured.eliminate_empty_tensors", "eliminate_empty_tensors")
+plain_step("bufferization.eliminate_empty_tensors", "eliminate_empty_tensors")
+plain_step("loop.hoist_loop_invariant_subsets", "hoist_subsets")
+plain_step("loop.promote_if_one_iteration", "promote_if_one_iteration", "target")
 
 
 @translates("apply_licm", becomes="`licm`")
@@ -47,7 +47,7 @@ def _licm(out: Translator, op: Operation) -> None:
     out.run("licm", op.operand("target"))
 
 
-def _bind_loops(out: Translator, loops: Sequence[Value], call: t.Call) -> None:
+def bind_loops(out: Translator, loops: Sequence[Value], call: t.Call) -> None:
     """A step gives the loops of one op after those of another; upstream has a handle for each depth."""
     is_dealt = len(loops) > 1 and any(loop.uses for loop in loops)
     out.bind(loops, out.call("deal", call, len(loops)) if is_dealt else call, ["loop"] * len(loops))
@@ -64,7 +64,7 @@ def _tile(out: Translator, op: Operation) -> None:
     given = sizes(op, "static_sizes", "dynamic_sizes")
     _check_loop_count(op, given, op.results[1:])
     order = op.integers("interchange") or None
-    _bind_loops(out, op.results[1:], out.call("tile", op.operand("target"), sizes=given, order=order))
+    bind_loops(out, op.results[1:], out.call("tile", op.operand("target"), sizes=given, order=order))
     out.follow(op.results[0], op.operand("target"))
 
 
@@ -125,7 +125,7 @@ def _fuse(out: Translator, op: Operation) -> None:
     order = [_scalar(out, loop) for loop in sizes(op, "static_tile_interchange", "tile_interchange")] or None
     options = {"parallel": parallel or None, "innermost": True, "direct": not flag(op, "apply_cleanup") or None}
     call = out.call("tile_and_fuse", op.operand("target"), sizes=given, order=order, **options)
-    _bind_loops(out, op.results[1:], call)
+    bind_loops(out, op.results[1:], call)
     out.follow(op.results[0], op.operand("target"))
 
 
@@ -267,7 +267,7 @@ def _unroll(out: Translator, op: Operation) -> None:
 @translates("loop.forall_to_for", becomes="`forall_to_for`", consumes="target")
 def _forall_to_for(out: Translator, op: Operation) -> None:
     """It works on tensors too."""
-    _bind_loops(out, op.results, out.call("forall_to_for", op.operand("target")))
+    bind_loops(out, op.results, out.call("forall_to_for", op.operand("target")))
 
 
 @translates("bufferization.one_shot_bufferize", becomes="`bufferize(deallocate=false)`", consumes="target")

@@ -1,0 +1,1 @@
+"""Making functions and calls, and changing them."""
