@@ -25,6 +25,13 @@ def test_it_follows_sizes_and_weights_and_compiles_nothing_twice(monkeypatch):
     assert_same(compiled(model, **STRICT)(x[:2]), model(x[:2]))
 
 
+@torch.no_grad()
+def test_the_fused_encoder_layer():
+    model = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval()
+    x, padding = torch.randn(2, 3, 8), torch.tensor([[False, False, True], [False] * 3])
+    assert_same(compiled(model, **STRICT)(x, None, padding), model(x, None, padding))
+
+
 def test_changes_in_place_and_views_of_results():
     def function(x):
         doubled = x.add_(1).T * 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -52,7 +52,32 @@ def _grouped_product(x: Any, weights: Any, ends: Any = None, bias: Any = None, d
     return (x.expand(weights.shape[0], -1, -1) @ weights)[experts, rows]
 
 
+def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
+    """The fused form that `nn.TransformerEncoderLayer` takes for inference."""
+    functional = torch.nn.functional
+    inward, outward, (uses_gelu, norm_first, epsilon) = rest[0:2], rest[2:4], rest[4:7]
+    first_norm, second_norm, widening, narrowing = (rest[start : start + 2] for start in (7, 9, 11, 13))
+    mask, mask_type = (*rest[15:], None, None)[:2]
+
+    def attend(x: Any) -> Any:
+        queries, keys, values = functional.linear(x, *inward).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        scores = queries @ keys.mT * (width // heads) ** -0.5
+        if mask is not None:  # type 1 says which keys of each sequence are padding
+            scores = scores.masked_fill((mask[:, None, None] if mask_type == 1 else mask) != 0, -torch.inf)
+        return functional.linear((scores.softmax(-1) @ values).transpose(1, 2).flatten(2), *outward)
+
+    def feed(x: Any) -> Any:
+        activation = functional.gelu if uses_gelu else functional.relu
+        return functional.linear(activation(functional.linear(x, *widening)), *narrowing)
+
+    for block, (weight, bias) in ((attend, first_norm), (feed, second_norm)):
+        norm = partial(functional.layer_norm, normalized_shape=[width], weight=weight, bias=bias, eps=epsilon)
+        x = x + block(norm(x)) if norm_first else norm(x + block(x))
+    return x
+
+
 _OWN = {
+    torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     torch.ops.aten.histc.default: _histogram,
     torch.ops.aten._grouped_mm.default: _grouped_product,
     torch.ops.aten._cdist_forward.default: _distances,

@@ -10,6 +10,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx.node import map_arg
 
 from payload_ir.builders.loops import build_if
@@ -50,6 +51,11 @@ def traced_value(node: Node) -> Any:
     return node.meta.get("val") if isinstance(node, torch.fx.Node) else node
 
 
+def refusal(what: str, layer: str, reason: Unsupported, here: Location) -> Error:
+    where = f" in the layer `{layer}`" if layer else ""
+    return Error(f"cannot import {what}{where}: {reason}", here, help=reason.help)
+
+
 def _boundary_type(traced: Any) -> Type:
     if isinstance(traced, torch.Tensor):
         return tensor_type(traced.shape, traced.dtype)
@@ -77,8 +83,7 @@ class GraphImporter:
         try:
             yield
         except Unsupported as reason:
-            where = f" in the layer `{layer}`" if layer else ""
-            raise Error(f"cannot import {what}{where}: {reason}", self._location, help=reason.help) from None
+            raise refusal(what, layer, reason, self._location) from None
         finally:
             self._rewriter.location = saved
 
@@ -188,6 +193,9 @@ class GraphImporter:
             raise Unsupported("it has no lowering")
         if torch.Tag.nondeterministic_seeded in target.tags:
             raise Unsupported(*DRAWS_RANDOM_NUMBERS)
+        if not node.all_input_nodes and isinstance(traced, torch.Tensor) and target.namespace == "aten":
+            with unset_fake_temporarily():  # a window function or the like, which PyTorch can work out now
+                return self._constant(node.name, target(*arguments, **keywords))
         return delegate(b, {source: self._values[source] for source in node.all_input_nodes})
 
     def _branch(self, traced: Any, condition: Any, then: Any, otherwise: Any, operands: Sequence[Any]) -> list[Tensor]:

@@ -15,7 +15,7 @@ from payload_ir.call_convention.tensors import dtype_name, to_array
 from payload_ir.core.ir import Operation
 from payload_ir.importers.pytorch.dtypes import Unsupported
 from payload_ir.importers.pytorch.exporting import decomposed, export, positional_names
-from payload_ir.importers.pytorch.graph import GraphImporter, Node, traced_value
+from payload_ir.importers.pytorch.graph import GraphImporter, Node, layer_of, refusal, traced_value
 from payload_ir.importers.pytorch.sizes import Size
 from payload_ir.importers.pytorch.structures import tree_of
 from payload_ir.support.errors import Error, Location
@@ -44,16 +44,18 @@ def import_model(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], dyn
     try:
         return _import_program(decomposed(program, here), names, 2 in stated, here)
     except Unsupported as reason:
-        raise Error(f"cannot import the model's signature: {reason}", here, help=reason.help) from None
+        raise refusal("the model's signature", "", reason, here) from None
 
 
 def _import_program(program: Any, names: Sequence[str], means_two: bool, here: Location) -> Operation:
     signature, graph = program.graph_signature, program.graph
     inputs = list(zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True))
     outputs = list(zip(signature.output_specs, graph.output_node().args[0], strict=True))
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        raise refusal(f"`{node.args[1]}`", layer_of(node), Unsupported("it has side effects"), here)
     for spec, _ in (*inputs, *outputs):
         if spec.kind not in (*_HELD, *_CHANGES, InputKind.USER_INPUT, OutputKind.USER_OUTPUT):
-            raise Unsupported(f"it has a {spec.kind.name.lower().replace('_', ' ')}, for an op with side effects")
+            raise Unsupported(f"it has a {spec.kind.name.lower().replace('_', ' ')}")
     tensors = {**program.state_dict, **program.constants}
     held = {node: (spec.target, tensors[spec.target]) for spec, node in inputs if spec.kind in _HELD}
     changes = {spec.target: node for spec, node in outputs if spec.kind in _CHANGES}

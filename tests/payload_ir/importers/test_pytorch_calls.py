@@ -125,6 +125,7 @@ def test_borrowed_weights(monkeypatch):
     ("function", "message"),
     [
         (torch.fft.rfft, "`aten._fft_r2c` (of `fft_rfft`) in the layer `1`: it works on complex64"),
+        (lambda x: x.view(2, 2).inverse(), "in the layer `1`: it has side effects"),
         (torch.rand_like, "in the layer `1`: it draws random numbers"),
         (torch.special.i1, "`aten.special_i1` in the layer `1`: it has no lowering"),
         (lambda x: x if x.sum() > 0 else -x, "PyTorch cannot export this model"),

@@ -67,6 +67,10 @@ def test_a_long_sum_keeps_its_digits():
     check(torch.sum, torch.full((1 << 20,), 0.1))
 
 
+def test_counts_and_windows():
+    check(lambda x, n: (x.repeat_interleave(n), torch.hamming_window(3) * x), torch.randn(3), torch.tensor([2, 0, 3]))
+
+
 def test_recurrent_layers():
     torch.manual_seed(0)
     check(torch.nn.LSTM(3, 4, bidirectional=True).eval(), torch.randn(2, 1, 3))

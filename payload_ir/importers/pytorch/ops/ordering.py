@@ -12,17 +12,17 @@ import torch
 
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.definition import Indexing
-from payload_ir.core.types import I64
+from payload_ir.core.types import I64, INDEX
 from payload_ir.importers import nests
 from payload_ir.importers.elements import Element
-from payload_ir.importers.pytorch.dtypes import computed_as, converted, extreme
+from payload_ir.importers.pytorch.dtypes import Unsupported, computed_as, converted, extreme
 from payload_ir.importers.pytorch.ops.indexing import gathered
 from payload_ir.importers.pytorch.ops.pointwise import log_add_exp
-from payload_ir.importers.pytorch.ops.reductions import fold
+from payload_ir.importers.pytorch.ops.reductions import extremum_of, fold
 from payload_ir.importers.pytorch.ops.registry import lowers
 from payload_ir.importers.pytorch.ops.views import narrowed
 from payload_ir.importers.pytorch.sizes import Size
-from payload_ir.importers.pytorch.tensors import Builder, Tensor
+from payload_ir.importers.pytorch.tensors import Builder, Tensor, shape_of
 
 
 def _scan(combine: Callable[..., Element], neutral: float, b: Builder, x: Tensor, dimension: int, **_: Any) -> Tensor:
@@ -136,6 +136,22 @@ def _search(
     maps = AffineMap.projection(loops, [*range(bounds.rank - 1), x.rank]), each, each
     indexing = Indexing(maps, (False,) * x.rank + (True,))
     return b.generic([bounds, x], [b.full(x.shape, 0, b.result.dtype)], indexing, step)[0]
+
+
+@lowers("repeat_interleave.Tensor")
+def _repeated_places(b: Builder, counts: Tensor, **_: Any) -> Tensor:
+    """Each place, as often as its count says."""
+    if 0 in counts.shape:
+        raise Unsupported("it has no counts")
+    ends, (length,) = _scan(operator.add, 0, b, counts, 0), shape_of(b.result.shape)
+    total = b.read(ends, [b.sizes.element(counts.shape[0] - 1)]).to(INDEX)
+    (b.read(extremum_of(b, counts, [0], False), []) >= 0).require("a count of `repeat_interleave` is negative")
+    if not b.sizes.knows(length):
+        b.bind_size(length, total)
+    total.equals(b.sizes.element(length)).require("the counts of `repeat_interleave` do not add up to `output_size`")
+    return _search(
+        b, ends, b.generate([length], counts.dtype, lambda point: point[0].to(counts.value.shaped.element)), right=True
+    )
 
 
 @lowers("bucketize.Tensor")
