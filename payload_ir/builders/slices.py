@@ -24,7 +24,8 @@ def _writable(rewriter: Rewriter, whole: Value, part: Slice) -> Slice:
 def extract_slice(rewriter: Rewriter, whole: Value, part: Slice, drop: Collection[int] = ()) -> Value:
     """`tensor.extract_slice`, or `memref.subview` of a buffer, without the dimensions in `drop`."""
     name = "memref.subview" if isinstance(whole.type, MemRefType) else "tensor.extract_slice"
-    groups, attributes = _writable(rewriter, whole, part).parts()
+    part = _writable(rewriter, whole, part)
+    groups, attributes = part.parts()
     return rewriter.value(name, {"source": whole, **groups}, slice_type(whole.shaped, part, drop), **attributes)
 
 
