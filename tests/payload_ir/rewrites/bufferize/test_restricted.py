@@ -31,3 +31,27 @@ CALLEE = f"func.func private @freeze(%m: M8) -> T8 {{ {TENSOR} return %t : T8 }}
 def test_it_is_copied_just_if_it_is_still_in_use(body, copies):
     module = checked(main(body + "\nreturn %v : f32", others=CALLEE), "bufferize()")
     assert count(module, "memref.copy") == copies
+
+
+DOUBLED = """%t = bufferization.to_tensor %u restrict writable : M8 to T8
+%r = linalg.add ins(%t, %t : T8, T8) outs(%t : T8) -> T8
+%v = tensor.extract %r[%c1] : T8
+"""
+LOCAL = "%u = memref.alloc() : M8\nmemref.copy %m, %u : M8 to M8\n"
+PEEK = "%w = memref.load %u[%c1] : M8\nmemref.store %w, %o[%c0] : M8\n"
+PUT_BACK = "bufferization.materialize_in_destination %r in writable %u : (T8, M8) -> ()\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "allocations"),
+    [
+        (DOUBLED, 1),
+        (DOUBLED + PUT_BACK, 0),
+        (LOCAL + DOUBLED, 1),
+        (LOCAL + DOUBLED + PEEK, 2),
+        (LOCAL + DOUBLED + PEEK + PUT_BACK, 2),
+    ],
+)
+def test_a_writable_one_is_updated_in_place_just_if_that_does_not_show(body, allocations):
+    module = checked(main(body + "return %v : f32", "" if LOCAL in body else "%u: M8"), "bufferize()")
+    assert count(module, "memref.alloc") == allocations
