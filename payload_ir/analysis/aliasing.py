@@ -14,7 +14,8 @@ from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.call_graph import CallGraph
 from payload_ir.analysis.origins import Global, Origins, Tracer, global_of
 from payload_ir.analysis.places import Frame, Place
-from payload_ir.core.definition import Effect, EffectKind, Resource
+from payload_ir.core import symbols
+from payload_ir.core.definition import Effect, EffectKind, Resource, Trait
 from payload_ir.core.dominance import dominates
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.layouts import strided_layout
@@ -155,6 +156,25 @@ class Aliasing:
         roots = self._roots(buffer)
         return roots is None or any(isinstance(root, Global) or root.op is None for root in roots)
 
+    def may_be_constant(self, buffer: Value) -> bool:
+        """Whether it may be a constant global, so that even writing back what it holds would fail."""
+        seen, pending = {buffer}, [buffer]
+        while pending:
+            roots = self._roots(value := pending.pop())
+            if roots is None:
+                return _has_constants(value)
+            for root in roots:
+                if isinstance(root, Global):
+                    if _is_constant(symbols.lookup(_holder(value), root.name)):
+                        return True
+                elif (function := function_taking(root)) is not None:
+                    if (calls := self._calls_to(function)) is None:
+                        return _has_constants(value)
+                    passed = {call.operands[root.position] for call in calls} - seen
+                    pending += passed
+                    seen |= passed
+        return False
+
     def may_repeat(self, buffer: Value) -> bool:
         """Whether two subscripts may give the same element, as they do along a stride of 0."""
         seen, pending = {buffer}, [buffer]
@@ -217,6 +237,20 @@ def may_alias(a: Value, b: Value) -> bool:
     """Whether two buffers may share memory. Two arguments of a function may; an allocation is apart from the rest."""
     aliasing = Aliasing()
     return not aliasing.keys_written([Effect(EffectKind.WRITE, a)]).isdisjoint(aliasing.keys_read(b))
+
+
+def _holder(value: Value) -> Operation:
+    assert value.block.op is not None
+    return value.block.op
+
+
+def _is_constant(symbol: Operation | None) -> bool:
+    return symbol is not None and symbol.has(Trait.SYMBOL) and "constant" in symbol.attributes
+
+
+def _has_constants(value: Value) -> bool:
+    """Whether its module has any."""
+    return any(map(_is_constant, [_holder(value), *_holder(value).ancestors()][-1].walk()))
 
 
 def _fixed_during(buffer: Value, loop: Operation | None) -> Value:

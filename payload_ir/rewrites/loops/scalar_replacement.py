@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.failures import can_fail
 from payload_ir.analysis.footprints import always_runs
 from payload_ir.analysis.loop_dependences import Dependences
@@ -31,11 +32,15 @@ def carry_elements(rewriter: Rewriter, loop: Loop) -> None:
     dependences.rely(rewriter)
     may_race = any(is_loop(outer) and Loop(outer).is_parallel for outer in loop.op.ancestors())
     is_certain = always_runs(loop)
-    if not is_certain and (may_race or any(can_fail(cell[0].op) for cell in cells)):
+    if not is_certain and (may_race or any(_store_can_fail(cell[0]) for cell in cells)):
         skip_if_empty(rewriter, loop)
         is_certain = True
     for cell in cells:
         _carry(rewriter, loop, cell, is_certain)
+
+
+def _store_can_fail(access: Access) -> bool:
+    return can_fail(access.op) or Aliasing().may_be_constant(access.array.value)
 
 
 def _cells(loop: Loop) -> list[list[Access]]:

@@ -137,3 +137,18 @@ WRITER = f"func.func private @write(%n: index, %t: index, %x: f32, %m: M8) {{ %c
 )
 def test_refusals(body, step, cause):
     assert cause in refusal(main(body, others=WRITER), step)
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_constant_is_not_copied_back(is_passed):
+    stores, fetch = loop("scf.if %p { memref.store %x, %g[%i] : M8 }"), "%g = memref.get_global @table : M8\n"
+    others = "memref.global constant @table : M8 = dense<2.0>\n"
+    if is_passed:
+        others += main(stores, "%g: M8").replace("@main", "private @f")
+        stores = "func.call @f(%n, %p, %x, %g) : (index, i1, f32, M8) -> ()"
+    assert "may be a constant" in refusal(main(fetch + stores, others=others), FIRST)
+
+
+def test_a_box_that_is_always_empty():
+    body = "affine.for %i = 0 to 0 { affine.store %x, %u[%a, %i] : M8x8 affine.store %x, %u[%a, %i + 1] : M8x8 }"
+    assert count(checked(main(body, "%u: M8x8"), 'promote(match("affine.for"))'), "memref.alloc") == 1
