@@ -150,7 +150,7 @@ def _refused(reason: str, applies: Callable[[_Rewrite], object] = lambda _: True
 
 
 _RANDOM = "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
-_UNTRUSTED = "Det DynamicQuantizeLinear GridSample HammingWindow LpNormalization NonMaxSuppression"
+_UNTRUSTED = "Det DynamicQuantizeLinear GridSample HammingWindow LpNormalization NonMaxSuppression QLinearMatMul STFT"
 _REPAIRS: dict[str, Callable[[_Rewrite], None]] = {
     "Gelu": _gelu,
     "Clip": _clip,
@@ -162,6 +162,13 @@ _REPAIRS: dict[str, Callable[[_Rewrite], None]] = {
     **dict.fromkeys(_RANDOM.split(), _refused("it draws random numbers")),
     **dict.fromkeys(_UNTRUSTED.split(), _refused(_WRONG)),
     "ReduceLogSumExp": _refused(f"{_WRONG} on integers", lambda r: r.element(r.input(0)) not in _FLOATS),
+    "Pad": _refused("torch-mlir never finishes its mode `wrap`", lambda r: r.attributes.get("mode") == b"wrap"),
+    "ScatterElements": _refused(f"{_WRONG} with means", lambda r: r.attributes.get("reduction") == b"mean"),
+    "SpaceToDepth": _refused(f"{_WRONG} in the mode `CRD`", lambda r: r.attributes.get("mode") == b"CRD"),
+    **dict.fromkeys(
+        ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"),
+        _refused(f"{_WRONG} with weights", lambda r: r.input(2)),
+    ),
     "LSTM": _refused(f"{_WRONG} with peepholes", lambda r: r.input(7)),
     "AveragePool": _refused(
         f"{_WRONG} with both `ceil_mode` and `count_include_pad`",
