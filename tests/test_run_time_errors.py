@@ -185,3 +185,30 @@ def test_a_subscript_that_wraps_is_checked_as_it_is():
     %v = tensor.extract %table[%at] : T8
     return %v : f32"""
     assert_fails_only_on([*ones(8), 3 << 60], [*ones(8), 1], main(body, "%table: T8, %k: index"), "")
+
+
+UNUSED = {
+    "load": ("%v = vector.load %m[%a] : M8, V4\n%w = arith.negf %v : V4", 5),
+    "read": ("%v = vector.transfer_read %m[%a], %x {in_bounds = [true]} : M8, V4", 5),
+    "clipped read": ("%v = vector.transfer_read %m[%a], %x : M8, V16", -1),
+    "forwarded": ("""%e = tensor.splat %x : T8
+      %v = vector.broadcast %x : f32 to V4
+      %t = vector.transfer_write %v, %e[%a] {in_bounds = [true]} : V4, T8
+      %w = vector.transfer_read %t[%a], %x {in_bounds = [true]} : T8, V4
+      vector.store %w, %m[%c0] : M8, V4""", 5),
+    "lane": ("%v = vector.broadcast %x : f32 to V4\n%w = vector.extract %v[%a] : f32 from V4", 4),
+    "dimension": ("%u = memref.alloca() : M2x2\n%d = memref.dim %u, %a : M2x2", 2),
+    "step": ("scf.for %i = %c0 to %c4 step %a { }", 0),
+    "narrow step": ("%k = arith.index_cast %a : index to i8\nscf.for %i = %k to %k step %k : i8 { }", -3),
+    "divisor": ("%d = affine.apply affine_map<()[s] -> (7 floordiv s)>()[%a]", 0),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", UNUSED)
+def test_a_position_that_nothing_uses(case):
+    body, bad = UNUSED[case]
+    payload = main(f"{body}\nmemref.store %x, %m[%c7] : M8")
+    for kernel in (payload_ir.compile(payload_ir.parse(payload)), evaluate.prepare(scheduled(payload, CLEAN))):
+        assert kernel(1, 2.0, *ones(8))[7] == 2
+        with pytest.raises(payload_ir.Error):
+            kernel(bad, 2.0, *ones(8))

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from payload_ir.analysis.failures import can_fail
 from payload_ir.core.definition import Effect, EffectKind, Trait
 from payload_ir.core.ir import Operation
+from payload_ir.interfaces.accesses import access_of
+
+_MOST_FED = 32  # ops that one question looks through
 
 
 def _run_by(op: Operation) -> Iterator[Operation]:
@@ -57,10 +60,26 @@ def is_dead(op: Operation) -> bool:
     for result in op.results:
         if result.uses:
             return False
-    if is_pinned(op):
-        return False
+    return not is_pinned(op) and _changes_nothing(op) and not can_fail(op)
+
+
+def _changes_nothing(op: Operation) -> bool:
     for inner in _run_by(op):
         effects = inner.definition.effects(inner)
         if effects is None or any(effect.kind in (EffectKind.WRITE, EffectKind.FREE) for effect in effects):
             return False
-    return not can_fail(op)
+    return True
+
+
+def may_go_unused(op: Operation) -> bool:
+    """Whether cleaning up may erase it: it only feeds dead ops, or writes a tensor that is only read back."""
+    readers = [access_of(user) for result in op.results for user in result.users]
+    if (access := access_of(op)) and access.is_write and readers and all(r and not r.is_write for r in readers):
+        return True
+    fed = [op]
+    for each in fed:
+        if len(fed) > _MOST_FED or each.has(Trait.RETURN) or each.successors:
+            return False
+        users = [each.parent] if is_pinned(each) else [user for result in each.results for user in result.users]
+        fed += [user for user in dict.fromkeys(users) if user is not None and user not in fed]
+    return all(map(_changes_nothing, fed))

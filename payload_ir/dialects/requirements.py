@@ -6,23 +6,30 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from payload_ir.core.affine import Dim
-from payload_ir.core.attributes import IntegerAttr
+from payload_ir.core.attributes import AffineMapAttr, IntegerAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.linear import Linear
+from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.types import MemRefType, ShapedType, TensorType, VectorType
 from payload_ir.dialects.shape_checks import shape_text
 from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.boxes import ONE, ZERO
+from payload_ir.interfaces.loops import Loop
 from payload_ir.interfaces.packing import Packing, packed_side, padding_of, plain_side
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.requirements import ELEMENT_REQUIREMENTS, SIZE_REQUIREMENTS, Requirement
+from payload_ir.interfaces.requirements import (
+    ELEMENT_REQUIREMENTS,
+    POSITION_REQUIREMENTS,
+    SIZE_REQUIREMENTS,
+    Requirement,
+)
 from payload_ir.interfaces.reshapes import output_sizes, reassociation_of
 from payload_ir.interfaces.shapes import size_term
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.structured import Structured
+from payload_ir.interfaces.transfers import Transfer
 from payload_ir.symbolic.constants import splat_of
-from payload_ir.symbolic.indices import Index, exact, linear
+from payload_ir.symbolic.indices import Index, exact, linear, merge_mixed
 
 _UNKNOWABLE = Requirement(ONE, ZERO, "depends on its data", None)
 
@@ -161,7 +168,6 @@ def _slice(op: Operation) -> Iterator[Requirement]:
 
 @ELEMENT_REQUIREMENTS.of(lambda record: record.access is not None)
 def _subscripts(op: Operation) -> Iterator[Requirement]:
-    """A transfer is left out: steps make those, and leave them behind once their vectors are forwarded."""
     access = access_of(op)
     if access is not None and not isinstance(access.value.type, VectorType):
         for subscript, size in zip(access.subscripts, _sizes(access.array.value), strict=False):
@@ -190,3 +196,50 @@ def _exponent(op: Operation) -> Iterator[Requirement]:
 @ELEMENT_REQUIREMENTS.of("tensor.gather", "tensor.scatter", "vector.gather", "vector.scatter")
 def _positions_in_data(op: Operation) -> Iterator[Requirement]:
     yield _UNKNOWABLE
+
+
+@POSITION_REQUIREMENTS.of(lambda record: record.access is not None)
+def _lanes(op: Operation) -> Iterator[Requirement]:
+    access = access_of(op)
+    if access is None or access.is_masked or not isinstance(access.value.type, VectorType):
+        return
+    flags = zip(access.dims, Transfer(op).in_bounds, strict=True) if access.is_clipped else ()
+    clipped, sizes = {dimension for dimension, is_inside in flags if not is_inside}, _sizes(access.array.value)
+    for dimension, (first, reach, size) in enumerate(zip(access.subscripts, access.sizes, sizes, strict=True)):
+        start, end = _inside([first, first + (reach - 1)], size, "an index")
+        yield from [start] if dimension in clipped else [start, end]
+
+
+@POSITION_REQUIREMENTS.of("vector.extract", "vector.insert")
+def _lane(op: Operation) -> Iterator[Requirement]:
+    vector = op.operand("dest" if op.name == "vector.insert" else "source").shaped
+    positions = merge_mixed(op.integers("static_position"), op.group("dynamic_position"))
+    for position, size in zip(positions, vector.static_shape, strict=False):
+        if isinstance(position, Value):
+            yield from _inside([linear(position)], Linear(size), "a position")
+
+
+@POSITION_REQUIREMENTS.of(lambda record: Trait.SIZE_QUERY in record.traits)
+def _dimension(op: Operation) -> Iterator[Requirement]:
+    if isinstance(type := op.operand("source").type, ShapedType):
+        yield from _inside([linear(op.operand("index"))], Linear(type.rank), "the dimension")
+
+
+@POSITION_REQUIREMENTS.of(lambda record: record.loop is not None)
+def _steps(op: Operation) -> Iterator[Requirement]:
+    loop, problem = Loop(op), "has a step that is not positive"
+    for step in (span.step for span in loop.ranges if isinstance(span.step, Value)):
+        if loop.is_unsigned:
+            yield Requirement(ZERO, exact(step), problem, "ne")
+        else:
+            yield Requirement(ONE, exact(step), problem)
+
+
+@POSITION_REQUIREMENTS.of("affine.apply", "affine.min", "affine.max")
+def _affine_divisors(op: Operation) -> Iterator[Requirement]:
+    forms = op.attribute("map", AffineMapAttr).value.apply([Linear.atom(operand) for operand in op.operands])
+    for form in forms:
+        for atom in (atom for atom in form.terms if isinstance(atom, Nonlinear)):
+            forms += [atom.left, atom.right]
+            if atom.kind != "*" and atom.right.terms:
+                yield Requirement(ZERO, atom.right, "meets a division by zero", "ne")

@@ -42,6 +42,7 @@ def _is_size(atom: Hashable) -> bool:
 Model = Callable[[Operation], Iterable[Requirement]]
 SIZE_REQUIREMENTS = Models[Model]()
 ELEMENT_REQUIREMENTS = Models[Model]()
+POSITION_REQUIREMENTS = Models[Model]()
 
 
 def size_requirements(op: Operation) -> Iterable[Requirement]:
@@ -53,6 +54,15 @@ def size_requirements(op: Operation) -> Iterable[Requirement]:
 def element_requirements(op: Operation) -> Iterable[Requirement]:
     """Those on subscripts and divisors, which only running the op checks."""
     model = ELEMENT_REQUIREMENTS.find(op)
+    return model(op) if model else ()
+
+
+def position_requirements(op: Operation) -> Iterable[Requirement]:
+    """Those of ops that steps make and leave behind, such as transfers. They do not keep an unused op alive.
+
+    So `rewrites/size_checks.py` has them checked where the payload itself has no use for the op.
+    """
+    model = POSITION_REQUIREMENTS.find(op)
     return model(op) if model else ()
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from payload_ir.analysis.bounds import PayloadProver
-from payload_ir.analysis.effects import is_dead, is_pinned
+from payload_ir.analysis.effects import is_dead, is_pinned, may_go_unused
 from payload_ir.analysis.failures import holds, open_requirements, traced
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.loops import compare
@@ -28,7 +28,12 @@ from payload_ir.core.rewriter import Listener, Rewriter, is_erased
 from payload_ir.core.types import I1, INDEX
 from payload_ir.interfaces.boxes import form_of, values_in
 from payload_ir.interfaces.comparisons import predicate_of
-from payload_ir.interfaces.requirements import Requirement, size_requirements
+from payload_ir.interfaces.requirements import (
+    POSITION_REQUIREMENTS,
+    Requirement,
+    position_requirements,
+    size_requirements,
+)
 from payload_ir.rewrites.driver import has_fixed_body
 from payload_ir.symbolic.constants import constant
 
@@ -97,7 +102,9 @@ def _asserted(op: Operation) -> Requirement | None:
 
 
 def _news(op: Operation, known: _Known) -> list[Requirement]:
-    doubtful = (each for each in size_requirements(op) if each.predicate is not None and not each.is_evident)
+    doubtful = [each for each in size_requirements(op) if each.predicate is not None and not each.is_evident]
+    if POSITION_REQUIREMENTS.find(op) and may_go_unused(op):
+        doubtful += (each for each in position_requirements(op) if not each.is_evident)
     return [requirement for requirement in map(traced, doubtful) if known.learn(requirement)]
 
 
@@ -225,8 +232,13 @@ def _write_on_entry(rewriter: Rewriter, body: Block, checks: Sequence[_Check]) -
     known = _required_in(body)
     for requirement in filter(None, map(_asserted, body)):
         known.learn(requirement)
-    with rewriter.at_start(body):
+    after_constants = next(op for op in body if not op.has(Trait.CONSTANT))
+    with rewriter.before(after_constants), rewriter.listening(recorder := _Recorder()):
         sums = BoxBuilder(rewriter)
         for check in checks:
             if known.learn(check.requirement):
                 _write(sums, check)
+    for new in (op for op in recorder.ops if op.has(Trait.CONSTANT)):  # a cleaned payload stays clean
+        first = next(op for op in body if op.has(Trait.CONSTANT) and op.attributes == new.attributes)
+        if first is not new and first.result.type == new.result.type:
+            rewriter.replace(new, [first.result])
