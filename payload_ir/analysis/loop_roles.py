@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from payload_ir.core.affine import AffineMap, Dim
+from payload_ir.analysis.dependences import plain_loops
+from payload_ir.core.affine import Dim
 from payload_ir.interfaces.structured import Structured
 
 
@@ -28,12 +29,6 @@ class ConvolutionRoles(NamedTuple):
     depth: list[int]
 
 
-def _plain_loops(map: AffineMap) -> set[int]:
-    """The loops that are a subscript by themselves, and are in no other."""
-    others = {leaf for form in map.forms if form.as_atom is None for leaf in form.leaves()}
-    return {loop for loop in map.positions if loop is not None and Dim(loop) not in others}
-
-
 def _summed_loops(structured: Structured) -> set[int]:
     return {loop for loop, is_reduction in enumerate(structured.reductions) if is_reduction}
 
@@ -42,7 +37,7 @@ def contraction_roles(structured: Structured) -> ContractionRoles | None:
     """None unless it has two inputs and one result."""
     if (len(structured.inputs), len(structured.inits)) != (2, 1):
         return None
-    a, b, c = map(_plain_loops, structured.maps)
+    a, b, c = (set(plain_loops(map)) for map in structured.maps)
     summed = _summed_loops(structured)
     c -= summed
     return ContractionRoles(*map(sorted, (a & b & c, (a & c) - b, (b & c) - a, a & b & summed)))
@@ -58,7 +53,7 @@ def convolution_roles(structured: Structured) -> ConvolutionRoles | None:
     """None unless a window slides over the first of its two inputs. That includes pooling."""
     if (len(structured.inputs), len(structured.inits)) != (2, 1):
         return None
-    x, w, y = map(_plain_loops, structured.maps)
+    x, w, y = (set(plain_loops(map)) for map in structured.maps)
     sliding, summed = set(window_steps(structured)), _summed_loops(structured)
     y -= summed
     roles = (x & y) - w, sliding & y, (w & y) - x, sliding & w & summed, x & w & summed, x & w & y

@@ -6,8 +6,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import INDEX
 from payload_ir.interfaces.comparisons import predicate_of
-from payload_ir.interfaces.conditions import constraints_of
-from payload_ir.interfaces.guards import GUARDS, Guard
+from payload_ir.interfaces.guards import GUARDS, Guard, constraints_of
 from payload_ir.symbolic.indices import exact
 
 _MAX_CONDITIONS = 16

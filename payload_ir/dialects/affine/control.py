@@ -21,7 +21,7 @@ from payload_ir.dialects.affine.syntax import SIDES
 from payload_ir.dialects.declare import AFFINE_MAP, INDEX_TYPE, op, require
 from payload_ir.dialects.memref.verifiers import ATOMIC_KINDS
 from payload_ir.dialects.scf import checks, flow
-from payload_ir.interfaces.conditions import constraints_of
+from payload_ir.interfaces.guards import constraints_of
 from payload_ir.interfaces.loops import Bound, loop_edges
 from payload_ir.symbolic.indices import linear, without_extremes
 

@@ -20,8 +20,8 @@ from payload_ir.evaluate.evaluator import Evaluator
 from payload_ir.evaluate.faults import Fault
 from payload_ir.evaluate.work.tally import Totals, Work
 from payload_ir.interfaces.boxes import extent_of
-from payload_ir.interfaces.conditions import constraints_of
 from payload_ir.interfaces.costs import cost_of
+from payload_ir.interfaces.guards import constraints_of
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.support import trampoline
 from payload_ir.support.trampoline import Task

@@ -22,7 +22,7 @@ from payload_ir.dialects.affine.indices import basis_results
 from payload_ir.dialects.affine.memory import subscripts_of
 from payload_ir.dialects.affine.operands import dimension_sources, misused_operand
 from payload_ir.interfaces.accesses import access_of
-from payload_ir.interfaces.conditions import constraints_of
+from payload_ir.interfaces.guards import constraints_of
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import as_value
