@@ -8,13 +8,15 @@ from functools import partial
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
 from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.slices import extract_slice, insert_slice
-from payload_ir.core.affine import AffineMap, dim
+from payload_ir.core.affine import AffineMap, Dim, dim
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.layouts import strided_layout
+from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, MemRefType, ShapedType, TensorType, is_tensor
+from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.slices import Slice
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.algebra.generalize import move_into_generic
@@ -59,6 +61,16 @@ def can_be_sliced(array: Value) -> bool:
     return isinstance(array.type, TensorType) and array.type.encoding is None
 
 
+def _keeps_extents(view: Structured, subscripts: Sequence[Sequence[Linear]], kept: Sequence[int]) -> bool:
+    """A subscript such as `2 * i + j` may stop short of its dimension's end. As a plain `j`, it may not."""
+    return all(
+        extent_of(operand, at) == extent_of(*view.extent_sources(kept[counter.position])[0])
+        for operand, map, forms in zip(view.op.operands, view.maps, subscripts, strict=True)
+        for at, form in enumerate(forms)
+        if isinstance(counter := form.as_atom, Dim) and map.positions[at] is None
+    )
+
+
 def _drop_units(by_reshape: bool, rewriter: Rewriter, op: Operation) -> Replacement:
     view = Structured(op)
     if not all(can_be_sliced(operand) for operand in op.operands if isinstance(operand.type, ShapedType)):
@@ -70,7 +82,7 @@ def _drop_units(by_reshape: bool, rewriter: Rewriter, op: Operation) -> Replacem
         [at for at, subscript in enumerate(forms) if subscript == 0 and operand.shaped.shape[at] == 1]
         for operand, forms in zip(op.operands, subscripts, strict=True)
     ]
-    if len(kept) == view.rank and not any(dropped):
+    if (len(kept) == view.rank and not any(dropped)) or not _keeps_extents(view, subscripts, kept):
         return None
     for counter in view.index_ops():
         if loop_of(counter) in kept:

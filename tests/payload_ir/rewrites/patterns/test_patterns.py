@@ -25,7 +25,7 @@ def main(arguments, result, body):
 
 
 def unit_sum(kind):
-    generic = f"""linalg.generic {{indexing_maps = [affine_map<(a, b, c, d) -> (a, b + d, c)>, affine_map<(a, b, c, d) -> (d)>, affine_map<(a, b, c, d) -> (b, a)>],
+    generic = f"""linalg.generic {{indexing_maps = [affine_map<(a, b, c, d) -> (a, b, c)>, affine_map<(a, b, c, d) -> (d)>, affine_map<(a, b, c, d) -> (b, a)>],
         iterator_types = ["parallel", "parallel", "reduction", "reduction"]}} ins(%x, %w : {kind}[1x?x3], {kind}[1]) outs(%y : {kind}[?x1]) {{
       ^bb0(%e: f32, %k: f32, %sum: f32):
         %a = linalg.index 0 : index
@@ -95,6 +95,12 @@ CASES = {
     "units of tensors": ("unit_dimensions", unit_sum("f"), {"tensor.extract_slice": 3, "tensor.insert_slice": 1, "linalg.index": 1}),
     "units of buffers": ("unit_dimensions_by_reshapes", unit_sum("m"), {"memref.subview": 3}),
     "units by reshapes": ("unit_dimensions_by_reshapes", unit_sum("f"), {"tensor.collapse_shape": 3, "tensor.expand_shape": 1}),
+    "a window that stops short": ("unit_dimensions", main("%x: f[3], %w: f[2], %y: f[1]", "f[1]", """%r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i * 2 + j)>,
+        affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]} ins(%x, %w : f[3], f[2]) outs(%y : f[1]) {
+      ^bb0(%a: f32, %b: f32, %o: f32):
+        %s = arith.addf %o, %a : f32
+        linalg.yield %s : f32
+      } -> f[1]"""), {}),
     "an input that is the output": ("needless_operands", main("%x: f[4], %y: f[4]", "f[4]", """%r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>,
         affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]} ins(%x, %y : f[4], f[4]) outs(%y : f[4]) {
       ^bb0(%a: f32, %b: f32, %o: f32):
