@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from payload_ir import analysis
     from payload_ir.call_convention.model_kernel import ModelKernel
     from payload_ir.core.ir import Operation
+    from payload_ir.native.runtime.imports import Links
     from payload_ir.native.runtime.kernel import Kernel
 
 __all__ = ["Error", "Operation", "analysis", "compile", "from_torch", "load", "load_kernel", "parse"]
@@ -47,23 +48,27 @@ def load(path: str | os.PathLike[str]) -> Operation:
 
 
 def compile(
-    module: Operation, threads: int | None = None, *, entry: str | None = None, cpu: str | None = None
+    module: Operation, threads: int | None = None, *, entry: str | None = None, cpu: str | None = None, link: Links = ()
 ) -> Kernel | ModelKernel:
-    """Native code for a function, called with NumPy arrays. By default: `@main`, on all cores of this processor."""
+    """Native code for a function, called with NumPy arrays. By default: `@main`, on all cores of this processor.
+
+    `link` has the functions that the payload only declares: a shared library's path, a dict from names to addresses or
+    ctypes functions, or a list of those.
+    """
     from payload_ir.api_checks import check_module
     from payload_ir.call_convention.model_kernel import as_model
     from payload_ir.native.runtime.compiling import compile_module
 
     check_module(module)
-    return as_model(compile_module(module, entry, threads, cpu))
+    return as_model(compile_module(module, entry, threads, cpu).linked(link))
 
 
-def load_kernel(path: str | os.PathLike[str]) -> Kernel | ModelKernel:
+def load_kernel(path: str | os.PathLike[str], *, link: Links = ()) -> Kernel | ModelKernel:
     """What `kernel.save` wrote. The file is machine code, so load only one that you would run as a program."""
     from payload_ir.call_convention.model_kernel import as_model
     from payload_ir.native.runtime.kernel import Kernel
 
-    return as_model(Kernel.load(path))
+    return as_model(Kernel.load(path).linked(link))
 
 
 def from_torch(

@@ -12,8 +12,9 @@ from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.definition import EffectKind, Resource, Trait
 from payload_ir.core.ir import Block, Operation, Use, Value
 from payload_ir.core.memory import Lifetime, Shows
+from payload_ir.core.symbols import lookup
 from payload_ir.core.types import is_memref, is_tensor
-from payload_ir.interfaces.arguments import function_taking
+from payload_ir.interfaces.arguments import function_taking, is_read_only
 from payload_ir.interfaces.views import base_of, shown_by, viewed
 
 _STEPS = 256  # values that one question looks through
@@ -140,7 +141,11 @@ def buffers_changed_by(op: Operation) -> Iterator[Value | None]:
     """Not by the ops inside it. None stands for any memory. An unknown op is taken to reach only what it is given."""
     effects = op.definition.effects(op)
     if effects is None and not op.has(Trait.TERMINATOR):
-        yield from (operand for operand in op.operands if is_memref(operand.type))
+        callee = lookup(op, op.attribute("callee", SymbolRefAttr).name) if op.has(Trait.CALL) else None
+        is_declared = callee is not None and callee_of(op) is None
+        for position, operand in enumerate(op.operands):
+            if is_memref(operand.type) and not (callee and is_declared and is_read_only(callee, position)):
+                yield operand
     for effect in effects or ():
         if effect.on is Resource.MEMORY and effect.kind in (EffectKind.WRITE, EffectKind.FREE):
             yield effect.buffer

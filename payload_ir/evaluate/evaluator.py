@@ -5,11 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from payload_ir.call_convention.arrays import Array
 from payload_ir.call_convention.limits import MAX_CALL_DEPTH
-from payload_ir.core.definition import Trait
+from payload_ir.core.definition import DEFINITIONS, Trait
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.evaluate.faults import Fault, located, unsupported
 from payload_ir.evaluate.lifetimes import is_unshared, last_uses
@@ -17,6 +17,7 @@ from payload_ir.evaluate.memory import Allocation, Buffer, Heap
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.indices import Index
+from payload_ir.syntax.unsupported import cannot_run
 
 Function = Callable[..., Any]
 """From an op's operands to its result, or to a sequence if it has several.
@@ -59,6 +60,8 @@ class Evaluator:
     def function_of(self, op: Operation) -> Function:
         """Never fails: an op that cannot run is an error only when it is reached."""
         handler = HANDLERS.get(STRUCTURED if is_structured(op) else op.name)
+        if op.name not in DEFINITIONS:
+            return partial(_refuse_unknown_ops, op)
         try:
             if handler is None:
                 raise unsupported("it does not know this op")
@@ -170,6 +173,11 @@ def runs_directly(*names: str) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def _refuse_unknown_ops(reached: Operation, *_: Any) -> NoReturn:
+    ops = [reached, *[reached, *reached.ancestors()][-1].walk()]
+    raise cannot_run((op.name, op.location) for op in ops if op.name not in DEFINITIONS)
 
 
 def _raising(fault: Fault) -> Function:

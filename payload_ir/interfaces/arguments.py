@@ -52,6 +52,10 @@ def marks_at(function: Operation, position: int) -> dict[str, Attribute]:
     return dict(marks.entries) if isinstance(marks, DictionaryAttr) else {}
 
 
+def is_read_only(function: Operation, position: int) -> bool:
+    return READ_ONLY in marks_at(function, position)
+
+
 def _marks_of(argument: Value) -> dict[str, Attribute]:
     function = function_taking(argument)
     assert function is not None

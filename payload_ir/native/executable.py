@@ -30,6 +30,18 @@ class Data(NamedTuple):
     """Whether the contents are a live model's, which may change them."""
 
 
+class Import(NamedTuple):
+    """A function that the payload only declares."""
+
+    name: str
+    location: Location
+
+    @property
+    def symbol(self) -> str:
+        """Apart from the C library's names, which our own code uses too."""
+        return f"ts.import.{self.name}"
+
+
 class Needs(NamedTuple):
     cpu: str
     architecture: str
@@ -41,3 +53,4 @@ class Needs(NamedTuple):
     """For each call that runs at once: its four words, its arena and its stacks."""
     uses_heap: bool
     uses_pool: bool
+    imports: Sequence[Import]

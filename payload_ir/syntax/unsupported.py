@@ -88,3 +88,10 @@ def not_supported(missing: Iterable[Missing]) -> Error:
         return Error(message, first.location, help=first.instead)
     notes = [Note(each.location, f"{text}: {each.instead}") for each, text in entries]
     return Error(f"{first.what} and {len(rest)} more are not supported", first.location, notes)
+
+
+def cannot_run(places: Iterable[tuple[str, Location]]) -> Error:
+    """For ops that were read in generic form."""
+    remedy = "it cannot run: say it with the ops in docs/coming-from-mlir.md, or call a C function"
+    missing = missing_ops(places)
+    return not_supported(each._replace(instead=remedy) if each.instead == INSTEAD["*"] else each for each in missing)

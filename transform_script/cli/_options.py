@@ -71,6 +71,10 @@ compiling = _together(
     click.option("--threads", type=click.IntRange(1), metavar="N", help="For parallel loops.  [default: all cores]"),
 )
 
+link = click.option(
+    "--link", metavar="FILE.so", multiple=True, help="A shared library with functions that the payload only declares."
+)
+
 seconds = click.option(
     "--seconds",
     type=click.IntRange(0, 3600),

@@ -6,6 +6,7 @@ from typing import Any
 
 from payload_ir.call_convention import Signature, find_entry
 from payload_ir.core.ir import Operation
+from payload_ir.native.runtime.imports import Links
 from transform_script.cli._arguments import arguments_for
 from transform_script.cli._interrupts import running_native_code
 from transform_script.cli._job import Job
@@ -14,8 +15,16 @@ from transform_script.report.stages import stages_of
 
 
 def profile_job(
-    job: Job, scheduled: Operation, entry: str | None, threads: int | None, seconds: float, **inputs: Any
+    job: Job,
+    scheduled: Operation,
+    entry: str | None,
+    threads: int | None,
+    seconds: float,
+    link: Links = (),
+    **inputs: Any,
 ) -> Profile:
     arguments = arguments_for(Signature(find_entry(job.module, entry)), **inputs)
     with running_native_code():
-        return profile_of(find_entry(scheduled, entry), stages_of(job.module), arguments, seconds, threads, job.cpu)
+        return profile_of(
+            find_entry(scheduled, entry), stages_of(job.module), arguments, seconds, threads, job.cpu, link
+        )

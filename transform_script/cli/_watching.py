@@ -30,7 +30,14 @@ class ResultCheck:
     """Compares a native run after each step with one reference run of the unscheduled payload."""
 
     def __init__(
-        self, job: Job, entry: str | None, threads: int | None, input: str | None, seed: int, shape: Shapes
+        self,
+        job: Job,
+        entry: str | None,
+        threads: int | None,
+        link: tuple[str, ...],
+        input: str | None,
+        seed: int,
+        shape: Shapes,
     ) -> None:
         from payload_ir import call_convention, evaluate
         from transform_script.cli._arguments import arguments_for
@@ -40,7 +47,7 @@ class ResultCheck:
         self._arguments = arguments_for(self._signature, input, seed, shape)
         self._expected = self._signature.observe(reference, self._arguments)
         self._tolerance = call_convention.tolerance_of(job.module)
-        self.checked = 0
+        self._link, self.checked = link, 0
 
     def __call__(self, interpreter: Interpreter, applied: Applied) -> None:
         from payload_ir.call_convention import compare
@@ -51,7 +58,7 @@ class ResultCheck:
         try:
             verify(interpreter.module)
             kernel = payload_ir.compile(
-                interpreter.module, self._threads, entry=self._signature.name, cpu=self._cpu
+                interpreter.module, self._threads, entry=self._signature.name, cpu=self._cpu, link=self._link
             ).flat
             with running_native_code():
                 actual = self._signature.observe(kernel, self._arguments)

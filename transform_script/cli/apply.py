@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--stop-after", type=click.IntRange(1), metavar="LINE", help="Leave out the steps after this line.")
 @click.option("--timing", is_flag=True, help="Show how long each step took, on standard error.")
 @options.compiling
+@options.link
 @options.inputs
 def command(
     payload: str,
@@ -41,17 +42,17 @@ def command(
     timing: bool,
     entry: str | None,
     threads: int | None,
+    link: tuple[str, ...],
     **inputs: Any,
 ) -> None:
     """Print the scheduled payload, or the code that it compiles to."""
-    import payload_ir
     from transform_script.cli import _watching
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_outputs, write_output
 
     job = Job(payload, schedule, settings, cpu, libraries)
     is_update = emit == "mlir" and not payload.lower().endswith(".onnx")
-    check_outputs(output, inputs=[*(job.schedule_files if is_update else job.files), inputs["input"]])
+    check_outputs(output, inputs=[*(job.schedule_files if is_update else job.files), *link, inputs["input"]])
     if stop_after is not None:
         _watching.stop_after(job, stop_after)
     steps: list[Applied] = []
@@ -59,7 +60,7 @@ def command(
     if print_after_each:
         watchers.append(_watching.print_payload)
     if check:
-        watchers.append(checker := _watching.ResultCheck(job, entry, threads, **inputs))
+        watchers.append(checker := _watching.ResultCheck(job, entry, threads, link, **inputs))
 
     def observe(interpreter: Interpreter, applied: Applied) -> None:
         for watcher in watchers:
@@ -75,7 +76,9 @@ def command(
     elif emit in ("passes", "lowered"):
         write_output(output, _lowered(module, entry, cpu, emit == "passes"))
     else:
-        kernel = payload_ir.compile(module, threads, entry=entry, cpu=cpu).flat
+        from payload_ir.native.runtime.compiling import compile_module
+
+        kernel = compile_module(module, entry, threads, cpu)
         write_output(output, kernel.llvm if emit == "llvm" else kernel.assembly)
 
 

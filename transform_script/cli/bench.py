@@ -14,6 +14,7 @@ from transform_script.cli import _options as options
 @options.seconds
 @click.option("--no-baseline", is_flag=True, help="Do not run the unscheduled payload, which can be slow.")
 @options.compiling
+@options.link
 @options.inputs
 def command(
     payload: str,
@@ -26,6 +27,7 @@ def command(
     no_baseline: bool,
     entry: str | None,
     threads: int | None,
+    link: tuple[str, ...],
     **inputs: Any,
 ) -> None:
     """Show the time, GFLOP/s and speed-up over the unscheduled payload.
@@ -46,11 +48,11 @@ def command(
     signature = call_convention.Signature(call_convention.find_entry(unscheduled, entry))
     arguments = arguments_for(signature, **inputs)
     flops = count_flops(signature.function, arguments)
-    kernel = cached_compile(module, threads, entry, cpu)
+    kernel = cached_compile(module, threads, entry, cpu).linked(link)
     with running_native_code():
         results, baseline = signature.observe(kernel, arguments), None
         if not no_baseline:
-            plain = cached_compile(unscheduled, threads, entry, cpu)
+            plain = cached_compile(unscheduled, threads, entry, cpu).linked(link)
             if difference := call_convention.compare(
                 results, signature.observe(plain, arguments), call_convention.tolerance_of(module)
             ):

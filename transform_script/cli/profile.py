@@ -13,6 +13,7 @@ from transform_script.cli import _options as options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @options.seconds
 @options.compiling
+@options.link
 @options.inputs
 def command(
     payload: str,

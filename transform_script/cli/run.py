@@ -13,6 +13,7 @@ from transform_script.cli import _options as options
 @options.output("Save the results as result0, result1, ...  [default: print them]", "OUT.npz")
 @click.option("--engine", type=click.Choice(["native", "reference"]), default="native", show_default=True)
 @options.compiling
+@options.link
 @options.inputs
 def command(
     payload: str,
@@ -24,6 +25,7 @@ def command(
     engine: str,
     entry: str | None,
     threads: int | None,
+    link: tuple[str, ...],
     **inputs: Any,
 ) -> None:
     """Run the scheduled payload.
@@ -40,7 +42,7 @@ def command(
     from transform_script.cli._output import check_outputs, write_output
 
     job = Job(payload, schedule, settings, cpu, libraries)
-    check_outputs(output, inputs=[*job.files, inputs["input"]])
+    check_outputs(output, inputs=[*job.files, *link, inputs["input"]])
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.
     signature = call_convention.Signature(call_convention.find_entry(job.module, entry))
@@ -48,7 +50,7 @@ def command(
         inputs["shape"] = with_some_size(signature, inputs["shape"])
     arguments = arguments_for(signature, **inputs)
     is_native = engine == "native"
-    kernel = cached_compile(module, threads, entry, cpu) if is_native else evaluate.prepare(module, entry)
+    kernel = cached_compile(module, threads, entry, cpu).linked(link) if is_native else evaluate.prepare(module, entry)
     with running_native_code():
         returned = kernel(*arguments)
     results = {f"result{i}": array for i, array in enumerate(returned if isinstance(returned, tuple) else [returned])}

@@ -17,6 +17,7 @@ from payload_ir.core.types import MemRefType, TensorType, byte_size
 from payload_ir.evaluate.work import Work, predict_work
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.native import targets
+from payload_ir.native.runtime.imports import Links
 from payload_ir.native.runtime.timing import TimedKernel
 from payload_ir.support.cgroups import usable_cores
 from transform_script.report.peaks import PAST_THE_CACHES, Peaks
@@ -66,10 +67,11 @@ def profile_of(
     seconds: float,
     threads: int | None,
     cpu: str | None,
+    links: Links = (),
 ) -> Profile:
     """Of the shortest call in about that many seconds. The nests are in program order."""
     threads = threads or usable_cores()
-    kernel, calls = TimedKernel(function, threads, cpu), list[tuple[float, Array]]()
+    kernel, calls = TimedKernel(function, threads, cpu, links), list[tuple[float, Array]]()
     passed, deadline = [array.copy() for array in arguments], time.perf_counter() + seconds
     while len(calls) < 2 or (time.perf_counter() < deadline and len(calls) < _MOST_CALLS):
         kernel.reset()

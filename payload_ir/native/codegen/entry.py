@@ -77,6 +77,7 @@ class Program:
             workspace_bytes=ALIGNMENT + self.arena_bytes + stacks,
             uses_heap=unit.uses_heap,
             uses_pool=unit.is_parallel,
+            imports=[external.imported for external in unit.externals.values()],
         )
 
 

@@ -54,7 +54,8 @@ def python_module(program: Program, arguments: int) -> str:
             ]
         loads.append(f"{name} = load {port.type.name}, ptr {name}.at")
     data = (f"@{each.symbol} = external {_kind(each)} [0 x i8], align {each.alignment}" for each in program.unit.data)
-    return "\n".join([str(program.unit), _launcher(program, loads), _POOL, source("python.ll"), *data])
+    imports = (external.declaration() for external in program.unit.externals.values())
+    return "\n".join([str(program.unit), _launcher(program, loads), _POOL, source("python.ll"), *data, *imports])
 
 
 def c_module(program: Program, symbol: str, by_value: Mapping[Port, str]) -> str:
@@ -81,7 +82,8 @@ def c_module(program: Program, symbol: str, by_value: Mapping[Port, str]) -> str
     )
     pool = pool_source(unit.target, "internal") if unit.is_parallel else _POOL
     probe = ARCHITECTURES[unit.target.architecture].probe
-    return "\n".join([str(unit), _launcher(program, loads), pool, probe, exported, *map(_definition, unit.data)])
+    others = [*map(_definition, unit.data), *(external.bound_by_name() for external in unit.externals.values())]
+    return "\n".join([str(unit), _launcher(program, loads), pool, probe, exported, *others])
 
 
 def _feature_tests(target: Target) -> list[str]:

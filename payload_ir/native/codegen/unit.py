@@ -6,6 +6,7 @@ import heapq
 from collections.abc import Mapping, Sequence
 
 from payload_ir.core.ir import Operation
+from payload_ir.native.codegen.externals import External
 from payload_ir.native.codegen.llvm.code import Code, Declarations
 from payload_ir.native.codegen.llvm.operands import Operand, Symbol, global_symbol
 from payload_ir.native.codegen.support import FULL_BACK_END, source
@@ -38,6 +39,8 @@ class Unit:
         self.callees: dict[Operation, Symbol] = {}
         self.unwritten: list[Operation] = []
         """Those of `callees` that have no code yet."""
+        self.externals: dict[Operation, External] = {}
+        """The functions without a body that the code calls."""
         self.is_parallel = self.uses_heap = False
         self._frames: list[int] = []
         self._functions: dict[str, Symbol] = {}
@@ -55,7 +58,7 @@ class Unit:
         """Of the stack that each thread moves to, or 0 if it needs none."""
         if not self.callees and self._frame_bytes <= _SMALL_FRAMES:
             return 0
-        needed = self._frame_bytes + _LIBRARY_BYTES + RECURSION_BYTES * bool(self.callees)
+        needed = self._frame_bytes + _LIBRARY_BYTES + RECURSION_BYTES * bool(self.callees or self.externals)
         return -(-needed // ALIGNMENT) * ALIGNMENT
 
     def code(self) -> Code:

@@ -11,6 +11,7 @@ from attrs import frozen
 from payload_ir.core import symbols
 from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.clone import clone
+from payload_ir.core.definition import DEFINITIONS
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import F32
@@ -35,6 +36,7 @@ from payload_ir.rewrites.loops.lower_affine import lower_affine
 from payload_ir.rewrites.loops.specialize_edges import specialize_edges
 from payload_ir.rewrites.loops.to_loops import convert_to_loops
 from payload_ir.rewrites.size_checks import assert_sizes
+from payload_ir.syntax.unsupported import cannot_run
 from payload_ir.target import Target
 
 
@@ -70,6 +72,11 @@ def _drop_unused(job: Lowering) -> None:
             job.rewriter.erase(op)
 
 
+def _refuse_unknown_ops(job: Lowering) -> None:
+    if unknown := [(op.name, op.location) for op in job.module.walk() if op.name not in DEFINITIONS]:
+        raise cannot_run(unknown)
+
+
 def _precompute(job: Lowering) -> None:
     if job.evaluate is not None:
         precompute(job.rewriter, job.entry, job.target, job.evaluate)
@@ -98,6 +105,7 @@ PASSES: Mapping[str, Callable[[Lowering], object]] = {
     "assert_sizes": lambda job: assert_sizes(job.rewriter, job.module),
     "canonicalize": lambda job: canonicalize(job.rewriter, job.module),
     "cse": lambda job: cse(job.rewriter, job.module),
+    "refuse_unknown_ops": _refuse_unknown_ops,
     "precompute": _precompute,
     "decompose": _decompose,
     "stage_overlapping_copies": lambda job: stage_overlapping_copies(job.rewriter, job.module),

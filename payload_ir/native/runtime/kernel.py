@@ -6,7 +6,7 @@ import ctypes
 import math
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from payload_ir.native import targets
 from payload_ir.native.executable import Needs
 from payload_ir.native.runtime import saving
 from payload_ir.native.runtime.backend import LlvmModule
+from payload_ir.native.runtime.imports import Links, Resolved, not_linked, resolve
 from payload_ir.native.runtime.linking import Library, pool_address
 from payload_ir.native.runtime.memory import DATA_FIELD, address_of, aligned_array, fill, new_result, place
 from payload_ir.support.errors import Error
@@ -62,8 +63,17 @@ class Kernel:
         self._memory: list[Array] = []
         self._turns = Turns() if any(data.is_variable for data in needs.data) else None
         self._lacking = targets.lacking(needs.architecture, needs.features)
-        if self.runs_here:
-            self._link()
+        self._imported: Resolved | None = None
+        if not needs.imports:
+            self.linked(())
+
+    def linked(self, links: Links) -> Kernel:
+        """This kernel, once it has the code of the functions that its payload only declares. It takes that once."""
+        resolved = resolve(self._needs.imports, links)
+        if self._imported is None and self.runs_here:
+            self._link(resolved.addresses)
+            self._imported = resolved
+        return self
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Kernel:
@@ -92,10 +102,11 @@ class Kernel:
             raise Error("a saved kernel holds only machine code", self.signature.location, help="compile its payload")
         return self._code
 
-    def _link(self) -> None:
+    def _link(self, functions: Mapping[str, int]) -> None:
         needs = self._needs
         self._memory = [place(data) for data in needs.data]
         imports = {data.symbol: address_of(array) for data, array in zip(needs.data, self._memory, strict=True)}
+        imports |= functions
         imports["ts.data_field"] = ctypes.addressof(DATA_FIELD)
         if needs.uses_pool:
             imports["ts.parallel"] = pool_address()
@@ -166,6 +177,8 @@ class Kernel:
         if self._lacking:
             message = f"this processor cannot run code for {self._needs.cpu}: it lacks {', '.join(self._lacking)}"
             raise Error(message, self.signature.location, help="leave out the CPU, or `build` an object file")
+        if self._imported is None:
+            raise not_linked(self._needs.imports[0])
         size = self._needs.workspace_bytes
         memory = aligned_array([size], np.dtype(np.uint8), size)
         return address_of(memory), memory

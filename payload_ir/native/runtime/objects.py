@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from payload_ir.call_convention import Signature, find_entry
+from payload_ir.call_convention.arrays import dtype_of
 from payload_ir.call_convention.parameters import Parameter
 from payload_ir.core.ir import Operation
+from payload_ir.core.types import BF16, Type
 from payload_ir.native.codegen.entry import Port, Program
+from payload_ir.native.codegen.externals import External
 from payload_ir.native.codegen.launch import OUT_OF_MEMORY, WRONG_PROCESSOR, c_module
 from payload_ir.native.runtime.backend import LlvmModule
 from payload_ir.native.runtime.compiling import translate
+from payload_ir.support.errors import Error
 from payload_ir.support.progress import showing_progress
 
 _RESERVED = """
@@ -40,6 +46,10 @@ def build_object(
     """Position-independent code with one exported function, whose name is made from `name`."""
     signature, program = translate(find_entry(module, entry), threads, cpu, standalone=True)
     symbol = c_name(name)
+    for external in program.unit.externals.values():
+        if (wanted := external.imported.name) == symbol or _is_reserved(wanted):
+            message = f"a C program cannot define `@{wanted}`, since that name is taken"
+            raise Error(message, external.imported.location, help="rename the function, or the object file")
     by_value = {
         port: _llvm_type(_parameter(signature, port)) for port in program.ports if _is_by_value(signature, port)
     }
@@ -52,8 +62,11 @@ def c_name(name: str) -> str:
     word = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_") or "kernel"
     if word[0].isdigit():
         return f"kernel_{word}"
-    taken = word in _RESERVED.split() or _STANDARD_NAME.fullmatch(word) or hasattr(ctypes.CDLL(None), word)
-    return f"{word}_kernel" if taken else word
+    return f"{word}_kernel" if _is_reserved(word) or hasattr(ctypes.CDLL(None), word) else word
+
+
+def _is_reserved(word: str) -> bool:
+    return word in _RESERVED.split() or _STANDARD_NAME.fullmatch(word) is not None
 
 
 def _parameter(signature: Signature, port: Port) -> Parameter:
@@ -65,8 +78,13 @@ def _is_by_value(signature: Signature, port: Port) -> bool:
 
 
 def _c_type(parameter: Parameter) -> str:
-    kind, bits = parameter.dtype.kind, 8 * parameter.dtype.itemsize
-    if parameter.is_bf16 or (kind, bits) == ("f", 16):
+    return _c_element(parameter.dtype, parameter.is_bf16)
+
+
+def _c_element(dtype: np.dtype[Any] | None, is_bf16: bool) -> str:
+    assert dtype is not None
+    kind, bits = dtype.kind, 8 * dtype.itemsize
+    if is_bf16 or (kind, bits) == ("f", 16):
         return "uint16_t"
     return {"f": "float" if bits == 32 else "double", "i": f"int{bits}_t"}.get(kind, f"uint{bits}_t")
 
@@ -74,6 +92,22 @@ def _c_type(parameter: Parameter) -> str:
 def _llvm_type(parameter: Parameter) -> str:
     name = _c_type(parameter)
     return name if name in ("float", "double") else "i16" if parameter.is_bf16 else f"i{8 * parameter.dtype.itemsize}"
+
+
+def _prototype(external: External) -> str:
+    def c_type(type: Type) -> str:
+        return _c_element(dtype_of(type), type == BF16)
+
+    parameters = [
+        f"{'const ' * each.is_read_only}{c_type(each.element)} {'*' * each.is_pointer}{each.name}"
+        for each in external.parameters
+    ]
+    returned = "void" if external.returned is None else c_type(external.returned)
+    return f"""\
+/* Yours to define. Strides count elements, and the last one of each array is 1. */
+{returned} {external.imported.name}({", ".join(parameters) or "void"});
+
+"""
 
 
 def _comment(text: str) -> str:
@@ -123,7 +157,7 @@ def _header(signature: Signature, program: Program, symbol: str) -> str:
 extern "C" {{
 #endif
 
-/*
+{"".join(map(_prototype, unit.externals.values()))}/*
 {comment}
  */
 int {symbol}({", ".join(declarations) or "void"});

@@ -16,7 +16,7 @@ from xxhash import xxh3_128
 from payload_ir.call_convention.parameters import Agreement, Axis, Parameter, Sharing
 from payload_ir.call_convention.prototype import Prototype
 from payload_ir.native import targets
-from payload_ir.native.executable import Data, Failure, Needs
+from payload_ir.native.executable import Data, Failure, Import, Needs
 from payload_ir.native.runtime.places import PlaceTable, location_at
 from payload_ir.support.errors import Error, Location
 
@@ -117,6 +117,7 @@ def _encoded(saved: Saved) -> tuple[bytes, list[bytes | memoryview]]:
         "uses_heap": needs.uses_heap,
         "uses_pool": needs.uses_pool,
         "globals": globals,
+        "imports": [[name, places.number(location)] for name, location in needs.imports],
         "failures": [[message, places.number(location)] for message, location in needs.failures],
         "name": prototype.name,
         "place": places.number(prototype.location),
@@ -163,6 +164,7 @@ def _decoded(header: dict[str, Any], body: memoryview) -> Saved:
         workspace_bytes=header["workspace_bytes"],
         uses_heap=header["uses_heap"],
         uses_pool=header["uses_pool"],
+        imports=[Import(name, location_at(places[place])) for name, place in header.get("imports", ())],
     )
     return Saved(prototype, needs, bytes(body[: header["code_bytes"]]))
 

@@ -14,6 +14,7 @@ from payload_ir.core.symbols import name_of
 from payload_ir.native.lowering.pipeline import isolate
 from payload_ir.native.lowering.timers import add_timers
 from payload_ir.native.runtime.compiling import compile_module
+from payload_ir.native.runtime.imports import Links
 
 
 class TimedKernel:
@@ -22,11 +23,13 @@ class TimedKernel:
     A nest's time includes that of the copies and views that come just before it.
     """
 
-    def __init__(self, function: Operation, threads: int | None = None, cpu: str | None = None) -> None:
+    def __init__(
+        self, function: Operation, threads: int | None = None, cpu: str | None = None, links: Links = ()
+    ) -> None:
         self.entry = isolate(function)
         self.nests = add_timers(Rewriter(), self.entry)
         assert self.entry.parent is not None
-        self._kernel = compile_module(self.entry.parent, name_of(self.entry), threads, cpu)
+        self._kernel = compile_module(self.entry.parent, name_of(self.entry), threads, cpu).linked(links)
         self._times = np.zeros(len(self.nests) + 1, np.int64)
 
     def __call__(self, *arguments: object, out: Sequence[Array] | None = None) -> Any:

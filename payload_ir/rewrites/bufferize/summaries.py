@@ -9,6 +9,7 @@ from attrs import frozen
 from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, TypeAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import FunctionType, is_tensor
+from payload_ir.interfaces.arguments import IN_PLACE, updated_arguments
 from payload_ir.rewrites.bufferize.bufferizable import Role
 
 
@@ -65,5 +66,9 @@ def assumed_summary(function: Operation) -> Summary:
         for position, attributes in enumerate(argument_attributes(function))
         if is_tensor(type.inputs[position])
     }
+    updated = updated_arguments(type) if is_external(function) and IN_PLACE in function.attributes else None
+    if updated is not None and all(roles.get(position) is Role.UPDATE for position in updated.values()):
+        tied = {at: Returned(own, frozenset([own]), at, writable=True, strided=True) for at, own in updated.items()}
+        return Summary(roles, tied)
     anything = Returned(None, frozenset(roles), function, writable=False, strided=True)
     return Summary(roles, {position: anything for position, result in enumerate(type.results) if is_tensor(result)})

@@ -164,17 +164,16 @@ def test_sizes_that_disagree_inside_are_refused():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('%r = "test.mystery"(%x) : (f32) -> f32', "cannot run `test.mystery`"),
+        ('%r = "test.mystery"(%x) : (f32) -> f32', "`test.mystery` is not supported"),
         (
             "%w = arith.extf %x : f32 to f128\n%s = arith.mulf %w, %w : f128\n%r = arith.truncf %s : f128 to f32",
             "`arith.extf`.*f128",
         ),
-        ("%r = func.call @outside(%x) : (f32) -> f32", "`@outside`, which has no body"),
     ],
 )
 def test_what_cannot_run_is_named(body, message):
     with pytest.raises(payload_ir.Error, match=message) as caught:
-        compiled(function("%x: f32", body, {"%r": "f32"}) + "\nfunc.func private @outside(f32) -> f32")
+        compiled(function("%x: f32", body, {"%r": "f32"}))
     assert caught.value.location.line == 2
 
 

@@ -94,7 +94,7 @@ def on_heap(e: Emitter, type: ShapedType, sizes: Sequence[Linear], alignment: in
     return evolve(buffer, base=_rounded_up(e, base, alignment), heap=base)
 
 
-def _free(e: Emitter, buffer: Buffer) -> None:
+def free(e: Emitter, buffer: Buffer) -> None:
     if buffer.heap != NULL:
         e.code.store(instructions.call(VOID, global_symbol("ts.free"), CALL, buffer.heap))
 
@@ -134,7 +134,7 @@ def _allocate(e: Emitter, op: Operation) -> Buffer:
         base = e.code.offset(SCRATCH, start)
     else:
         buffer = on_heap(e, type, sizes, alignment)
-        e.afterwards[last].append(partial(_free, e, buffer))
+        e.afterwards[last].append(partial(free, e, buffer))
         return evolve(buffer, heap=NULL)
     return evolve(_laid_out(e, type, sizes)[0], base=_rounded_up(e, base, alignment))
 
@@ -147,7 +147,7 @@ def _give_back(e: Emitter, start: int) -> None:
 
 @emits("memref.dealloc")
 def _deallocate(e: Emitter, op: Operation) -> None:
-    _free(e, e.buffer(op.operand("memref")))
+    free(e, e.buffer(op.operand("memref")))
 
 
 @emits("memref.realloc")
@@ -157,7 +157,7 @@ def _reallocate(e: Emitter, op: Operation) -> Buffer:
     _check_sizes(e, sizes)
     new, kept = on_heap(e, type, sizes, alignment_of(op)), [e.indices.minimum(*sizes, *old.sizes)]
     copy(e, evolve(old, sizes=kept), evolve(new, sizes=kept))
-    _free(e, old)
+    free(e, old)
     return new
 
 
@@ -186,7 +186,7 @@ def _deallocate_unless_retained(e: Emitter, op: Operation) -> list[Operand]:
     for i, buffer in enumerate(buffers):
         spared = code.any_of([owner_among(buffer, i), *(same(buffer, other) for other in retained)])
         code.either(
-            code.all_of([owned[i], e.lanes(I1).op("xor", spared, TRUE)]), partial(_free, e, buffer), lambda: None
+            code.all_of([owned[i], e.lanes(I1).op("xor", spared, TRUE)]), partial(free, e, buffer), lambda: None
         )
     return [owner_among(buffer, len(buffers)) for buffer in retained]
 
