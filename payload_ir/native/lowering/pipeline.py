@@ -25,6 +25,7 @@ from payload_ir.native.lowering.passed_vectors import pass_large_vectors_as_tens
 from payload_ir.native.lowering.precompute import Evaluate, precompute
 from payload_ir.native.lowering.shared_reductions import share_reductions
 from payload_ir.native.lowering.store_hints import adapt_store_hints
+from payload_ir.native.lowering.timers import NOW
 from payload_ir.native.lowering.unrolling import unroll_small_loops
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize import bufferize
@@ -73,7 +74,8 @@ def _drop_unused(job: Lowering) -> None:
 
 
 def _refuse_unknown_ops(job: Lowering) -> None:
-    if unknown := [(op.name, op.location) for op in job.module.walk() if op.name not in DEFINITIONS]:
+    known = {*DEFINITIONS, NOW}
+    if unknown := [(op.name, op.location) for op in job.module.walk() if op.name not in known]:
         raise cannot_run(unknown)
 
 

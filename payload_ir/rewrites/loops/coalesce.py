@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from payload_ir.analysis.footprints import is_fixed_before
-from payload_ir.builders.loops import build_like, carry_over_marks
+from payload_ir.builders.loops import bound_value, build_like, carry_over_marks, compare
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -66,10 +67,35 @@ def coalesce_bands(rewriter: Rewriter, op: Operation) -> list[Operation]:
             depth += 1
         for size in range(depth, 1, -1):
             with suppress(Refusal), rewriter.transaction():
+                _carry_starting_values(rewriter, list(map(Loop, nest[:size])))
                 made.append(root := coalesce(rewriter, root, size))
                 break
         nest = _only_loops_from(root)[1:]
     return made or [coalesce(rewriter, op)]
+
+
+def _carry_starting_values(rewriter: Rewriter, nest: Sequence[Loop]) -> None:
+    """Where the innermost body reads what an outer loop carried into its trip, the whole nest carries that too."""
+    last = nest[-1]
+    for depth, outer in enumerate(nest[:-1]):
+        inner = nest[depth + 1 :]
+        for position, carried in enumerate(outer.carried):
+            if not any(map(last.op.contains, carried.users)) or any(position >= len(loop.carried) for loop in nest):
+                continue
+            if any(loop.inits[position] is not around.carried[position] for around, loop in pairwise(nest)):
+                continue
+            kept, results = nest[0].inits[position], []
+            for loop in nest:
+                kept, result = loop.carry(rewriter, kept)
+                results.append(result)
+            with rewriter.at_start(last.body):
+                start = last.carried[position]
+                for loop in inner:
+                    is_first = compare(rewriter, "eq", loop.counter, bound_value(rewriter, loop, loop.span.lower))
+                    start = rewriter.value("arith.select", [is_first, start, kept], kept.type)
+            rewriter.replace_uses(carried, start, lambda use: last.op.contains(use.op))
+            for loop, yielded in zip(nest, [*results[1:], start], strict=True):
+                loop.set_yielded(rewriter, [*loop.yielded[:-1], yielded])
 
 
 def _only_loops_from(op: Operation) -> list[Operation]:

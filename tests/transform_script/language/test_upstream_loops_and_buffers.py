@@ -55,6 +55,18 @@ def test_coalesce_takes_the_band_below_a_loop_that_it_cannot_take():
     assert "no serial loop" in refused(main(loop(STORE)), f"{OUTER}transform.loop.coalesce %loops {UNARY}")
 
 
+def test_a_coalesced_body_still_sees_what_the_outer_trip_started_from():
+    payload = main("""%r = scf.for %i = %c0 to %c3 step %c1 iter_args(%u = %x) -> (f32) {
+      %s = scf.for %j = %c1 to %n step %c1 iter_args(%v = %u) -> (f32) {
+        %w = arith.addf %v, %u : f32
+        scf.yield %w : f32
+      }
+      scf.yield %s : f32
+    } {outer}
+    return %r : f32""")
+    assert count(run(payload, f"{OUTER}transform.loop.coalesce %loops {UNARY}"), "scf.for") == 1
+
+
 def test_siblings_are_fused_unless_one_reads_ahead_of_the_other():
     fuse = f"""{OUTER}%p, %q = transform.split_handle %loops : (!op) -> (!op, !op)
     transform.loop.fuse_sibling %q into %p : (!op, !op) -> !op"""
@@ -301,6 +313,8 @@ def test_a_signature_changes_with_its_calls():
         ("affine-loop-unroll", '"unroll-factor" = 3', {"affine.for": 2, "arith.addf": 3}),
         ("affine-loop-unroll", '"unroll-factor" = -1', {"affine.for": 1, "arith.addf": 6}),
         ("affine-loop-unroll-jam", '"unroll-jam-factor" = 2', {"affine.for": 2, "arith.addf": 2}),
+        ("affine-super-vectorize", '"virtual-vector-size" = 2', {"vector.transfer_write": 1}),
+        ("affine-data-copy-generate", "", {"memref.copy": 2}),
         ("affine-loop-coalescing", "", {"affine.for": 1}),
         ("affine-parallelize", "", {"affine.parallel": 2}),
         ("affine-parallelize", '"max-nested" = 1', {"affine.parallel": 1}),
@@ -322,6 +336,12 @@ def test_passes_fuse_what_linalg_ops_became_and_drop_the_temporary():
         payload, "".join(map(a_pass, ["convert-linalg-to-affine-loops", "affine-loop-fusion", "affine-scalrep"]))
     )
     assert (count(after, "scf.for"), count(after, "memref.alloc")) == (2, 0)
+
+
+def test_only_the_parallel_loops_of_a_linalg_op_become_parallel():
+    payload = main("linalg.matvec ins(%g, %m : M8x8, M8) outs(%o : M8)", "%g: M8x8")
+    after = run(payload, a_pass("convert-linalg-to-parallel-loops"))
+    assert (count(after, "scf.parallel"), count(after, "scf.for")) == (1, 1)
 
 
 def test_only_symbols_that_nothing_reaches_go():

@@ -60,6 +60,12 @@ def _unrolling(given: Options) -> list[Arguments]:
     return [{"factor": _ALL_TRIPS if factor == -1 or given.get("unroll-full") else factor}]
 
 
+def _vectorizing(given: Options) -> list[Arguments]:
+    """Along one loop only."""
+    lanes = given.get("virtual-vector-size")
+    return [{"sizes": lanes[-1:] if isinstance(lanes, list) else None if lanes is None else [lanes]}]
+
+
 def _may_be_parallel(out: Translator, loop: t.Variable, given: Options) -> Iterator[t.Expression]:
     if not given.get("parallel-reductions"):
         yield out.operator("==", out.call("len", out.call("results", loop)), 0)
@@ -98,11 +104,18 @@ PASSES = {
         "unroll_and_jam", on=_OUTERMOST, options=lambda given: [{"factor": given.get("unroll-jam-factor", 4)}]
     ),
     "affine-parallelize": Pass("parallelize", on=_SERIAL, only_if=_may_be_parallel),
+    "affine-super-vectorize": Pass("vectorize", on={**_SERIAL, "kind": "innermost_loop"}, options=_vectorizing),
+    "affine-data-copy-generate": Pass("promote", on=_OUTERMOST),
     "affine-scalrep": Pass("cse", then=Pass("dce", {"stores": True})),
     "affine-simplify-min-max": Pass("simplify_extremes", on={"name": ["affine.min", "affine.max"]}),
     "affine-simplify-structures": Pass("canonicalize"),
     "affine-fold-memref-alias-ops": _sets("slices", "accesses"),
     "convert-linalg-to-loops": Pass("to_loops", on=_STRUCTURED),
+    "convert-linalg-to-parallel-loops": Pass(
+        "to_loops",
+        on=_STRUCTURED,
+        then=Pass("parallelize", {"op": "scf.parallel"}, {"name": "scf.for"}, only_if=_may_be_parallel),
+    ),
     "convert-linalg-to-affine-loops": Pass("to_loops", on=_STRUCTURED),
     "linalg-fold-unit-extent-dims": _sets("unit_dimensions_by_reshapes"),
     "linalg-fuse-elementwise-ops": Pass("fuse_elementwise"),
