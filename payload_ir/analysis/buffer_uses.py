@@ -32,7 +32,7 @@ def uses_of_buffer(buffer: Value) -> BufferUses:
                 escape = escape if all(is_memref(result.type) for result in op.results) else op
             elif any(e.kind is EffectKind.FREE and e.buffer is view for e in op.definition.effects(op) or ()):
                 frees.append(op)
-                escape = op if op.results else escape
+                escape = op if op.results or len(op.operands) > 1 else escape  # more than a plain release
             elif not op.has(Trait.SIZE_QUERY):
                 touches.append(use)
                 escape = op if _hands_on(use) else escape

@@ -224,7 +224,12 @@ def after_pass(name, options=""):
 
 def test_each_pass_runs():
     changed = {name for name in passes.PASSES if count(after_pass(name), "linalg.matmul") == 0}
-    assert changed == {"convert-linalg-to-loops", "linalg-generalize-named-ops"}
+    assert changed == {
+        "convert-linalg-to-loops",
+        "convert-linalg-to-affine-loops",
+        "convert-linalg-to-parallel-loops",
+        "linalg-generalize-named-ops",
+    }
     options = 'with options = {"bufferize-function-boundaries" = true, "function-boundary-type-conversion" = "fully-dynamic-layout-map"}'
     assert "tensor<" in str(after_pass("one-shot-bufferize"))
     assert "tensor<" not in (text := str(after_pass("one-shot-bufferize", options))) and "strided<[?, ?]" in text
