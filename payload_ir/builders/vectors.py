@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from payload_ir.core.affine import AffineMap
-from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, DenseArrayAttr, DialectAttr, integer_array
+from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, Attribute, DenseArrayAttr, DialectAttr, integer_array
 from payload_ir.core.ir import Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -54,10 +54,12 @@ def select(rewriter: Rewriter, mask: Value, chosen: Value, otherwise: Value) -> 
     return rewriter.value("arith.select", [mask, chosen, otherwise], chosen.type)
 
 
-def contract(rewriter: Rewriter, lhs: Value, rhs: Value, total: Value, axes: Sequence[Sequence[int]]) -> Value:
+def contract(
+    rewriter: Rewriter, lhs: Value, rhs: Value, total: Value, axes: Sequence[Sequence[int]], **marks: Attribute
+) -> Value:
     """`total + lhs * rhs`, summed over the loops that `total` lacks. `axes` names the loops of each of the three."""
     loops = list(dict.fromkeys([*axes[2], *axes[0], *axes[1]]))
     maps = [AffineMapAttr(AffineMap.projection(len(loops), map(loops.index, own))) for own in axes]
     kinds = [DialectAttr("vector.iterator_type", "parallel" if loop in axes[2] else "reduction") for loop in loops]
     attributes = {"indexing_maps": ArrayAttr(tuple(maps)), "iterator_types": ArrayAttr(tuple(kinds))}
-    return rewriter.value("vector.contract", [lhs, rhs, total], total.type, **attributes)
+    return rewriter.value("vector.contract", [lhs, rhs, total], total.type, **attributes, **marks)

@@ -139,6 +139,7 @@ class UnrankedMemRefType(Type):
 
 INDEX = IndexType()
 I1, I8, I16, I32, I64 = (IntegerType(width) for width in (1, 8, 16, 32, 64))
+UI8 = IntegerType(8, "u")
 F16, BF16, F32, F64 = (FloatType(name) for name in ("f16", "bf16", "f32", "f64"))
 
 

@@ -40,6 +40,7 @@ STEPS = {
     "pack({op}, {sizes})": 1,
     "promote({op})": 0.5,
     "promote({loop})": 1,
+    "group_terms({op})": 0.5,
     "pack_operand({op}, {operand})": 1,
     "vectorize({op}, whole={flag})": 1,
     "vectorize({op}, along={dimension})": 1,

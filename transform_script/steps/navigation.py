@@ -20,6 +20,7 @@ from transform_script.steps.declaration import (
     Anything,
     Count,
     Flag,
+    Integer,
     Integers,
     Log,
     Name,
@@ -101,11 +102,14 @@ def match(
 
 
 @step(example="fill = producer(matmul, operand=2)")
-def producer(target: Ops, operand: Count = 0, direct: Flag = False) -> list[Operation]:
-    """The op that computes an operand, seen through slices and the values that loops carry unless `direct` is set."""
+def producer(target: Ops, operand: Integer = 0, direct: Flag = False) -> list[Operation]:
+    """The op that computes an operand, seen through slices and the values that loops carry unless `direct` is set.
+
+    A negative `operand` counts from the end.
+    """
     found = []
     for op in target:
-        if operand >= len(op.operands):
+        if not -len(op.operands) <= operand < len(op.operands):
             raise Refusal(f"`{op.name}` has only {len(op.operands)} operands", op.location, help="they count from 0")
         value = op.operands[operand]
         while not direct:

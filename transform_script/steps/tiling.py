@@ -11,9 +11,11 @@ from payload_ir.interfaces.loops import is_loop
 from payload_ir.rewrites.fusion import fuse_consumer as consumer_fusion
 from payload_ir.rewrites.fusion import fuse_producer as producer_fusion
 from payload_ir.rewrites.fusion import tile_and_fuse as greedy_fusion
+from payload_ir.rewrites.layout import group_terms as grouping
 from payload_ir.rewrites.layout import pack_operand as packing
 from payload_ir.rewrites.loops.tile import tile as tile_nest
 from payload_ir.rewrites.tiling import tile as tiling
+from payload_ir.target import Target
 from transform_script.steps.declaration import Count, Counts, Flag, Loop, Name, Ops, step
 from transform_script.steps.loops import apart
 from transform_script.steps.sizes import Sizes, mapping_of, sizes_for
@@ -107,16 +109,38 @@ def fuse_consumer(rewriter: Rewriter, target: Ops, into: Loop) -> None:
         consumer_fusion.fuse_consumer(rewriter, op, into)
 
 
+@step(example="group_terms(matmul)")
+def group_terms(rewriter: Rewriter, cpu: Target, target: Ops) -> None:
+    """Lay out a product of int8, int16, bf16 or f16 for the processor's [dot-product instruction](narrow-products.md).
+
+    Do this before tiling. The loops keep their numbers, and a new last one runs over the 2 or 4 terms that the
+    instruction sums at once. The factors become operands 0 and 1, converted by ops that `pack_operand` absorbs. Zero
+    points move into the op that starts the sums. Without such an instruction, floats are widened beforehand, and
+    integers are left as they are.
+
+        c[i, j] += a[i, k] * b[k, j]   ->   p[k, j, t] = b[4 * k + t, j]
+                                            c[i, j] += a[i, 4 * k + t] * p[k, j, t]
+    """
+    for op in target:
+        grouping.group_terms(rewriter, op, cpu)
+
+
 @step(example="copy = pack_operand(matmul, operand=1, at=blocks)")
 def pack_operand(
-    rewriter: Rewriter, target: Ops, operand: Count = 1, at: Loop | None = None, order: Counts | None = None
+    rewriter: Rewriter,
+    cpu: Target,
+    target: Ops,
+    operand: Count = 1,
+    at: Loop | None = None,
+    order: Counts | None = None,
 ) -> list[Operation]:
     """Copy the tiles of an input into one contiguous block, once per trip of `at`, and return the ops that copy.
 
     Without `at`, it is copied once before the whole nest, in parallel. The tile's dimensions go in `order`, or else
-    reductions first. A transpose, pad, broadcast, cast or scaling that produces the operand becomes part of the copy.
+    reductions first; the terms that `group_terms` has grouped go last, and `order` need not count them. A transpose,
+    pad, broadcast, cast or scaling that produces the operand becomes part of the copy.
 
         for i: for j: f(b[:, j:+16])   ->   for j: p[j / 16] = b[:, j:+16]
                                             for i: for j: f(p[j / 16])
     """
-    return [copy for op in target for copy in packing.pack_operand(rewriter, op, operand, at, order)]
+    return [copy for op in target for copy in packing.pack_operand(rewriter, op, cpu, operand, at, order)]

@@ -17,7 +17,7 @@ from payload_ir.dialects.linalg.named import NAMED_OPS
 from payload_ir.support.errors import Error
 from payload_ir.symbolic.constants import constant_of
 
-_DEEPEST = 3  # a sum of a product of conversions
+_DEEPEST = 4  # a sum of a product of differences of conversions
 
 
 def _formula(value: Value, body: Block, depth: int = 0) -> Hashable:

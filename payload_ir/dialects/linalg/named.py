@@ -71,6 +71,10 @@ _CONVOLUTIONS = {
     "depthwise_conv_3d_ncdhw_cdhw": "ndhwxyzc: ncDHW cxyz ncdhw",
     "depthwise_conv_3d_ndhwc_dhwcm": "ndhwmxyzc: nDHWc xyzcm ndhwcm",
 }
+_QUANTIZED_CONVOLUTIONS = (
+    "conv_2d_nhwc_hwcf", "conv_2d_nhwc_fhwc", "conv_2d_nchw_fchw", "conv_2d_ngchw_gfchw", "conv_2d_nhwgc_gfhwc",
+    "conv_3d_ndhwc_dhwcf", "depthwise_conv_2d_nhwc_hwc", "depthwise_conv_2d_nhwc_hwcm",
+)  # fmt: skip
 _POOLINGS = {
     "nwc": ("nwcz: nWc z nwc", "sum max min max_unsigned min_unsigned"),
     "ncw": ("ncwz: ncW z ncw", "sum max"),
@@ -166,6 +170,20 @@ def _signed_multiply_add(rewriter: Rewriter, elements: Sequence[Value], attribut
     return _multiply_add(rewriter, elements, {})
 
 
+def _quantized_multiply_add(rewriter: Rewriter, elements: Sequence[Value], attributes: Attributes) -> Value:
+    left, right, left_zero, right_zero, total = elements
+    factors = [
+        apply_function(rewriter, "sub", [convert(rewriter, each, total.type) for each in pair])
+        for pair in ((left, left_zero), (right, right_zero))
+    ]
+    return _multiply_add(rewriter, [*factors, total], {})
+
+
+def _with_zero_points(spelling: str) -> str:
+    """Two scalars come before the result."""
+    return "   ".join(spelling.rsplit(" ", 1))
+
+
 def _pool(function: str, rewriter: Rewriter, elements: Sequence[Value], attributes: Attributes) -> Value:
     element, _, total = elements
     return apply_function(rewriter, function, [total, convert(rewriter, element, total.type, "unsigned" in function)])
@@ -211,6 +229,13 @@ def _table() -> dict[str, NamedOp]:
         table[name] = NamedOp(2, partial(_fixed, spelling), _signed_multiply_add)
     for name, spelling in _CONVOLUTIONS.items():
         table[name] = NamedOp(2, partial(_strided, spelling), _signed_multiply_add, sum(map(str.isupper, spelling)))
+    for name in ("matmul", "batch_matmul"):
+        table[f"quantized_{name}"] = NamedOp(
+            4, partial(_fixed, _with_zero_points(MATMULS[name])), _quantized_multiply_add
+        )
+    for name in _QUANTIZED_CONVOLUTIONS:
+        indexing = partial(_strided, _with_zero_points(_CONVOLUTIONS[name]))
+        table[f"{name}_q"] = NamedOp(4, indexing, _quantized_multiply_add, table[name].windows)
     for layout, (spelling, kinds) in _POOLINGS.items():
         for kind in kinds.split():
             body = partial(_pool, _FUNCTIONS.get(kind, kind))

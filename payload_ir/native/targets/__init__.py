@@ -13,7 +13,7 @@ from payload_ir.native.targets.aarch64 import AARCH64
 from payload_ir.native.targets.architecture import Architecture, Family
 from payload_ir.native.targets.x86 import X86_64
 from payload_ir.support.errors import Error, Location
-from payload_ir.target import Target
+from payload_ir.target import WORD_BYTES, Target
 
 _KIB = 1024
 _UNLISTED = Family("", "", 32, 512)
@@ -42,6 +42,11 @@ def described(cpu: str, architecture: Architecture, features: Iterable[str]) -> 
         architecture=architecture.name,
         features=known,
         intrinsics=tuple(each for each in architecture.intrinsics if each.feature in known),
+        dot_products=tuple(
+            each
+            for each in architecture.dot_products
+            if each.feature in known and each.lanes * WORD_BYTES == registers.bytes
+        ),
         streams_slowly=family.streams_slowly,
     )
 

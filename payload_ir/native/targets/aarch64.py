@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from payload_ir.core.types import BF16, F32, I8, I32, UI8
 from payload_ir.native.targets.architecture import Architecture, Family, Flag, Registers
-from payload_ir.target import Intrinsic, Meaning
+from payload_ir.target import Accuracy, DotProduct, Intrinsic, Meaning
 
 _PROBE = """
 declare i64 @getauxval(i64) nounwind
@@ -38,6 +39,13 @@ _FAMILIES = (
 
 _INTRINSICS = (Intrinsic(Meaning.PAUSE, "neon", "llvm.aarch64.hint", immediates=(("i32", "1"),)),)
 
+_DOT_PRODUCTS = (
+    DotProduct("dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8", 4, I8, I8, I32),
+    DotProduct("dotprod", "llvm.aarch64.neon.udot.v4i32.v16i8", 4, UI8, UI8, I32),
+    DotProduct("i8mm", "llvm.aarch64.neon.usdot.v4i32.v16i8", 4, UI8, I8, I32),
+    DotProduct("bf16", "llvm.aarch64.neon.bfdot.v4f32.v8bf16", 4, BF16, BF16, F32, accuracy=Accuracy.LOOSE),
+)
+
 AARCH64 = Architecture(
     name="aarch64",
     baseline="generic",
@@ -46,5 +54,6 @@ AARCH64 = Architecture(
     registers=(Registers(16, 32, ""),),
     families=_FAMILIES,
     intrinsics=_INTRINSICS,
+    dot_products=_DOT_PRODUCTS,
     is_detected_fully=False,
 )

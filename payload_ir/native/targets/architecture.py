@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from payload_ir.target import Intrinsic
+from payload_ir.target import DotProduct, Intrinsic
 
 
 class Registers(NamedTuple):
@@ -48,5 +48,7 @@ class Architecture(NamedTuple):
     """Narrowest first."""
     families: Sequence[Family]
     intrinsics: Sequence[Intrinsic]
+    dot_products: Sequence[DotProduct]
+    """Best first."""
     is_detected_fully: bool
     """Whether LLVM reports all of the host's features. If not, its name implies the rest."""

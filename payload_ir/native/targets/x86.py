@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from payload_ir.core.types import F32, F64, Type, VectorType
+from payload_ir.core.types import BF16, F32, F64, I8, I16, I32, UI8, Type, VectorType
 from payload_ir.native.targets.architecture import Architecture, Family, Flag, Registers
-from payload_ir.target import Intrinsic, Meaning
+from payload_ir.target import Accuracy, DotProduct, Intrinsic, Meaning
 
 # llvmlite assembles only for its own machine, so CPUID comes as bytes:
 #   mov r8, rdx; mov eax, edi; mov ecx, esi; push rbx; cpuid
@@ -130,6 +130,18 @@ _INTRINSICS = (
     Intrinsic(Meaning.PAUSE, "sse2", "llvm.x86.sse2.pause"),
 )
 
+# `vpmaddubsw` is left out, since it saturates. LLVM names AVX-VNNI's instructions after their AVX-512 twins.
+_DOT_PRODUCTS = (
+    DotProduct("avx512vnni", "llvm.x86.avx512.vpdpbusd.512", 16, UI8, I8, I32),
+    DotProduct("avx512vnni", "llvm.x86.avx512.vpdpwssd.512", 16, I16, I16, I32),
+    DotProduct("avxvnni", "llvm.x86.avx512.vpdpbusd.256", 8, UI8, I8, I32),
+    DotProduct("avxvnni", "llvm.x86.avx512.vpdpwssd.256", 8, I16, I16, I32),
+    DotProduct("avx512bw", "llvm.x86.avx512.pmaddw.d.512", 16, I16, I16, I32, accumulates=False),
+    DotProduct("avx2", "llvm.x86.avx2.pmadd.wd", 8, I16, I16, I32, accumulates=False),
+    DotProduct("sse2", "llvm.x86.sse2.pmadd.wd", 4, I16, I16, I32, accumulates=False),
+    DotProduct("avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512", 16, BF16, BF16, F32, accuracy=Accuracy.FLUSHES),
+)
+
 X86_64 = Architecture(
     name="x86_64",
     baseline="x86-64",
@@ -138,5 +150,6 @@ X86_64 = Architecture(
     registers=(Registers(16, 16, "sse2"), Registers(32, 16, _V3), Registers(64, 32, _V4)),
     families=_FAMILIES,
     intrinsics=_INTRINSICS,
+    dot_products=_DOT_PRODUCTS,
     is_detected_fully=True,
 )

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from attrs import frozen
 
 from payload_ir.analysis.combiners import KINDS, Combiner
 from payload_ir.builders.vectors import broadcast, contract, select
+from payload_ir.core.attributes import Attribute
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import VectorType
 from payload_ir.rewrites.vectorize.block import Block
 from payload_ir.symbolic.constants import constant
 
@@ -24,6 +26,8 @@ class SumOfProducts:
 
     factors: tuple[Value, ...]
     ops: tuple[Operation, ...]
+    widenings: tuple[str, ...] = ()
+    """The op that widens each factor, where a contraction would not do so by itself."""
 
 
 class Factor(NamedTuple):
@@ -41,6 +45,9 @@ def sum_of_products(combiner: Combiner) -> SumOfProducts | None:
         narrow = left.operand("in"), right.operand("in")
         if narrow[0].type == narrow[1].type:
             return SumOfProducts(narrow, (left, right, product, combiner.op))
+    if left and right and {left.name, right.name} <= {"arith.extsi", "arith.extui"}:
+        narrow = left.operand("in"), right.operand("in")
+        return SumOfProducts(narrow, (left, right, product, combiner.op), (left.name, right.name))
     return SumOfProducts(product.operands, (product, combiner.op))
 
 
@@ -50,15 +57,23 @@ def _only_for(value: Value, user: Operation) -> Operation | None:
 
 
 def build_contraction(
-    rewriter: Rewriter, factors: Sequence[Factor], total: Value, axes: Sequence[int], is_cut: bool
+    rewriter: Rewriter,
+    product: SumOfProducts,
+    factors: Sequence[Factor],
+    total: Value,
+    axes: Sequence[int],
+    is_cut: bool,
+    marks: Mapping[str, Attribute],
 ) -> Value:
     """Add the products to `total`, which runs along `axes`. If `is_cut`, some terms in the factors do not exist."""
     vectors = [factor.vector for factor in factors]
     if is_cut:  # 0 * -0 changes no sum, not even one of -0
         for i, ((vector, block), zero) in enumerate(zip(factors, (0.0, -0.0), strict=True)):
             vectors[i] = select(rewriter, block.mask(rewriter), vector, constant(rewriter, zero, vector.type))
+    for i, name in enumerate(product.widenings):
+        vectors[i] = rewriter.value(name, [vectors[i]], VectorType(factors[i].block.shape, total.shaped.element))
     lhs, rhs = vectors
-    return contract(rewriter, lhs, rhs, total, [*(factor.block.axes for factor in factors), axes])
+    return contract(rewriter, lhs, rhs, total, [*(factor.block.axes for factor in factors), axes], **marks)
 
 
 def multiply_add(rewriter: Rewriter, left: Value, right: Value, total: Value) -> Value:

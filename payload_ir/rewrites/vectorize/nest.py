@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
-from payload_ir.builders.loops import build_for
+from payload_ir.analysis.narrow_products import NO_DENORMALS, no_denormals_if
+from payload_ir.builders.loops import build_for, build_if
 from payload_ir.builders.vectors import broadcast, select
 from payload_ir.core.affine import Dim
-from payload_ir.core.attributes import DenseArrayAttr, DialectAttr
+from payload_ir.core.attributes import UNIT, Attribute, DenseArrayAttr, DialectAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import VectorType, element_of, is_memref
+from payload_ir.interfaces.flags import FASTMATH, allows
 from payload_ir.interfaces.loops import Range
 from payload_ir.rewrites.vectorize.access import read_block, write_block
 from payload_ir.rewrites.vectorize.block import Block, Span
@@ -22,6 +25,7 @@ from payload_ir.rewrites.vectorize.hints import pass_on_hints
 from payload_ir.rewrites.vectorize.plan import Plan
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import emit, linear
+from payload_ir.target import Accuracy
 
 Spans = Mapping[int, Span]
 Leaf = Callable[[Spans, list[Value]], list[Value]]
@@ -111,21 +115,42 @@ class Nest:
                 shape = tuple(spans[axis].size if axis in spans else self.plan.sizes[axis] for axis in self.sum_axes)
                 type = VectorType(shape, element_of(destinations[i].type))
                 state[i] = constant(rewriter, examined.combiners[i].neutral, type)
-        state = self._over(self._reduction_order(), spans, state, self._step)
+        state = self._reduce(spans, state)
         for i in examined.accumulators:
             total = self._sum_lanes(i, state[i], initial[i]) if self.splits_sums else state[i]
             state[i] = self._write(i, total, destinations[i], block)
         return state
 
-    def _sum_lanes(self, init: int, partial: Value, initial: Value) -> Value:
+    def _reduce(self, spans: Spans, state: list[Value]) -> list[Value]:
+        """Run the reductions. A dot product that is not exact is used only as far as the op's marks allow."""
+        rewriter, instruction = self.rewriter, self.plan.dot_product
+
+        def loops(first: list[Value], marks: Mapping[str, Attribute]) -> list[Value]:
+            return self._over(self._reduction_order(), spans, first, partial(self._step, marks))
+
+        if instruction is None or instruction.accuracy is Accuracy.EXACT or not self.contracted:
+            return loops(state, {})
+        combiner, condition = self.examined.combiners[0], no_denormals_if(self.structured)
+        if allows(combiner.op, "reassoc"):
+            return loops(state, {FASTMATH: combiner.op.attributes[FASTMATH]})
+        if condition is None:
+            return loops(state, {})
+        zero = [constant(rewriter, combiner.neutral, state[0].type)]  # a first value may be denormal: it comes last
+        (total,) = build_if(rewriter, condition, lambda: loops(zero, {NO_DENORMALS: UNIT}), lambda: loops(zero, {}))
+        return [combiner.combine(rewriter, state[0], total)]
+
+    def _sum_lanes(self, init: int, sums: Value, initial: Value) -> Value:
         dims = tuple(i for i, axis in enumerate(self.sum_axes) if axis not in self.kept_axes)
         kind = DialectAttr("vector.kind", self.examined.combiners[init].kind)
         return self.rewriter.value(
-            "vector.multi_reduction", [partial, initial], initial.type, kind=kind, reduction_dims=DenseArrayAttr(dims)
+            "vector.multi_reduction", [sums, initial], initial.type, kind=kind, reduction_dims=DenseArrayAttr(dims)
         )
 
-    def _step(self, spans: Spans, state: list[Value]) -> list[Value]:
-        """The body, once. `state` has the running sum of each accumulator and the destination of each other result."""
+    def _step(self, marks: Mapping[str, Attribute], spans: Spans, state: list[Value]) -> list[Value]:
+        """The body, once. `state` has the running sum of each accumulator and the destination of each other result.
+
+        `marks` go on the contractions.
+        """
         rewriter, structured, accumulators = self.rewriter, self.structured, self.examined.accumulators
         block = Block(spans, self.plan.axes)
         operands, skipped = [*structured.inputs, *state], {op for each in self.products.values() for op in each.ops}
@@ -142,7 +167,9 @@ class Nest:
         for i, yielded in enumerate(structured.yielded):
             if i in self.products:
                 factors = self._factors(self.products[i].factors, spans, operands, values)
-                onward.append(build_contraction(rewriter, factors, state[i], self.sum_axes, is_cut))
+                onward.append(
+                    build_contraction(rewriter, self.products[i], factors, state[i], self.sum_axes, is_cut, marks)
+                )
                 continue
             value = broadcast(rewriter, values.get(yielded, yielded), block.shape)
             if i not in accumulators:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from attrs import frozen
 
 from payload_ir.analysis.combiners import accumulation_of
+from payload_ir.analysis.narrow_products import dot_product_of
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Value
 from payload_ir.core.memory import Shows
@@ -17,7 +18,7 @@ from payload_ir.interfaces.views import viewed
 from payload_ir.rewrites.vectorize.access import walks
 from payload_ir.rewrites.vectorize.examined import ExaminedOp
 from payload_ir.support.errors import Refusal
-from payload_ir.target import Target
+from payload_ir.target import DotProduct, Target, fills_word
 
 _TYPICAL_EXTENT = 1024  # stands in for one that has no known bound
 _INDEPENDENT_CHAINS = 4  # vectors in flight that hide most of an operation's latency
@@ -31,13 +32,17 @@ class Plan:
 
     sizes: tuple[int, ...]
     axes: tuple[int, ...]
+    dot_product: DotProduct | None = None
+    """The instruction that sums the op's last loop."""
 
 
 def plan_blocks(
     examined: ExaminedOp, target: Target, sizes: Sequence[int] | None = None, along: int | None = None
 ) -> Plan:
     """The best block for the target, within what the schedule has fixed."""
-    planner = _Planner(examined, target)
+    dot_product = dot_product_of(examined.structured, target)
+    word = examined.structured.rank - 1 if dot_product else _written_in_words(examined)
+    planner = _Planner(examined, target, None if sizes or along == word else word)
     if sizes and not examined.combiners and all(accumulation_of(examined.structured, i) for i in examined.accumulators):
         sizes = [
             1 if loop in examined.reductions else size for loop, size in enumerate(sizes)
@@ -55,10 +60,21 @@ def plan_blocks(
     if not choices:
         return Plan((1,) * examined.structured.rank, ())
     lane = along if along is not None and along in choices else min(reversed(choices), key=planner.cost)
-    chosen = dict(enumerate(sizes)) if sizes else planner.block(lane)
+    chosen = dict(enumerate(sizes)) if sizes else planner.block(lane) | planner.word
     final = tuple(chosen.get(loop, 1) for loop in range(examined.structured.rank))
     others = [loop for loop, size in enumerate(final) if size > 1 and loop != lane]
-    return Plan(final, (*sorted(others, key=lambda loop: loop not in examined.reductions), lane))
+    return Plan(final, (*sorted(others, key=lambda loop: loop not in examined.reductions), lane), dot_product)
+
+
+def _written_in_words(examined: ExaminedOp) -> int | None:
+    """The loop along a result's last dimension, if that is a few narrow elements."""
+    structured = examined.structured
+    if examined.reductions or not structured.init_maps[0].positions:
+        return None
+    loop = structured.init_maps[0].positions[-1]
+    if loop is None or not fills_word(element_of(structured.inits[0].type), examined.extents[loop].as_constant):
+        return None
+    return loop if is_regular(examined, range(structured.rank)) else None
 
 
 def is_regular(examined: ExaminedOp, loops: Sequence[int]) -> bool:
@@ -68,7 +84,7 @@ def is_regular(examined: ExaminedOp, loops: Sequence[int]) -> bool:
     return simple and all(walks(map, loops) is not None for i, map in enumerate(structured.maps) if structured.reads(i))
 
 
-def _innermost_dimension(value: Value) -> int:
+def _innermost_dimension(value: Value, ignored: Collection[int]) -> int:
     """The dimension whose neighbours are adjacent in memory: the last, but for trailing 1s that are no slice's."""
     shape, whole = value.shaped.shape, value
     for _ in range(_SLICE_DEPTH):
@@ -76,22 +92,33 @@ def _innermost_dimension(value: Value) -> int:
         if source is None or source.shaped.rank != len(shape):
             break
         whole = source
-    return max((i for i, size in enumerate(whole.shaped.shape) if size != 1), default=len(shape) - 1)
+    return max(
+        (i for i, size in enumerate(whole.shaped.shape) if size != 1 and i not in ignored), default=len(shape) - 1
+    )
 
 
 class _Planner:
-    def __init__(self, examined: ExaminedOp, target: Target) -> None:
+    def __init__(self, examined: ExaminedOp, target: Target, word: int | None) -> None:
+        """Each lane holds all of the loop `word`, so the choice is among the others."""
         self.examined = examined
         self.registers = target.vector_registers
         structured = examined.structured
         self.maps = structured.maps
         self.extents = [_TYPICAL_EXTENT if bound is None else bound for bound in examined.bounds]
+        self.word: dict[int, int] = {}
+        if word is not None and sum(extent > 1 for extent in self.extents) > 1:
+            self.word[word], self.extents[word] = self.extents[word], 1
         self.parallel = [loop for loop, n in enumerate(self.extents) if n > 1 and loop not in examined.reductions]
         self.body = structured.op.body.without_terminator()
         shaped = [i for i, operand in enumerate(structured.op.operands) if isinstance(operand.type, ShapedType)]
         self.inputs = [i for i in shaped if i < len(structured.inputs) and structured.reads(i)]
         self.outputs = [i for i in shaped if i >= len(structured.inputs)]
-        self.innermost = {i: _innermost_dimension(structured.op.operands[i]) for i in self.inputs + self.outputs}
+        self.innermost = {
+            i: _innermost_dimension(
+                structured.op.operands[i], [at for at, loop in enumerate(self.maps[i].positions) if loop in self.word]
+            )
+            for i in self.inputs + self.outputs
+        }
         stored = [element_of(init.type) for init in structured.inits]
         results = {result.type for op in self.body for result in op.results}
         inputs = {element_of(structured.op.operands[i].type) for i in self.inputs}
@@ -99,6 +126,8 @@ class _Planner:
         capped = [max(target.working_lanes(type), target.lanes(F32)) for type in (results | inputs) - {I1}]
         floats = [type for type in results if isinstance(type, FloatType)]
         self.lanes = min([*capped, *map(target.working_lanes, [*floats, *stored])])
+        if self.word:
+            self.lanes = min(self.lanes, target.lanes(F32))
         self.square = min(self.lanes, target.lanes(F32))
         """The side of a block that is transposed in registers."""
 

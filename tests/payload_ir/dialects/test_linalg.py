@@ -104,7 +104,9 @@ def test_products_are_their_einsums(name, subscripts):
     assert np.array_equal(evaluate.prepare(payload_ir.parse(text))(a, b, c), c + np.einsum(subscripts, a, b))
 
 
-@pytest.mark.parametrize("name", [name for name, entry in NAMED_OPS.items() if entry.windows and "conv" in name])
+@pytest.mark.parametrize(
+    "name", [name for name, entry in NAMED_OPS.items() if entry.windows and entry.inputs == 2 and "conv" in name]
+)
 def test_a_convolution_takes_the_layouts_in_its_name(name):
     *_, image, filter = name.split("_")
     window = {"d": 2, "h": 3, "w": 4}

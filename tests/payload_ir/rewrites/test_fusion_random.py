@@ -7,6 +7,7 @@ import pytest
 import payload_ir
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import is_loop
+from payload_ir.native.targets import host
 from payload_ir.rewrites.fusion.fuse_consumer import fuse_consumer
 from payload_ir.rewrites.fusion.fuse_producer import fuse_producers
 from payload_ir.rewrites.fusion.tile_and_fuse import tile_and_fuse
@@ -36,7 +37,12 @@ def random_step(choices, module):
             return fuse_consumer, (choices.choice(users), into)
     if kind == "pack" and (inside := [op for op in ops if depth_of(op)]):
         op = choices.choice(inside)
-        return pack_operand, (op, choices.randrange(2), choices.choice([None, *filter(is_loop, op.ancestors())]))
+        return pack_operand, (
+            op,
+            host(),
+            choices.randrange(2),
+            choices.choice([None, *filter(is_loop, op.ancestors())]),
+        )
     op = choices.choice([ops[-1], choices.choice(ops)])
     rank = len(tiler_of(op).domain())
     sizes = choices.choices([0, 0, 1, 2, 3, 4, 9], k=rank)

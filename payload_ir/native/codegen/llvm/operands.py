@@ -26,6 +26,7 @@ def vector_type(scalar: LlvmType, lanes: int) -> LlvmType:
 
 VOID, POINTER = LlvmType("void"), LlvmType("ptr", 64)
 HALF, FLOAT, DOUBLE = LlvmType("half", 16), LlvmType("float", 32), LlvmType("double", 64)
+BFLOAT = LlvmType("bfloat", 16)
 BIT, INT, WORD = integer_type(1), integer_type(32), integer_type(64)
 
 

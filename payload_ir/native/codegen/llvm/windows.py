@@ -19,6 +19,8 @@ from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import FALSE, TRUE, VOID, Operand, global_symbol, zero
 from payload_ir.native.codegen.llvm.shuffles import Lane, Mover, recut, resized, transposed
 from payload_ir.native.codegen.llvm.values import Buffer, Vec, lanes_for
+from payload_ir.native.codegen.llvm.words import joined, split, word_of, word_type
+from payload_ir.target import fills_word
 
 _MAX_SHUFFLED_STRIDE = 4
 _ZEROS = global_symbol("ts.zeros")  # read in place of what does not exist
@@ -104,6 +106,22 @@ class Window:
             width=None,
         )
 
+    def _in_words(self) -> tuple[int, Window] | None:
+        """A dimension across the lanes whose few narrow elements are neighbours, and the window of those groups."""
+        element, last = self.buffer.element, len(self.shape) - 1
+        for axis, count in enumerate(self.shape[:last] if self.mask is None else ()):
+            if not fills_word(element, count) or self.strides[axis] != 1 or self.limits[axis] != count:
+                continue
+            others = [i for i in range(last + 1) if i != axis]
+            strides = [self.strides[i] if self.shape[i] > 1 else Linear() for i in others]
+            if all(n % count == 0 for stride in strides for n in (stride.constant, *stride.terms.values())):
+                buffer = evolve(self.buffer, element=word_type(element, count), base=self._address(self.offset)[0])
+                shape, limits = tuple(self.shape[i] for i in others), [self.limits[i] for i in others]
+                width = min(self.lanes.width, lanes_for(self.indices.code, buffer.element, shape).width)
+                strides = [stride // count for stride in strides]
+                return axis, Window(self.indices, buffer, Linear(), shape, strides, limits, width=width)
+        return None
+
     def _pieces(self) -> Iterator[Piece]:
         indices, lanes = self.indices, self.lanes
         length, limit = (self.shape[-1], self.limits[-1]) if self.shape else (1, Linear(1))
@@ -150,6 +168,10 @@ class Window:
 
     def read(self, padding: Operand | None = None) -> Vec:
         """Elements that do not exist are `padding`, or anything."""
+        if found := self._in_words():
+            axis, words = found
+            padding = padding and word_of(self.lanes.wide(1), [padding] * self.shape[axis])
+            return split(words.read(padding), self.buffer.element, axis)
         if order := self._crosswise(range(_MAX_SHUFFLED_STRIDE + 1)):
             return transposed(self._permuted(order).read(padding), order)
         lanes = self.lanes
@@ -217,7 +239,9 @@ class Window:
     def write(self, vector: Vec, streaming: bool = False) -> None:
         """`streaming` asks for stores that bypass the cache; they need a fence before anyone reads."""
         code, indices = self.indices.code, self.indices
-        if order := self._crosswise(range(1, 2)):
+        if found := self._in_words():
+            found[1].write(joined(vector, found[0]), streaming)
+        elif order := self._crosswise(range(1, 2)):
             self._permuted(order).write(transposed(vector, order), streaming)
         elif self.lanes.width != vector.lanes.width:
             evolve(self, width=vector.lanes.width).write(vector, streaming)

@@ -27,7 +27,9 @@ from payload_ir.native.codegen.llvm.shuffles import (
     resized,
 )
 from payload_ir.native.codegen.llvm.values import Vec, filled, fixed_shape, lanes_for
+from payload_ir.native.codegen.llvm.words import joined
 from payload_ir.native.codegen.ops.arith import BINARY, convert
+from payload_ir.native.codegen.ops.dot_products import dots_for
 from payload_ir.native.codegen.ops.elementwise import each_piece
 
 
@@ -156,21 +158,32 @@ def _outer_product(e: Emitter, op: Operation) -> Vec:
 
 @emits("vector.contract")
 def _contract(e: Emitter, op: Operation) -> Vec:
-    """One product in the accumulator's shape for each point of the reduced loops."""
+    """One product in the accumulator's shape for each point of the reduced loops, or one dot product for several."""
     lhs, rhs, total = map(e.vector, op.operands)
     element = total.lanes.element
     combine = _Kind(op, element)
     loops, extents = contraction_loops(op)
-    reduced = [loop for loop in sorted(extents) if loop not in loops[2]]
+    dots = dots_for(op, e.code.target) if combine.kind == "add" and e.mask is None else None
+    reduced = [loop for loop in sorted(extents) if loop not in loops[2] and not (dots and loop == dots.loop)]
+    points = itertools.product(*(range(extents[loop]) for loop in reduced))
     order = [*reduced, *loops[2]]
 
-    def spread(vector: Vec, own: Sequence[int]) -> Callable[[tuple[int, ...]], Vec]:
+    def spread(vector: Vec, own: Sequence[int], width: int | None = None) -> Callable[[tuple[int, ...]], Vec]:
         mover = Mover(vector.lanes)
         numbers = mover.number(vector).transpose([own.index(loop) for loop in order if loop in own])
         numbers = numbers.reshape([extents[loop] if loop in own else 1 for loop in order])
         whole: Positions = np.broadcast_to(numbers, [extents[loop] for loop in order])
-        return lambda point: mover.build(np.asarray(whole[point]))
+        return lambda point: mover.build(np.asarray(whole[point]), width)
 
+    if dots:
+        left, right = (
+            spread(joined(e.vector(value), own.index(dots.loop)), [i for i in own if i != dots.loop], total.lanes.width)
+            for value, own in zip(dots.factors, loops, strict=False)
+        )
+        for point in points:
+            (total,) = each_piece(dots.add_products, [left(point), right(point), total], [element])
+            e.code.release(total.pieces)
+        return total
     left, right = (
         spread(each_piece(lambda lanes, a: convert(lanes, a, lanes.of(element)), [vector], [element])[0], own)
         for vector, own in zip((lhs, rhs), loops, strict=False)
@@ -179,7 +192,7 @@ def _contract(e: Emitter, op: Operation) -> Vec:
     if not loops[2] and combine.may_regroup:
         products = combine.where(mask(()), combine.product(left(()), right(())))
         return combine(total, combine.reduce(products, range(len(reduced))))
-    for point in itertools.product(*(range(extents[loop]) for loop in reduced)):
+    for point in points:
         total = combine.where(mask(point), combine.accumulate(left(point), right(point), total), total)
         e.code.release(total.pieces)
     return total

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
 from payload_ir.analysis.footprints import is_fixed_before, trips_of
+from payload_ir.analysis.narrow_products import dot_product_of
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.tensors import release
 from payload_ir.core.affine import AffineMap, Dim
@@ -23,6 +24,7 @@ from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.layout.pack_operand.absorb import absorb_producers
 from payload_ir.rewrites.layout.pack_operand.copy_nest import build_copy_nest, recipe_for
 from payload_ir.support.errors import Note, Refusal
+from payload_ir.target import Target
 
 __all__ = ["pack_operand"]
 
@@ -30,7 +32,12 @@ _LARGEST_SLOT = 1 << 16  # a looser bound on a size than this comes from its typ
 
 
 def pack_operand(
-    rewriter: Rewriter, op: Operation, operand: int, at: Operation | None = None, order: Sequence[int] | None = None
+    rewriter: Rewriter,
+    op: Operation,
+    target: Target,
+    operand: int,
+    at: Operation | None = None,
+    order: Sequence[int] | None = None,
 ) -> list[Operation]:
     """Pack what one trip of `at` reads or, without it, what the whole nest does. Returns the ops that copy.
 
@@ -38,7 +45,7 @@ def pack_operand(
     """
     view = _checked(op, operand)
     source = op.operands[operand]
-    order = _tile_order(view, operand, order)
+    order = _tile_order(view, operand, order, target)
     loops = _loops_between(op, at)
     anchor = loops[0].op if loops else op
     recipe = recipe_for(source, loops, op)
@@ -100,11 +107,16 @@ def _check_unchanged(rewriter: Rewriter, op: Operation, buffer: Value, during: O
     aliasing.mark(rewriter)
 
 
-def _tile_order(view: Structured, operand: int, order: Sequence[int] | None) -> list[int]:
-    forms = view.maps[operand].forms
+def _tile_order(view: Structured, operand: int, order: Sequence[int] | None, target: Target) -> list[int]:
+    """The terms that one instruction sums go last, and `order` need not count their dimension."""
+    forms, positions = view.maps[operand].forms, view.maps[operand].positions
+    terms = [at for at, loop in enumerate(positions) if loop == view.rank - 1 and dot_product_of(view, target)]
+    others = [at for at in range(len(forms)) if at not in terms]
     if order is None:
         used = [[leaf.position for leaf in form.leaves() if isinstance(leaf, Dim)] for form in forms]
-        return sorted(range(len(forms)), key=lambda at: not all(view.reductions[loop] for loop in used[at]))
+        return [*sorted(others, key=lambda at: not all(view.reductions[loop] for loop in used[at])), *terms]
+    if sorted(order) == list(range(len(others))):
+        return [*(others[at] for at in order), *terms]
     if sorted(order) != list(range(len(forms))):
         raise Refusal(
             f"operand {operand} has {len(forms)} dimensions, and {list(order)} is no order of them",

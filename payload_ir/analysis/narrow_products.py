@@ -1,0 +1,119 @@
+"""Sums of products of 8- or 16-bit numbers that are kept in 32 bits, which is what dot-product instructions compute."""
+
+from __future__ import annotations
+
+from attrs import frozen
+
+from payload_ir.analysis.combiners import KINDS, Combiner, combiner_of
+from payload_ir.core.definition import Trait
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.types import BF16, F16, F32, I1, I8, I16, I32, IntegerType, ShapedType, Type
+from payload_ir.interfaces.structured import Structured
+from payload_ir.target import DotProduct, Target
+
+NO_DENORMALS = "no_denormals"
+"""Marks a sum in which, if it starts from zero, no factor and no partial sum is denormal.
+
+On a structured op, that holds only if its last input, an `i1` that it does not read, is true.
+"""
+
+_WIDENINGS = ("arith.extsi", "arith.extui", "arith.extf")
+
+
+@frozen
+class ZeroPoint:
+    """What is subtracted from every term of one sum: the result of `ops`, which start from `source` if there is one."""
+
+    source: Value | None
+    ops: tuple[Operation, ...]
+
+
+@frozen
+class Factor:
+    position: int
+    element: Type
+    """An integer that is widened with zeros is unsigned here."""
+    zero_point: ZeroPoint | None
+
+
+@frozen
+class NarrowProduct:
+    factors: tuple[Factor, ...]
+    """The two, in the order of their operands."""
+    combiner: Combiner
+
+    @property
+    def total(self) -> Type:
+        return self.combiner.op.result.type
+
+
+def widened(value: Value) -> tuple[Value, Type] | None:
+    """The narrow scalar or vector that `value` is widened from, and the type of numbers that it holds."""
+    if value.op is None or value.op.name not in _WIDENINGS:
+        return None
+    narrow = value.op.operand("in")
+    element = narrow.type.element if isinstance(narrow.type, ShapedType) else narrow.type
+    if element not in (I8, I16, F16, BF16):
+        return None
+    return narrow, IntegerType(element.width, "u") if value.op.name == "arith.extui" else element
+
+
+def narrow_product(structured: Structured) -> NarrowProduct | None:
+    """If all that the op does is `total += (widen(a) - zero_a) * (widen(b) - zero_b)`, with or without the zeros."""
+    combiner = combiner_of(structured, 0) if len(structured.inits) == 1 else None
+    if combiner is None or combiner.kind != "add" or combiner.op.result.type not in (I32, F32):
+        return None
+    product, (written,) = combiner.operand.op, structured.init_maps
+    kept = {loop for loop, reduces in enumerate(structured.reductions) if not reduces}
+    if product is None or KINDS.get(product.name) != "mul":
+        return None
+    if not written.is_projected_permutation(allow_zeros=True) or written.used_dims != kept:
+        return None
+    understood: set[Operation | None] = {combiner.op, product}
+    factors = []
+    for value in product.operands:
+        zero_point = None
+        if difference := value.defined_by("arith.subi"):
+            value, zero_point = difference.operand("lhs"), _zero_point(structured, difference.operand("rhs"), kept)
+            if zero_point is None:
+                return None
+            understood.update([difference, *zero_point.ops])
+        narrow, element = widened(value) or (None, I32)
+        if narrow is None or narrow.owner is not structured.op.body or not structured.maps[narrow.position].used_dims:
+            return None
+        understood.add(value.op)
+        factors.append(Factor(narrow.position, element, zero_point))
+    if not understood.issuperset(structured.op.body.without_terminator()):
+        return None
+    return NarrowProduct(tuple(sorted(factors, key=lambda factor: factor.position)), combiner)
+
+
+def _zero_point(structured: Structured, value: Value, kept: set[int]) -> ZeroPoint | None:
+    body, ops = structured.op.body, list[Operation]()
+    while (op := value.op) is not None and op.block is body:
+        ops.insert(0, op)
+        if op.has(Trait.CONSTANT):
+            return ZeroPoint(None, tuple(ops))
+        if widened(value) is None:
+            return None
+        value = op.operand("in")
+    varies = value.owner is body and not structured.maps[value.position].used_dims <= kept
+    return None if varies else ZeroPoint(value, tuple(ops))
+
+
+def dot_product_of(structured: Structured, target: Target) -> DotProduct | None:
+    """The instruction that sums the whole of the op's last loop, if the target has one."""
+    product, last = narrow_product(structured), structured.rank - 1
+    if product is None or not structured.reductions[last]:
+        return None
+    if any(factor.zero_point or last not in structured.maps[factor.position].positions for factor in product.factors):
+        return None
+    left, right = (factor.element for factor in product.factors)
+    return target.dot_product(left, right, structured.static_extents[last] or 0)
+
+
+def no_denormals_if(structured: Structured) -> Value | None:
+    """The condition of an op that is marked `NO_DENORMALS`."""
+    last = len(structured.inputs) - 1
+    is_marked = NO_DENORMALS in structured.op.attributes and last >= 0 and not structured.reads(last)
+    return structured.inputs[last] if is_marked and structured.inputs[last].type == I1 else None
