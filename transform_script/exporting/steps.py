@@ -227,6 +227,8 @@ _as_one_op("generalize", "structured.generalize", "generic", keeps=True)
 _as_one_op("unroll", "loop.unroll", "", lambda given: {"factor": given["factor"]}, _has_known_trips)
 _as_one_op("peel", "loop.peel", "main rest", lambda given: {"peel_front": given["front"]},
            _has_a_trip_to_peel, keeps=True, is_typed=True)
+_as_one_op("outline", "loop.outline", "function call", lambda given: {"func_name": given["name"].removeprefix("@")},
+           lambda op, _: op.name in ("scf.for", "scf.forall"))
 _as_one_op("pad", "structured.pad", "padded pads copies", _padded_loops, _are_numbers("multiples"))
 _as_one_op("pack", "structured.pack", "packed", lambda given: {"static_packed_sizes": given["sizes"]},
            lambda op, given: _are_numbers("sizes")(op, given) and len(given["sizes"]) == Structured(op).rank)
