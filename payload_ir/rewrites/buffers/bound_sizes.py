@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from payload_ir.analysis.bounds import PayloadProver, is_nonnegative
+from payload_ir.analysis.bounds import PayloadProver
 from payload_ir.analysis.buffer_uses import uses_of_buffer
-from payload_ir.builders.loops import compare
 from payload_ir.builders.padding import build_pad, uniform_padding
 from payload_ir.builders.sizes import sizes_of
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.tensors import cast, empty_like
-from payload_ir.core.attributes import StringAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -41,9 +39,6 @@ def bound_sizes(rewriter: Rewriter, op: Operation, loops: int) -> Operation:
     if not any(map(around[loops - 1].contains, sizes)):
         return op
     with rewriter.before(op):
-        for size in filter(lambda size: not is_nonnegative(size), sizes):
-            message = {"msg": StringAttr("a size is negative")}
-            rewriter.create("cf.assert", [compare(rewriter, "sge", size, 0)], (), message)
         whole, view = build(rewriter, op, lambda size: emit(rewriter, _most(op, size, around[loops - 1])))
         rewriter.succeed(op, [whole.op] if whole.op else [])
         rewriter.replace(op, [cast(rewriter, view, op.result.type)])

@@ -325,6 +325,11 @@ def test_loop_passes_follow_their_options(name, options, counts):
     assert {op: count(after, op) for op in counts} == counts
 
 
+def test_an_option_that_is_no_number_is_refused():
+    with pytest.raises(payload_ir.Error, match="`tile-size` takes numbers"):
+        schedule_of(a_pass("affine-loop-tile", '"tile-size" = "big"'))
+
+
 def test_passes_fuse_what_linalg_ops_became_and_drop_the_temporary():
     payload = main(
         """%t = memref.alloc() : M4x6

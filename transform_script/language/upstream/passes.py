@@ -10,6 +10,7 @@ from typing import NamedTuple
 from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, IntegerAttr, StringAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.dialects.transform.syntax import PARAM_OPERAND
+from payload_ir.support.errors import Error
 from transform_script.language import tree as t
 from transform_script.language.upstream.translator import Plain, Translator, Unsupported, string, translates
 
@@ -19,6 +20,7 @@ Conditions = Callable[[Translator, t.Variable, Options], Iterable[t.Expression]]
 
 _ALL_TRIPS = 1 << 30
 _DEEPEST_TILED = 8
+_NUMERIC = ("-size", "-sizes", "-factor", "-nested")
 
 
 class Pass(NamedTuple):
@@ -164,7 +166,11 @@ def _options(out: Translator, op: Operation) -> Options:
             else from_text(item.value if isinstance(item, StringAttr) else "true")
         )
 
-    return {name: plain(item) for name, item in op.attribute("options", DictionaryAttr).entries}
+    given = {name: plain(item) for name, item in op.attribute("options", DictionaryAttr).entries}
+    for name, value in given.items():
+        if name.endswith(_NUMERIC) and any(isinstance(v, str) for v in (value if isinstance(value, list) else [value])):
+            raise Error(f"the option `{name}` takes numbers, not `{value}`", op.location)
+    return given
 
 
 def _run(out: Translator, chosen: Pass, target: Value, given: Options) -> None:
