@@ -23,7 +23,13 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType, is_memref
-from payload_ir.interfaces.arguments import are_marked_apart, function_taking, is_marked_unique, mark_apart
+from payload_ir.interfaces.arguments import (
+    are_marked_apart,
+    copied_on_entry,
+    function_taking,
+    is_marked_unique,
+    mark_apart,
+)
 from payload_ir.interfaces.boxes import box_of, extent_of, form_of, whole_box
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.views import base_of, shown_by, viewed
@@ -72,6 +78,18 @@ class Aliasing:
     def are_identical(self, a: Value, b: Value) -> bool:
         """Whether the same subscripts give the same element in both."""
         return self._place(a).is_identical(self._place(b))
+
+    def arguments_in_step(self, a: Value, b: Value) -> tuple[Value, Value] | None:
+        """Two arguments that only an outside caller gives, if these would be identical were those one array."""
+        first, second = base_of(a, *_WITHIN_SOURCE), base_of(b, *_WITHIN_SOURCE)
+        function = function_taking(first)
+        if function is None or function is not function_taking(second) or first is second or first.type != second.type:
+            return None
+        if self._calls_to(function) != [] or copied_on_entry(function) & {first.position, second.position}:
+            return None
+        as_one = Aliasing()
+        as_one._places[first] = as_one._place(second)
+        return (first, second) if as_one.are_identical(a, b) else None
 
     def _conditions(self, a: Value, b: Value, across: Operation | None) -> set[tuple[Value, Value]] | None:
         """The pairs of arguments that must be apart for these two to be. None if that would not do."""

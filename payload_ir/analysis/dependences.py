@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.combiners import combiner_of
@@ -13,6 +14,7 @@ from payload_ir.core.definition import EffectKind, Resource
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import is_memref
+from payload_ir.interfaces.arguments import SAME_OR_APART_FROM, are_marked_same_or_apart, mark_apart
 from payload_ir.interfaces.structured import Structured, is_structured
 
 
@@ -68,20 +70,43 @@ def overlapping_buffer(op: Operation) -> Value | None:
     Arguments count as apart only once they are marked, so a step calls `mark_operands_apart` first.
     """
     aliasing = Aliasing()
+
+    def may_clash(rival: _Rival) -> bool:
+        if rival.other is None:
+            return True
+        is_marked = rival.arguments is not None and are_marked_same_or_apart(*rival.arguments)
+        return not is_marked and aliasing.may_overlap(rival.init, rival.other, op)
+
     repeating = (init for init in op.destinations if is_memref(init.type) and aliasing.may_repeat(init))
-    shared = (init for init, other in _rivals(op, aliasing) if other is None or aliasing.may_overlap(init, other, op))
-    return next(repeating, None) or next(shared, None)
+    return next(repeating, None) or next((rival.init for rival in _rivals(op, aliasing) if may_clash(rival)), None)
 
 
-def mark_operands_apart(rewriter: Rewriter, op: Operation) -> None:
-    """Mark the arguments that must be apart for `overlapping_buffer` to find nothing, if that would do."""
-    aliasing = Aliasing()
-    if all(other is not None and aliasing.assume_apart(init, other, op) for init, other in _rivals(op, aliasing)):
-        aliasing.mark(rewriter)
+def mark_operands_apart(rewriter: Rewriter, op: Operation, only_reorders: bool = False) -> None:
+    """Mark the arguments that must be apart for `overlapping_buffer` to find nothing, if that would do.
+
+    If the step `only_reorders` the iterations, a caller may still run an elementwise op in place.
+    """
+    aliasing, in_step = Aliasing(), []
+    for init, other, arguments in _rivals(op, aliasing):
+        if only_reorders and arguments is not None:
+            in_step.append(arguments)
+        elif other is None or not aliasing.assume_apart(init, other, op):
+            return
+    aliasing.mark(rewriter)
+    for first, second in in_step:
+        mark_apart(rewriter, first, second, SAME_OR_APART_FROM)
 
 
-def _rivals(op: Operation, aliasing: Aliasing) -> Iterator[tuple[Value, Value | None]]:
-    """Each buffer that the op writes, with each other that it uses, unless in step with it. None is any memory."""
+class _Rival(NamedTuple):
+    init: Value
+    other: Value | None
+    """None is any memory."""
+    arguments: tuple[Value, Value] | None = None
+    """Those that the two are views of, if it would do no harm were they one array."""
+
+
+def _rivals(op: Operation, aliasing: Aliasing) -> Iterator[_Rival]:
+    """Each buffer that the op writes, with each other that it uses, unless that is identical and used in step."""
     first = len(op.operands) - len(op.destinations)
     written = [at for at in range(first, len(op.operands)) if is_memref(op.operands[at].type)]
     if not written:
@@ -95,5 +120,6 @@ def _rivals(op: Operation, aliasing: Aliasing) -> Iterator[tuple[Value, Value | 
             if position != at and is_memref(other.type):
                 in_step = not view or (view.maps[position] == view.maps[at] and not revisiting_loops(view, at - first))
                 if not (in_step and aliasing.are_identical(init, other)):
-                    yield init, other
-        yield from ((init, buffer) for buffer in loaded)
+                    is_read_in_step = in_step and position < first
+                    yield _Rival(init, other, aliasing.arguments_in_step(init, other) if is_read_in_step else None)
+        yield from (_Rival(init, buffer) for buffer in loaded)

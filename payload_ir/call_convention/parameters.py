@@ -68,3 +68,5 @@ class Sharing(NamedTuple):
     """A tensor, and a buffer that must not change it."""
     entangled: tuple[int, ...]
     """The buffers that may still see another's writes, or write what another sees."""
+    may_be_same: Pairs
+    """Those of `apart` that may also be one and the same array."""

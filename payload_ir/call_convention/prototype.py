@@ -83,6 +83,8 @@ class Prototype:
                     arrays[second] = arrays[first]
         for first, second in sharing.apart:
             if np.may_share_memory(arrays[first], arrays[second]):
+                if (first, second) in sharing.may_be_same and are_one_view(arrays[first], arrays[second]):
+                    continue
                 raise self._overlap(first, second, "the function writes one and relies on their being apart")
         for tensor, buffer in sharing.unchanging:
             if np.may_share_memory(arrays[tensor], arrays[buffer]):

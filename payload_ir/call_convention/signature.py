@@ -26,7 +26,7 @@ from payload_ir.core.types import (
     is_scalable,
     is_tensor,
 )
-from payload_ir.interfaces.arguments import are_marked_apart, copied_on_entry
+from payload_ir.interfaces.arguments import are_marked_apart, are_marked_same_or_apart, copied_on_entry
 from payload_ir.interfaces.buffer_types import accepts_row_major
 from payload_ir.support.errors import Error
 
@@ -83,7 +83,7 @@ def _sharing(function: Operation) -> Sharing:
     arguments, copied = function.body.arguments, copied_on_entry(function)
     written = written_arguments(function) - copied
     buffers = [value for value in arguments if is_memref(value.type) and value.position not in copied]
-    apart, entangled, restricted = [], set[int](), restricted_pairs(function)
+    apart, may_be_same, entangled, restricted = [], [], set[int](), restricted_pairs(function)
     for a, b in combinations(buffers, 2) if written else ():
         if a.position in written or b.position in written:
             is_promised = are_marked_apart(a, b) or (a, b) in restricted
@@ -91,5 +91,9 @@ def _sharing(function: Operation) -> Sharing:
                 apart.append((a.position, b.position))
             else:
                 entangled |= {a.position, b.position}
+                if are_marked_same_or_apart(a, b):
+                    may_be_same.append((a.position, b.position))
     unchanging = [(value.position, at) for value in arguments if is_tensor(value.type) for at in sorted(written)]
-    return Sharing(tuple(sorted(written)), tuple(apart), tuple(unchanging), tuple(sorted(entangled)))
+    return Sharing(
+        tuple(sorted(written)), (*apart, *may_be_same), tuple(unchanging), tuple(sorted(entangled)), tuple(may_be_same)
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 
 from payload_ir.core.attributes import (
     ArrayAttr,
@@ -18,7 +19,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import FunctionType, Type, is_memref
 from payload_ir.dialects.declare import FLAG, STRING, SYMBOL, SYMBOL_NAME, TYPE, array_of, instance, op, require
-from payload_ir.interfaces.arguments import APART_FROM, marks_at
+from payload_ir.interfaces.arguments import PAIR_MARKS, marks_at
 from payload_ir.support.errors import Error, Note
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
@@ -103,11 +104,11 @@ def verify_function(op: Operation) -> None:
         given = op.find(name, ArrayAttr)
         require(op, given is None or len(given.items) == len(types), f"has the wrong number of `{name}`")
     buffers = [position for position, input in enumerate(type.inputs) if is_memref(input)]
-    for position in range(len(type.inputs)):
-        if (mark := marks_at(op, position).get(APART_FROM)) is not None:
+    for position, name in product(range(len(type.inputs)), PAIR_MARKS):
+        if (mark := marks_at(op, position).get(name)) is not None:
             others = mark.values if isinstance(mark, DenseArrayAttr) and position in buffers else [position]
             fits = all(other in buffers and other != position for other in others)
-            require(op, fits, f"needs `{APART_FROM}` to be an `array<i64: ...>` of its other buffer arguments")
+            require(op, fits, f"needs `{name}` to be an `array<i64: ...>` of its other buffer arguments")
     if op.regions[0].blocks:
         require(op, _types(op.body.arguments) == type.inputs, "has block arguments that differ from its type")
     else:

@@ -14,6 +14,9 @@ NO_ALIAS = "llvm.noalias"
 """A unit attribute, on a buffer argument that shares no memory with any other."""
 APART_FROM = "payload.apart_from"
 """The positions of the other buffer arguments that this one shares no element with."""
+SAME_OR_APART_FROM = "payload.same_or_apart_from"
+"""The positions of the other buffer arguments that are either this very array, or share no element with it."""
+PAIR_MARKS = (APART_FROM, SAME_OR_APART_FROM)
 READ_ONLY = "llvm.readonly"
 """A unit attribute, on an array argument that a function without a body does not write."""
 IN_PLACE = "payload.in_place"
@@ -62,8 +65,8 @@ def _marks_of(argument: Value) -> dict[str, Attribute]:
     return marks_at(function, argument.position)
 
 
-def _apart_from(argument: Value) -> tuple[int, ...]:
-    listed = _marks_of(argument).get(APART_FROM)
+def _listed(argument: Value, mark: str) -> tuple[int, ...]:
+    listed = _marks_of(argument).get(mark)
     return tuple(map(int, listed.values)) if isinstance(listed, DenseArrayAttr) else ()
 
 
@@ -73,16 +76,21 @@ def is_marked_unique(argument: Value) -> bool:
 
 def are_marked_apart(a: Value, b: Value) -> bool:
     """For two arguments of one function."""
-    return a is not b and any(is_marked_unique(x) or y.position in _apart_from(x) for x, y in ((a, b), (b, a)))
+    return a is not b and any(is_marked_unique(x) or y.position in _listed(x, APART_FROM) for x, y in ((a, b), (b, a)))
 
 
-def mark_apart(rewriter: Rewriter, a: Value, b: Value) -> None:
+def are_marked_same_or_apart(a: Value, b: Value) -> bool:
+    """For two arguments of one function."""
+    return any(y.position in _listed(x, SAME_OR_APART_FROM) for x, y in ((a, b), (b, a)))
+
+
+def mark_apart(rewriter: Rewriter, a: Value, b: Value, mark: str = APART_FROM) -> None:
     """Only for what holds of every call in the module: see `analysis.aliasing`. The later one gets the mark."""
     function = function_taking(a)
     assert function is not None
     if not are_marked_apart(a, b):
         earlier, later = sorted((a, b), key=lambda argument: argument.position)
-        marks = {**_marks_of(later), APART_FROM: DenseArrayAttr(tuple(sorted([*_apart_from(later), earlier.position])))}
+        marks = {**_marks_of(later), mark: DenseArrayAttr(tuple(sorted({*_listed(later, mark), earlier.position})))}
         listed = function.find("arg_attrs", ArrayAttr)
         items = list(listed.items) if listed else [DictionaryAttr(())] * len(function.body.arguments)
         items[later.position] = DictionaryAttr(tuple(sorted(marks.items())))

@@ -186,7 +186,8 @@ class _EntryWriter:
 
     def _require_apart(self, arguments: Sequence[Buffer]) -> None:
         code, indices, sharing = self.e.code, self.e.indices, self.signature.sharing
-        pairs = [(arguments[first], arguments[second]) for first, second in (*sharing.apart, *sharing.unchanging)]
+        apart = (pair for pair in (*sharing.apart, *sharing.unchanging) if pair not in sharing.may_be_same)
+        pairs = [(arguments[first], arguments[second]) for first, second in apart]
         arrays = [
             array for array, given in zip(arguments, self.signature.parameters, strict=True) if not given.is_scalar
         ]
@@ -199,9 +200,15 @@ class _EntryWriter:
             outside = indices.lanes.compare("uge", indices.lanes.op("sub", other, start), size)
             return code.any_of([outside, indices.lanes.compare("eq", other_size, 0)])
 
-        if pairs:
-            clear = code.all_of(is_clear_of(*order) for pair in pairs for order in (pair, pair[::-1]))
-            self.e.require(clear, "two arrays overlap that must be apart")
+        def are_same_or_apart(a: Buffer, b: Buffer) -> Operand:
+            words = ([indices.lanes.address(x.base), *map(indices.register, x.sizes)] for x in (a, b))
+            same = code.all_of(indices.lanes.compare("eq", *pair) for pair in zip(*words, strict=True))
+            return code.any_of([same, code.all_of([is_clear_of(a, b), is_clear_of(b, a)])])
+
+        conditions = [is_clear_of(*order) for pair in pairs for order in (pair, pair[::-1])]
+        conditions += (are_same_or_apart(arguments[a], arguments[b]) for a, b in sharing.may_be_same)
+        if conditions:
+            self.e.require(code.all_of(conditions), "two arrays overlap that must be apart")
 
     def _top_level(self, op: Operation) -> Any:
         is_nest = (op.regions or op.name == "memref.copy") and not op.results

@@ -137,7 +137,10 @@ def _header(signature: Signature, program: Program, symbol: str) -> str:
     lines = [
         f"@{signature.name}, for {unit.target.cpu}, on {unit.threads if unit.is_parallel else 1} thread(s).",
         "Arrays are contiguous, row-major and the caller's. No result may overlap another array.",
-        *(f"arg{first} may not overlap arg{second}." for first, second in (*sharing.apart, *sharing.unchanging)),
+        *(
+            f"arg{a} may not overlap arg{b}{', unless they are the same array' * ((a, b) in sharing.may_be_same)}."
+            for a, b in (*sharing.apart, *sharing.unchanging)
+        ),
         *described,
         "Returns 0 on success, or else:",
         f"  {OUT_OF_MEMORY}: out of memory",

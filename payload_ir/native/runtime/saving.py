@@ -129,6 +129,7 @@ def _encoded(saved: Saved) -> tuple[bytes, list[bytes | memoryview]]:
         "apart": sharing.apart,
         "unchanging": sharing.unchanging,
         "entangled": sharing.entangled,
+        "may_be_same": sharing.may_be_same,
         "model": prototype.model,
         "places": places.rows(),
     }
@@ -141,6 +142,7 @@ def _decoded(header: dict[str, Any], body: memoryview) -> Saved:
         Agreement(Axis(*axis), other if isinstance(other, int) else Axis(*other), name, location_at(places[place]))
         for axis, other, name, place in header["agreements"]
     ]
+    may_be_same = tuple((first, second) for first, second in header.get("may_be_same", ()))
     prototype = Prototype(
         name=header["name"],
         location=location_at(places[header["place"]]),
@@ -148,7 +150,7 @@ def _decoded(header: dict[str, Any], body: memoryview) -> Saved:
         results=list(map(_parameter, header["results"])),
         buffers=header["buffers"],
         agreements=agreements,
-        sharing=Sharing(header["written"], header["apart"], header["unchanging"], header["entangled"]),
+        sharing=Sharing(header["written"], header["apart"], header["unchanging"], header["entangled"], may_be_same),
         model=header["model"],
     )
     needs = Needs(

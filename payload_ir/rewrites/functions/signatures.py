@@ -12,7 +12,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import is_private, name_of
 from payload_ir.core.types import FunctionType
 from payload_ir.dialects.func import function_type
-from payload_ir.interfaces.arguments import APART_FROM, marks_at
+from payload_ir.interfaces.arguments import APART_FROM, PAIR_MARKS, marks_at
 from payload_ir.support.errors import Refusal
 
 
@@ -90,10 +90,9 @@ def _select_values(rewriter: Rewriter, owner: Operation | Block, positions: Sequ
 def _select_marks(rewriter: Rewriter, ops: Sequence[Operation], name: str, positions: Sequence[int]) -> None:
     def renumbered(marks: Attribute) -> Attribute:
         entries = dict(marks.entries) if isinstance(marks, DictionaryAttr) else {}
-        if isinstance(others := entries.get(APART_FROM), DenseArrayAttr):
-            entries[APART_FROM] = DenseArrayAttr(
-                tuple(new for new, old in enumerate(positions) if old in others.values)
-            )
+        for mark in PAIR_MARKS:
+            if isinstance(others := entries.get(mark), DenseArrayAttr):
+                entries[mark] = DenseArrayAttr(tuple(new for new, old in enumerate(positions) if old in others.values))
         return DictionaryAttr(tuple(entries.items()))
 
     for op in ops:

@@ -53,6 +53,29 @@ def test_marked_buffers_are_refused_but_those_only_read_are_not(kernel):
     assert x[8:].tolist() == (2 * floats(8)).tolist()
 
 
+@pytest.mark.parametrize("size", ["8", "?"])
+@pytest.mark.parametrize("steps", ["", 'tile(match("linalg.add"), sizes=[3])'])
+def test_an_elementwise_op_still_works_in_place(kernel, steps, size):
+    x, add = floats(9), kernel(ADD.replace("<8x", f"<{size}x"), f"{steps}\nvectorize()\ncse()")
+    add(x[:8], floats(8), x[:8])
+    assert x[:8].tolist() == (2 * floats(8)).tolist()
+    assert refuses(add, x[:8], floats(8), x[1:])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "linalg.transpose ins(%u : M4x4) outs(%w : M4x4) permutation = [1, 0]",
+        """%s = memref.subview %u[0, 0] [3, 4] [1, 1] : M4x4 to memref<3x4xf32, strided<[4, 1]>>
+        %t = memref.subview %w[1, 0] [3, 4] [1, 1] : M4x4 to memref<3x4xf32, strided<[4, 1], offset: 4>>
+        linalg.copy ins(%s : memref<3x4xf32, strided<[4, 1]>>) outs(%t : memref<3x4xf32, strided<[4, 1], offset: 4>>)""",
+    ],
+)
+def test_one_array_twice_is_refused_if_it_is_not_used_in_step(kernel, body):
+    x = floats(16).reshape(4, 4)
+    assert refuses(kernel(main(body, "%u: M4x4, %w: M4x4"), "vectorize()"), x, x)
+
+
 def test_strided_arrays_lose_no_write(kernel):
     x = floats(18)
     kernel(ADD)(x[:16:2], x[:16:2], x[:16:2])
@@ -60,7 +83,9 @@ def test_strided_arrays_lose_no_write(kernel):
     assert x[:4].tolist() == [2, 4, 6, 12]
     assert refuses(kernel(ADD), x[:16:2], floats(8), x[2::2])
     assert refuses(kernel(ADD), x[:16:2], floats(8), x[:8])
-    assert refuses(kernel(ADD, "vectorize()"), x[:16:2], floats(8), x[:16:2])
+    expected = x[:16:2] + floats(8)
+    kernel(ADD, "vectorize()")(x[:16:2], floats(8), x[:16:2])
+    assert x[:16:2].tolist() == expected.tolist()
     assert refuses(kernel(ADD), floats(8), floats(8), np.lib.stride_tricks.as_strided(x, [8], [0]))
 
 
@@ -126,4 +151,6 @@ def test_a_built_object_returns_a_status(tmp_path):
     assert min(add(x, x, x[7:]), add(x[7:], x[16:], x), read(x, x[7:], x[16:]), read(x, x[8:], x[15:])) > 0
     assert x.tolist() == floats(24).tolist()
     assert add(x, x, x[8:]) == 0 and x[8:16].tolist() == (2 * floats(8)).tolist()
+    assert add(x, x[8:], x) == 0 and x[:8].tolist() == (3 * floats(8)).tolist()
+    x[:8] = floats(8)
     assert read(x, x[8:], x[16:]) == 0 and x[16] == 8
