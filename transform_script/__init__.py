@@ -46,12 +46,13 @@ def apply(
     return apply_schedule(module, schedule, params, cpu)
 
 
-def suggest(module: Operation, *, cpu: str | None = None) -> Schedule:
-    """A good first schedule for the module, made without measuring anything."""
+def suggest(module: Operation, *, cpu: str | None = None, winners: str | os.PathLike[str] | None = None) -> Schedule:
+    """A good first schedule for the module, made without measuring anything. `winners` is a file that `tune` wrote."""
     from transform_script.suggesting import suggest
+    from transform_script.suggesting.winners import Winners
 
     _check_module(module)
-    return suggest(module, cpu)
+    return suggest(module, cpu, None if winners is None else Winners(winners))
 
 
 def tune(
@@ -71,20 +72,22 @@ def tune(
     cluster: str | None = None,
     trial_timeout: float = 60,
     trial_memory: int | None = None,
+    winners: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Search all that the schedule leaves open, but for `params`. The result's `schedule` is the best, made plain.
 
     The keywords are the options of `transform-script tune`. `arguments` are by default random. Times are in seconds,
     and `trial_memory` is in MiB.
     """
-    from transform_script.tuning.search import Settings, search
+    from transform_script.tuning.search import search
+    from transform_script.tuning.settings import Settings
 
     _check_module(module)
     _check_schedule(schedule)
     settings = Settings(
         objective=objective, trials=trials, timeout=timeout, seed=seed, params=params or {}, arguments=arguments,
         entry=entry, threads=threads, cpu=cpu, study=study, cluster=cluster, trial_timeout=trial_timeout,
-        trial_memory=trial_memory,
+        trial_memory=trial_memory, winners=winners,
     )  # fmt: skip
     return search(module, schedule, settings)
 

@@ -25,6 +25,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 )
 @click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="Start no trial after this long.")
 @click.option("--study", metavar="FILE", help="Keep the trials in this SQLite file, and go on from those in it.")
+@click.option("--winners", metavar="FILE", help="Keep each layer's best params in this file, for `suggest`.")
 @click.option("--cluster", metavar="ADDRESS", help="Measure on the workers of this Dask scheduler.")
 @click.option("--trial-timeout", type=_SECONDS, metavar="SECONDS", default=60, show_default=True, help="For one trial.")
 @click.option(
@@ -57,19 +58,22 @@ def command(
     from transform_script.language.files import included_files, write_schedule
     from transform_script.report.tuning import progress, summary
     from transform_script.report.tuning_page import tuning_page
-    from transform_script.tuning.search import Settings, search
+    from transform_script.tuning.search import search
+    from transform_script.tuning.settings import Settings
 
     if schedule is None:
         raise click.UsageError("tune needs a schedule: give -s FILE, or -s auto")
     if [output, report].count(STANDARD) + as_json > 1:
         raise click.UsageError("only one of the schedule, the report and the JSON can go to standard output")
-    spelling, study = output_spelling(output), search_options["study"]
+    spelling, study, winners = output_spelling(output), search_options["study"], search_options["winners"]
     if study == STANDARD:
         raise click.BadParameter("a study is a file, and cannot go to standard output", param_hint="--study")
+    if winners == STANDARD:
+        raise click.BadParameter("winners are kept in a file, and cannot go to standard output", param_hint="--winners")
     job = Job(payload, schedule, settings, search_options["cpu"], libraries)
     updated = schedule if schedule != AUTO and spelling == job.schedule.spelling else None
     inputs = [payload, *included_files(job.schedule)] if updated else job.files
-    check_outputs(output, report, study, inputs=[*inputs, input], updated=updated)
+    check_outputs(output, report, study, winners, inputs=[*inputs, input], updated=updated)
     signature = Signature(find_entry(job.module, search_options["entry"]))
     arguments = arguments_for(signature, input, search_options["seed"], shape)
     wanted = Settings(params=job.params, arguments=arguments, is_sample=input is None, **search_options)

@@ -61,6 +61,7 @@ def _forms() -> dict[str, Schema]:
     branches = {"type": "array", "items": block, "minItems": 1}
     keys = dict.fromkeys(("for", "def", "param"), name) | dict.fromkeys(("do", "optional", "any_order"), block)
     keys |= {"first_of": branches, "choose": branches, "include": {"type": "string"}, "as": _one_or_more(name)}
+    keys["up_to"] = {"type": "integer", "minimum": 1}
     keys["args"] = _one_or_more({"anyOf": [name, {"type": "object", "minProperties": 1, "maxProperties": 1}]})
     return {
         word: _mapping({key: keys.get(key, value) for key in (word, *needed, *allowed)}, [word, *needed])

@@ -102,7 +102,10 @@ class _Builder:
 
     start = block
     run, param, require, repeat = t.Run, t.Param, t.Require, t.Repeat
-    for_each, optional, any_order = t.For, t.Optional, t.AnyOrder
+    for_each, optional = t.For, t.Optional
+
+    def any_order(self, up_to: t.Expression | None, body: t.Block) -> t.AnyOrder:
+        return t.AnyOrder(body, None if up_to is None else t.sequence_length(up_to))
 
     def assign(self, *parts: Any) -> t.Run:
         return t.Run(parts[-1], parts[:-1])

@@ -56,6 +56,8 @@ def headline(statement: t.Statement) -> str:
             return f"for {name} in {text(items)}"
         case t.Def(name, parameters):
             return f"def {name}({', '.join(f'{k}={text(v)}' if v else k for k, v in parameters)})"
+        case t.AnyOrder(_, int(up_to)):
+            return f"any_order up_to {up_to}"
     return KEYWORDS[type(statement)]
 
 

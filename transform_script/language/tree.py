@@ -168,7 +168,10 @@ class Optional(Statement):
 
 @frozen
 class AnyOrder(Statement):
+    """With `up_to`, a search may repeat its statements or leave them out, and take at most that many."""
+
     body: Block
+    up_to: int | None = None
 
 
 @frozen
@@ -246,6 +249,12 @@ def check_names(block: Block) -> None:
         for name, count in Counter(distinct).items():
             if count > 1:
                 raise Error(f"the name `{name}` is given twice", statement.location, help="pick another for one")
+
+
+def sequence_length(value: Expression) -> int:
+    if not isinstance(value, Literal) or type(value.value) is not int or value.value < 1:
+        raise Error("`up_to` needs a whole number, 1 or more", value.location)
+    return value.value
 
 
 def too_deep(location: Location) -> Error:

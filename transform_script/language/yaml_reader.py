@@ -20,7 +20,8 @@ FORMS = {
     "def": (("do",), ("args",)),
     "param": (("default",), ("choices",)),
     "let": ((), ("as",)),
-    **dict.fromkeys(("include", "require", "return", "first_of", "choose", "optional", "any_order"), ((), ())),
+    **dict.fromkeys(("include", "require", "return", "first_of", "choose", "optional"), ((), ())),
+    "any_order": ((), ("up_to",)),
 }
 """The statements that are no call of a step, and the other keys that each needs and allows."""
 
@@ -112,8 +113,11 @@ class _Reader(Document):
                 return t.Include(self.text(node, "a path"))
             case "require" | "return":
                 return (t.Require if word == "require" else t.Return)(self._value(node))
-            case "optional" | "any_order":
-                return (t.Optional if word == "optional" else t.AnyOrder)(self._block(node))
+            case "optional":
+                return t.Optional(self._block(node))
+            case "any_order":
+                up_to = t.sequence_length(self._value(fields["up_to"])) if "up_to" in fields else None
+                return t.AnyOrder(self._block(node), up_to)
         if not self.items(node):
             raise Error(f"`{word}` needs a branch", self.place(node), help=f"write `{word}: [[a], [b]]`")
         return (t.FirstOf if word == "first_of" else t.Choose)(tuple(map(self._block, self.items(node))))

@@ -106,6 +106,8 @@ class _Writer:
                     for key, default in parameters
                 )
                 return [f"def: {_scalar(name)}", f"args: {_list(listed)}", *self.block("do", body)]
+            case t.AnyOrder(body, int(up_to)):
+                return [*self.block("any_order", body), f"up_to: {up_to}"]
             case t.Optional(body) | t.AnyOrder(body):
                 return self.block(KEYWORDS[type(statement)], body)
         branches = (["-", *_indented(self._items(body))] if body else ["- []"] for body in t.blocks_of(statement))

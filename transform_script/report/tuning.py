@@ -8,9 +8,9 @@ from contextlib import contextmanager, nullcontext
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from transform_script.report.amounts import amount
+from transform_script.report.amounts import amount, factor
+from transform_script.tuning.exploring import Watcher
 from transform_script.tuning.result import Result
-from transform_script.tuning.search import Watcher
 from transform_script.tuning.trials import Objective, Trial, ranked
 
 _MOST_LISTED = 8
@@ -22,7 +22,7 @@ def headline(result: Result) -> str:
         return f"Best: {best} (trial {result.best_trial}). The schedule as written is not valid."
     if result.best_trial == 0:
         return f"Best: {best}, the schedule as written."
-    gain = "" if result.gain is None else f"{result.gain:.2f}x "
+    gain = "" if result.gain is None else f"{factor(result.gain)}x "
     written = amount(result.written, result.objective)
     return f"Best: {best} (trial {result.best_trial}), {gain}better than {written} as written."
 
@@ -36,11 +36,16 @@ def coverage(result: Result) -> str:
     size = f"{result.space_size:,}" if result.space_size < 10**15 else "over 10^15"
     extent = f"all {count:,}" if result.is_exhaustive else f"{count:,} of {size}"
     kinds = f"{count - repeats - invalid:,} measured, {repeats:,} with the IR of another, {invalid:,} not valid"
-    return f"Tried {extent} candidates: {kinds}."
+    text = f"Tried {extent} candidates: {kinds}."
+    if result.passed_over:
+        text += f" Passed over {result.passed_over:,} more, which were refused or gave IR that had been measured."
+    if len(result.parts) > 1:
+        text += f" Searched {len(result.parts)} independent parts side by side."
+    return text
 
 
 def summary(result: Result) -> str:
-    effects = [f"{e.factor:5.2f}x  {e.choice}: {e.better}, not {e.worse}" for e in result.effects]
+    effects = [f"{factor(e.factor):>5}x  {e.choice}: {e.better}, not {e.worse}" for e in result.effects]
     sections = {
         "Chosen": [f"{name}: {option}" for name, option in result.choices.items()],
         "What mattered": effects[:_MOST_LISTED],

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jinja2
 
-from transform_script.report.amounts import amount
+from transform_script.report.amounts import amount, factor
 from transform_script.report.tuning import coverage, headline
 from transform_script.tuning.result import Result, Row
 
-_MOST_PLOTS = 12
+_MOST_PLOTS = _MOST_OPTIONS = 12
+_ROOM = 56  # characters below a plot
 _TICKS = 4
 
 
@@ -29,6 +31,7 @@ class Plot(NamedTuple):
     dots: list[Dot]
     labels: list[tuple[float, str]]
     line: Sequence[tuple[float, float]] = ()
+    legend: Sequence[str] = ()
 
 
 class _Scale:
@@ -60,19 +63,18 @@ def _history(valid: Sequence[tuple[float, Row]], count: int, scale: _Scale) -> P
     return Plot("Each trial, and the best so far", dots, labels, [*line, (100, line[-1][1])])
 
 
-def _shortened(label: str, room: int) -> str:
-    """Both ends stay, as options often start alike."""
-    return label if len(label) <= room else f"{label[: room // 3]}…{label[room // 3 + 1 - room :]}"
-
-
 def _by_option(name: str, valid: Sequence[tuple[float, Row]], scale: _Scale) -> Plot | None:
-    made = [(value, row) for value, row in valid if name in row.choices]
-    options = sorted({row.choices[name] for _, row in made}, key=lambda label: (len(label), label))
-    if not 1 < len(options) <= _MOST_PLOTS:
+    """Of the options that did best, if there are many. Long ones, such as orders, get a letter and a line below."""
+    made = sorted(((value, row) for value, row in valid if name in row.choices), key=lambda pair: pair[0])
+    options = list(dict.fromkeys(row.choices[name] for _, row in made))[:_MOST_OPTIONS]
+    if len(options) < 2:
         return None
+    is_long = max(map(len, options)) > _ROOM // len(options)
+    options = options if is_long else sorted(options, key=lambda label: (len(label), label))
     places = {option: _middle(at, len(options)) for at, option in enumerate(options)}
-    labels = [(x, _shortened(option, 56 // len(options))) for option, x in places.items()]
-    return Plot(name, [Dot(places[row.choices[name]], scale.y(value), row) for value, row in made], labels)
+    labels = list(zip(places.values(), string.ascii_uppercase if is_long else options, strict=False))
+    dots = [Dot(places[row.choices[name]], scale.y(value), row) for value, row in made if row.choices[name] in places]
+    return Plot(name, dots, labels, legend=options if is_long else ())
 
 
 def tuning_page(result: Result, title: str, schedule_text: str) -> str:
@@ -83,6 +85,7 @@ def tuning_page(result: Result, title: str, schedule_text: str) -> str:
         loader=jinja2.PackageLoader("transform_script.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["amount"] = lambda value: amount(value, result.objective)
+    environment.filters["factor"] = factor
     return environment.get_template("tuning.html").render(
         title=title,
         result=result,

@@ -13,6 +13,7 @@ from payload_ir.rewrites.size_checks import sizes_checked
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import UNKNOWN, Error, Source
 from payload_ir.support.progress import showing_progress
+from payload_ir.target import Target
 from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.language.files import read_schedule
@@ -21,6 +22,7 @@ from transform_script.suggesting.locating import Locator, globs_of
 from transform_script.suggesting.nodes import call, item, under
 from transform_script.suggesting.recipe import groups_in
 from transform_script.suggesting.section import OPS, Section
+from transform_script.suggesting.winners import Winners
 
 _DECOMPOSED = "linalg.softmax"
 _MOST_SOURCES = 4
@@ -28,7 +30,7 @@ _MOST_SOURCES = 4
 
 @showing_progress("choosing a schedule")
 @collector_slowed()
-def suggest(module: Operation, cpu: str | None = None) -> t.Schedule:
+def suggest(module: Operation, cpu: str | None = None, winners: Winners | None = None) -> t.Schedule:
     """Each distinct group is tried on a copy of the module, and left alone if a step refuses it."""
     target, trial = named(cpu), Interpreter(clone(module), cpu=cpu)
     notes: list[str] = []
@@ -41,6 +43,8 @@ def suggest(module: Operation, cpu: str | None = None) -> t.Schedule:
             notes.append(f"Left alone, since nothing is known of them: {', '.join(map(ascii, strange))}")
         locator = Locator(trial.module)
         kinds = sort_groups(groups_in(trial.module, target), locator, target)
+        for kind in kinds:
+            kind.section.start_from(winners.of(kind.section) if winners else {})
         # Packing takes over the copy or cast that feeds it, unless that has been tiled, so those go first.
         kinds.sort(key=lambda kind: _packs(kind.section))
         with suppress(_Undo), trial.transaction():
@@ -52,6 +56,14 @@ def suggest(module: Operation, cpu: str | None = None) -> t.Schedule:
     header = f"Suggested for {target.cpu}: {target.vector_registers} registers of {target.lanes(F32)} floats."
     # Read back, each statement has the line and column by which messages name it.
     return read_schedule(Source("<suggested>", str(t.Schedule(tuple(under([header], body))))))
+
+
+def sections_of(module: Operation, target: Target) -> list[Section]:
+    """One for each kind of layer that `suggest` writes a part for, under the name that it gives it."""
+    trial = Interpreter(clone(module), cpu=target)
+    with sizes_checked(trial.module):
+        _refusal(trial, _preparation(module))
+        return [kind.section for kind in sort_groups(groups_in(trial.module, target), Locator(trial.module), target)]
 
 
 class _Undo(Exception):
@@ -85,7 +97,7 @@ def _accepted(trial: Interpreter, kind: Alike, notes: list[str]) -> Alike:
     for group, detail in zip(kind.groups, details, strict=True):
         if detail not in causes:
             trial.scope[OPS.name] = trial.tracker.handle(group, UNKNOWN)
-            causes[detail] = _refusal(trial, (*section.params.values(), *section.bindings(), *section.steps))
+            causes[detail] = _refusal(trial, (*section.preamble, *section.bindings(), *section.steps))
     notes += (
         f"{section.name}: {section.comment}. Left alone: {cause}" for cause in dict.fromkeys(causes.values()) if cause
     )
@@ -98,7 +110,7 @@ def _alone(kind: Alike, locator: Locator) -> Sequence[t.Statement]:
     *finding, found = locator.bind(OPS.name, kind.groups, is_alone=True)
     assert isinstance(found, t.Run)
     group = found.value.items[0] if isinstance(found.value, t.ListOf) else item(found.value, 0)
-    block = [*section.params.values(), *finding, *section.bindings(group), *section.steps]
+    block = [*section.preamble, *finding, *section.bindings(group), *section.steps]
     return under([f"{section.name}: {section.comment}"], block)
 
 
@@ -115,4 +127,4 @@ def _parts(kinds: Sequence[Alike], locator: Locator) -> Iterator[t.Statement]:
         definition = t.Def(name, ((given.name, None),), (*bindings, *section.steps))
         loop = t.For(OPS.name, t.Variable(f"all_{section.name}"), (t.Run(call(name, OPS)),))
         comment = f"{section.name}: {section.comment}" + f". From {where}" * bool(where)
-        yield from under([comment], [*section.params.values(), definition, loop])
+        yield from under([comment], [*section.preamble, definition, loop])

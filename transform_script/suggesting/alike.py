@@ -34,7 +34,7 @@ def sort_groups(groups: Iterable[Recipe], locator: Locator, target: Target) -> l
         if section.steps:
             largest = largest_of(group.ops)
             where = locator.pattern(group.ops), largest.name if not is_structured(largest) else None
-            what = section.bindings(), tuple(section.params.values()), section.steps
+            what = section.bindings(), section.preamble, section.steps
             by_key.setdefault((where, tuple(sizes_of(largest)), tuple(elements_of(largest)), what), []).append(group)
     totals, seen = Counter(alike[0].noun for alike in by_key.values()), Counter[str]()
     found = []

@@ -27,6 +27,10 @@ def call(name: str, /, *positional: Plain, **named: Plain | None) -> t.Call:
     return t.Call(name, tuple(map(expression, positional)), given)
 
 
+def infix(left: Plain, symbol: str, right: Plain) -> t.Expression:
+    return t.Operator(symbol, (expression(left), expression(right)))
+
+
 def joined(handles: Iterable[t.Expression]) -> t.Expression | None:
     parts = tuple(handles)
     return t.Operator("+", parts) if len(parts) > 1 else parts[0] if parts else None

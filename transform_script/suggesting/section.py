@@ -24,6 +24,7 @@ class Section:
         self.name, self.ops, self.target = name, ops, target
         self.comment = ""
         self.params: dict[str, t.Param] = {}  # by the word that the recipe gave
+        self._requirements: list[t.Require] = []
         self._steps: list[t.Statement] = []
         self._handles: dict[Operation, t.Variable] = {}
         self._sets: list[t.Statement] = []
@@ -48,6 +49,19 @@ class Section:
         values = sorted({default, *(choice for choice in choices if choice > 0)})
         self.params[word] = t.Param(f"{self.name}_{word}", t.Literal(default), expression(values))
         return t.Variable(self.params[word].name)
+
+    def require(self, condition: t.Expression) -> None:
+        """On params alone. `tune` spends no trial where it does not hold."""
+        self._requirements.append(t.Require(condition))
+
+    def start_from(self, values: Mapping[str, int]) -> None:
+        """Other defaults, by word."""
+        for word in self.params.keys() & values.keys():
+            self.params[word] = evolve(self.params[word], default=t.Literal(values[word]))
+
+    @property
+    def preamble(self) -> t.Block:
+        return (*self.params.values(), *self._requirements)
 
     def add(self, statement: t.Statement) -> None:
         self._steps.append(statement)

@@ -22,9 +22,13 @@ def _runs(extent: int, size: int) -> list[tuple[int, int]]:
     return [(tile, count) for tile, count in ((size, extent // size), (extent % size, 1)) if tile and count]
 
 
+def lanes_for(work: Work, target: Target) -> int:
+    return min(target.lanes(F32), target.lanes(work.element))
+
+
 def register_tile(work: Work, product: Product, target: Target) -> tuple[int, int]:
     """In rows and columns."""
-    lanes = min(target.lanes(F32), target.lanes(work.element))
+    lanes = lanes_for(work, target)
     rows = work.extents[product.rows[-1]] if product.rows else 1
     height, vectors = _accumulators(rows, work.extents[product.column], lanes, target.vector_registers)
     return height, vectors * lanes

@@ -1,48 +1,82 @@
-"""From a candidate to the text of the scheduled payload."""
+"""From a candidate to a program that can be measured. This runs in a worker process."""
 
 from __future__ import annotations
 
-import hashlib
-import re
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Literal, NamedTuple
 
+import numpy as np
+from attrs import evolve
+
+from payload_ir.call_convention import find_entry
+from payload_ir.call_convention.arrays import Array
 from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.core.verify import verify
+from payload_ir.evaluate.work import predict_work
+from payload_ir.native.lowering.timers import is_nest
+from payload_ir.rewrites.size_checks import sizes_checked
+from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import Error
 from payload_ir.target import Target
+from transform_script.tuning.choices import Candidate
+from transform_script.tuning.estimates import estimate_of
+from transform_script.tuning.influence import insight_of
 from transform_script.tuning.prefix import PrefixRunner
-from transform_script.tuning.space import Candidate, Space
-from transform_script.tuning.trials import Outcome
+from transform_script.tuning.programs import Program, can_split, in_pieces, whole
+from transform_script.tuning.space import Space
+from transform_script.tuning.trials import Insight, Origin, Outcome
 
-_STRING_OR_NAME = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|(%[\w$.-]+)')
-
-
-class Scheduled(NamedTuple):
-    text: str
-    digest: str
+Form = Literal["whole", "estimated", "pieces"]
+"""How candidates are measured: whole, whole after an estimate has ranked them, or nest by nest."""
 
 
-def digest_of(text: str) -> str:
-    """Equal for payloads that differ only in the names of values."""
-    numbers: dict[str, int] = {}
+class Applied(NamedTuple):
+    """Either `failure`, or `program` and `digest`."""
 
-    def numbered(found: re.Match[str]) -> str:
-        return f"%{numbers.setdefault(found[1], len(numbers))}" if found[1] else found[0]
-
-    return hashlib.sha256(_STRING_OR_NAME.sub(numbered, text).encode(errors="surrogateescape")).hexdigest()
+    insight: Insight
+    program: Program | None = None
+    digest: str | None = None
+    failure: Outcome | None = None
 
 
 class Applier:
-    def __init__(self, module: Operation, space: Space, cpu: Target | None) -> None:
-        self._space, self._runner = space, PrefixRunner(clone(module), cpu)
+    def __init__(
+        self, module: Operation, space: Space, target: Target, entry: str, arguments: Sequence[Array], threads: int
+    ) -> None:
+        self._space, self._target, self._entry, self._arguments, self._threads = (
+            space,
+            target,
+            entry,
+            arguments,
+            threads,
+        )
+        self._checks, copy = ExitStack(), clone(module)
+        self._checks.enter_context(sizes_checked(copy))  # never left: the copy is never finished with
+        self._runner = PrefixRunner(copy, target)
 
-    def apply(self, candidate: Candidate) -> Scheduled | Outcome:
+    @collector_slowed()
+    def apply(self, candidate: Candidate, form: Form) -> Applied:
+        runner = self._runner
         try:
-            module = self._runner.apply(self._space.plain(candidate))
+            module = runner.apply(self._space.plain(candidate))
             verify(module)
+            entry = find_entry(module, self._entry)
         except Error as error:
             detail = "".join(f": {note.message}" for note in error.notes[:1])
-            return Outcome("refused", reason=f"{error.location}: {error.message}{detail}")
-        text = str(module)
-        return Scheduled(text, digest_of(text))
+            refusal = Outcome("refused", reason=f"{error.location}: {error.message}{detail}")
+            return Applied(insight_of(self._space, runner.ran, runner.interpreter.definitions, error), failure=refusal)
+        insight = insight_of(self._space, runner.ran, runner.interpreter.definitions)
+        if form == "estimated":
+            insight = evolve(insight, estimates=self._estimates(entry))
+        is_split = form == "pieces" and can_split(entry)
+        program = in_pieces(entry, runner.origins) if is_split else whole(module, runner.origins)
+        return Applied(insight, program, program.digest)
+
+    def _estimates(self, entry: Operation) -> dict[Origin, list[float]]:
+        work, found = predict_work(entry, self._arguments), defaultdict(list)
+        for nest in filter(is_nest, entry.body):
+            found[self._runner.origins.of(nest)].append(estimate_of(nest, work, self._target, self._threads))
+        return {origin: np.sum(estimates, axis=0).tolist() for origin, estimates in found.items()}

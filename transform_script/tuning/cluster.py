@@ -15,6 +15,8 @@ from payload_ir.native import targets
 from payload_ir.support.errors import Error, Location
 from transform_script.tuning.hosts import Processor, Station
 from transform_script.tuning.measuring import Bench
+from transform_script.tuning.programs import Program
+from transform_script.tuning.runners import Lap
 from transform_script.tuning.trials import Outcome
 from transform_script.tuning.workers import Limits
 
@@ -155,18 +157,18 @@ class Cluster:
     def has_room(self) -> bool:
         return all(job.address for job in self._jobs) and bool(self._idle(self._workers()))
 
-    def submit(self, digest: str, text: str, best: float) -> None:
-        self._jobs.append(_Job(digest, Station.measure, (text, best)))
+    def submit(self, digest: str, program: Program, best: float) -> None:
+        self._jobs.append(_Job(digest, Station.measure, (program, best)))
         self._dispatch()
 
     def collect(self) -> tuple[str, Outcome]:
         job, outcome = self._next_done()
         return job.digest, outcome or Outcome("failed", reason=f"{_ATTEMPTS} Dask workers were lost while they ran it")
 
-    def race(self, texts: Sequence[str]) -> list[float] | None:
-        self._jobs.append(_Job("", Station.race, (texts,)))
-        times: list[float] | None = self._next_done()[1]
-        return times
+    def race(self, programs: Sequence[Program]) -> list[list[Lap]] | None:
+        self._jobs.append(_Job("", Station.race, (programs,)))
+        laps: list[list[Lap]] | None = self._next_done()[1]
+        return laps
 
     def close(self) -> None:
         self._client.close()

@@ -1,24 +1,29 @@
-"""Which decisions mattered, by a fit of the trials' values to one factor for each option."""
+"""Which decisions mattered: the best candidate is measured again, with one of them changed."""
 
 from __future__ import annotations
 
 import itertools
 import math
+import statistics
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
 from attrs import frozen
 
-from transform_script.tuning.space import Candidate, Space
-from transform_script.tuning.trials import Objective, Trial
+from transform_script.tuning.applying import Applied
+from transform_script.tuning.choices import Candidate, Choice
+from transform_script.tuning.exploring import Explorer
+from transform_script.tuning.parts import Part
+from transform_script.tuning.runners import Lap
 
-_RIDGE = 0.1  # of one trial's weight: an option that was seen once cannot claim a whole difference
-_LEAST_FACTOR = {"time": 1.05, "ops": 1.005, "memory": 1.005}
+_MOST_ROUNDS = 8  # each changes one decision of every part
+_MOST_SLIDES = 60  # candidates that are applied to find the pairs of an order that do not commute
+_BEYOND_NOISE = 1.05  # times a part's own time. A count has no noise.
 
 
 @frozen
 class Effect:
-    """With the option `worse` in place of `better`, the value is about `factor` times as large."""
+    """With the option `worse` in place of `better` in the best candidate, the value was `factor` times as large."""
 
     choice: str
     better: str
@@ -26,32 +31,95 @@ class Effect:
     factor: float
 
 
-def _options(space: Space, candidate: Candidate) -> Iterator[tuple[tuple[str, frozenset[int]], str]]:
-    """Each question that the candidate answers, and its answer. An order answers one for each pair."""
-    for choice in space.choices:
-        decision = candidate.get(choice.name)
-        if isinstance(decision, int):
-            yield (choice.name, frozenset()), choice.labels[decision]
-        elif decision is not None:
-            for a, b in itertools.combinations(decision, 2):
-                yield (choice.name, frozenset((a, b))), f"{choice.labels[a]} before {choice.labels[b]}"
+class _Change(NamedTuple):
+    decisions: Candidate
+    better: str
+    worse: str
 
 
-def effects_of(space: Space, valid: Sequence[tuple[float, Trial]], objective: Objective) -> list[Effect]:
-    """The largest first, without those too small to tell from noise."""
-    rows = [list(_options(space, trial.candidate)) for _, trial in valid]
-    columns = {option: at for at, option in enumerate(dict.fromkeys(itertools.chain(*rows)))}
-    taken = np.zeros((len(rows), len(columns)))
-    for number, row in enumerate(rows):
-        taken[number, [columns[option] for option in row]] = 1
-    taken -= taken.mean(axis=0)
-    logs = np.log([value if objective == "time" else value + 1.0 for value, _ in valid])
-    weights = np.linalg.solve(taken.T @ taken + _RIDGE * np.eye(len(columns)), taken.T @ (logs - logs.mean()))
-    answers: dict[tuple[str, frozenset[int]], list[tuple[float, str]]] = {}
-    for (question, answer), at in columns.items():
-        answers.setdefault(question, []).append((weights[at], answer))
-    effects = [
-        Effect(name, min(each)[1], max(each)[1], math.exp(max(each)[0] - min(each)[0]))
-        for (name, _), each in answers.items()
+def effects_of(explorer: Explorer, best: Candidate, digest: str | None) -> list[Effect]:
+    """The largest first, without those that cannot be told from noise."""
+    changes = {
+        part: list(itertools.islice(_changes(explorer, part, best, digest), _MOST_ROUNDS))
+        for part in explorer.sampler.parts
+    }
+    rounds = [
+        {p: own[at] for p, own in changes.items() if at < len(own)} for at in range(max(map(len, changes.values())))
     ]
-    return sorted((e for e in effects if e.factor >= _LEAST_FACTOR[objective]), key=lambda e: -round(e.factor, 6))
+    merged = [best | {k: v for change in each.values() for k, v in change.decisions.items()} for each in rounds]
+    applied = [explorer.apply(explorer.space.completed(candidate)) for candidate in merged]
+    usable = [(each, done) for each, done in zip(rounds, applied, strict=True) if done.digest not in (None, digest)]
+    laps = _measured(explorer, [explorer.apply(best), *(done for _, done in usable)]) if usable else None
+    if not laps or not laps[0]:
+        return []
+    effects, least = [], _BEYOND_NOISE if explorer.settings.objective == "time" else 1
+    for (each, _), theirs in zip(usable, laps[1:], strict=True):
+        for part, change in each.items():
+            if factor := _factor(part, laps[0], theirs, least):
+                effects.append(Effect(next(iter(change.decisions)), change.better, change.worse, factor))
+    return sorted(effects, key=lambda effect: -round(effect.factor, 6))
+
+
+def _factor(part: Part, ours: Sequence[Lap], theirs: Sequence[Lap], least: float) -> float | None:
+    """The changed one's best turn must be clearly worse than the best one's middle turn."""
+    before, after = ([cost for lap in laps if (cost := part.cost_in(*lap)) is not None] for laps in (ours, theirs))
+    if not before or not after or min(after) <= least * statistics.median(before):
+        return None
+    total = min(lap.total for lap in ours)
+    return 1 + (min(after) - min(before)) / total if total else None
+
+
+def _measured(explorer: Explorer, applied: Sequence[Applied]) -> list[list[Lap]] | None:
+    """Times are taken again, in turns. Counts are exact, so a trial's will do."""
+    programs = [each.program for each in applied if each.program is not None]
+    if len(programs) < len(applied):
+        return None
+    if explorer.settings.objective == "time":
+        return explorer.hosts.race(programs)
+    for each, program in zip(applied, programs, strict=True):
+        if each.digest is not None and each.digest not in explorer.outcomes:
+            explorer.hosts.submit(each.digest, program, math.inf)
+            explorer.outcomes.update([explorer.hosts.collect()])
+    outcomes = [explorer.outcomes[each.digest] for each in applied]
+    return [[] if outcome.value is None else [Lap(outcome.value, outcome.costs)] for outcome in outcomes]
+
+
+def _changes(explorer: Explorer, part: Part, best: Candidate, digest: str | None) -> Iterator[_Change]:
+    """Those that undo what the search changed come first. For a large model there are no others."""
+    made = sorted((c for c in part.choices if c.name in best), key=lambda choice: best[choice.name] == choice.written)
+    slides = iter(range(_MOST_SLIDES))
+    for choice in made:
+        decision = best[choice.name]
+        if decision == choice.written and explorer.form == "pieces":
+            return
+        for attempts in _attempts(choice, decision):
+            allowed = (c for c in attempts if explorer.is_allowed(explorer.space.completed(best | c.decisions)))
+            for change in allowed:
+                if not choice.is_order:
+                    yield change
+                    break
+                if next(slides, None) is None:
+                    break
+                if (other := explorer.apply(best | change.decisions).digest) != digest:
+                    yield from [change] * (other is not None)
+                    break
+
+
+def _attempts(choice: Choice, decision: int | tuple[int, ...]) -> Iterator[list[_Change]]:
+    """Lists of changes, of each of which the first that gives other IR is measured."""
+    name, labels = choice.name, choice.labels
+    if isinstance(decision, int):
+        others = sorted(range(len(labels)), key=lambda option: (option != choice.written, abs(option - decision)))
+        yield [_Change({name: other}, labels[decision], labels[other]) for other in others if other != decision]
+        return
+    for at, option in enumerate(decision):
+        label, rest = labels[option], decision[:at] + decision[at + 1 :]
+        if choice.up_to is not None:
+            place = f" as step {at + 1}" * (option in rest)
+            yield [_Change({name: rest}, f"with {label}{place}", "without it")]
+            continue
+        # It slides past the steps that it commutes with, so the last that it passes is the one that matters.
+        yield [
+            _Change({name: (*rest[:to], option, *rest[to:])}, f"{label} before {other}", f"{other} before {label}")
+            for to, other in ((to, labels[rest[to - 1]]) for to in range(at + 1, len(decision)))
+        ]

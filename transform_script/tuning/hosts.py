@@ -14,6 +14,8 @@ from payload_ir.native import targets
 from payload_ir.support.cgroups import usable_cores
 from payload_ir.target import Target
 from transform_script.tuning.measuring import Bench
+from transform_script.tuning.programs import Program
+from transform_script.tuning.runners import Lap
 from transform_script.tuning.trials import Outcome
 from transform_script.tuning.workers import Limits, Lost, Worker
 
@@ -37,12 +39,13 @@ class Hosts(Protocol):
 
     def has_room(self) -> bool: ...
 
-    def submit(self, digest: str, text: str, best: float) -> None: ...
+    def submit(self, digest: str, program: Program, best: float) -> None: ...
 
     def collect(self) -> tuple[str, Outcome]:
         """Wait for any that was submitted."""
 
-    def race(self, texts: Sequence[str]) -> list[float] | None: ...
+    def race(self, programs: Sequence[Program]) -> list[list[Lap]] | None:
+        """The laps of each, in turns. One whose results are wrong has none."""
 
     def close(self) -> None: ...
 
@@ -67,21 +70,21 @@ class Station:
         self.worker = Worker(bench, limits)
         self._turn = _alone_on_host if bench.objective == "time" else nullcontext
 
-    def measure(self, text: str, best: float) -> Outcome:
+    def measure(self, program: Program, best: float) -> Outcome:
         try:
             with self._turn():
-                outcome: Outcome = self.worker.call("measure", text, best)
+                outcome: Outcome = self.worker.call("measure", program, best)
         except Lost as lost:
             return Outcome("failed", reason=str(lost))
         return outcome
 
-    def race(self, texts: Sequence[str]) -> list[float] | None:
+    def race(self, programs: Sequence[Program]) -> list[list[Lap]] | None:
         try:
             with self._turn():
-                times: list[float] = self.worker.call("race", texts, patience=2 * len(texts))
+                laps: list[list[Lap]] = self.worker.call("race", programs, patience=2 * len(programs))
         except Lost:
             return None
-        return times
+        return laps
 
 
 class ThisHost:
@@ -96,16 +99,16 @@ class ThisHost:
     def has_room(self) -> bool:
         return not self._done
 
-    def submit(self, digest: str, text: str, best: float) -> None:
+    def submit(self, digest: str, program: Program, best: float) -> None:
         assert self._station is not None
-        self._done.append((digest, self._station.measure(text, best)))
+        self._done.append((digest, self._station.measure(program, best)))
 
     def collect(self) -> tuple[str, Outcome]:
         return self._done.pop()
 
-    def race(self, texts: Sequence[str]) -> list[float] | None:
+    def race(self, programs: Sequence[Program]) -> list[list[Lap]] | None:
         assert self._station is not None
-        return self._station.race(texts)
+        return self._station.race(programs)
 
     def close(self) -> None:
         if self._station is not None:

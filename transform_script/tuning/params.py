@@ -13,7 +13,7 @@ from payload_ir.target import Target
 from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.steps.values import ELEMENT_TYPES
-from transform_script.tuning.prefix import bound_in, flattened, names_in, touches_payload
+from transform_script.tuning.names import bound_in, flattened, names_in, touches_payload
 from transform_script.tuning.space import OpenParam
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
@@ -12,23 +11,9 @@ from transform_script.interpreter.handles import Handle
 from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.language.text_writer import headline
-from transform_script.steps import all_steps
-
-
-def flattened(block: t.Block) -> Iterator[t.Statement]:
-    for statement in block:
-        yield from flattened(statement.body) if isinstance(statement, t.Include) else [statement]
-
-
-def names_in(statement: t.Statement) -> tuple[set[str], set[str]]:
-    """The variables that a statement reads, and the steps and `def`s that it calls."""
-    nodes = t.nodes_in((statement,))
-    return {n.name for n in nodes if isinstance(n, t.Variable)}, {n.name for n in nodes if isinstance(n, t.Call)}
-
-
-def touches_payload(call: str) -> bool:
-    step = all_steps().get(call)
-    return step is None or not step.is_pure or any(parameter.kind.ops for parameter in step.parameters)
+from transform_script.tuning.names import bound_in, flattened, names_in, reached_from, touches_payload
+from transform_script.tuning.origins import Origins
+from transform_script.tuning.trials import Origin
 
 
 def _holds_ops(value: object) -> bool:
@@ -47,6 +32,7 @@ class _Done(NamedTuple):
     definitions: dict[str, t.Def]
     transaction: ExitStack
     is_arithmetic: bool
+    edited: set[Origin]
 
 
 class PrefixRunner:
@@ -57,6 +43,10 @@ class PrefixRunner:
 
     def __init__(self, module: Operation, cpu: Target | None = None) -> None:
         self.interpreter = Interpreter(module, cpu=cpu, log=lambda message: None)
+        self.origins = Origins(module)
+        self.interpreter.rewriter.listeners.append(self.origins)
+        self.ran: list[tuple[t.Statement, set[Origin]]] = []
+        """Each statement of the last schedule that ran or was refused, with the nests that it edited."""
         self._done: list[_Done] = []
 
     def apply(self, schedule: t.Schedule) -> Operation:
@@ -73,11 +63,15 @@ class PrefixRunner:
             while len(self._done) > kept:
                 with suppress(_Undo), self._done.pop().transaction:
                     raise _Undo
+            self.ran = [(statement, done.edited) for statement, done in zip(statements, self._done, strict=False)]
         for statement in statements[kept:]:
+            self.origins.take_edited()
+            self.ran.append((statement, edited := set[Origin]()))
             text, is_arithmetic = outline((statement,)), self._is_arithmetic(statement)
             with ExitStack() as transaction:
                 transaction.enter_context(interpreter.rewriter.transaction())
-                self._done.append(_Done(text, *self._run(statement), transaction.pop_all(), is_arithmetic))
+                self._done.append(_Done(text, *self._run(statement), transaction.pop_all(), is_arithmetic, edited))
+            edited |= self.origins.take_edited()
         return interpreter.module
 
     def _run(self, statement: t.Statement) -> tuple[dict[str, Any], dict[str, t.Def]]:
@@ -99,7 +93,7 @@ class PrefixRunner:
             return True
         if not done.is_arithmetic or not self._is_arithmetic(statement):
             return False
-        self._done[position] = new = _Done(text, *self._run(statement), done.transaction, True)
+        self._done[position] = new = _Done(text, *self._run(statement), done.transaction, True, set())
         names = done.names.keys() | new.names.keys()
         changed.update(name for name in names if repr(done.names.get(name)) != repr(new.names.get(name)))
         changed.update(done.definitions.keys() | new.definitions.keys() if text != done.text else ())
@@ -115,24 +109,8 @@ class PrefixRunner:
 
     def _reached_names(self, statement: t.Statement) -> tuple[set[str], set[str]]:
         """Those of the statement, and of the `def`s that it calls."""
-        variables: set[str] = set()
-        calls: set[str] = set()
-        pending = [statement]
-        for each in pending:
-            read, called = names_in(each)
-            pending += [
-                self.interpreter.definitions[name] for name in called - calls if name in self.interpreter.definitions
-            ]
-            variables |= read
-            calls |= called
-        return variables, calls
-
-
-def bound_in(statement: t.Statement) -> set[str]:
-    """The variables and `def`s that the statement may set."""
-    inner = list(t.walk((statement,)))
-    named = {each.name for each in inner if isinstance(each, t.Param | t.For | t.Def)}
-    return named.union(*(each.names for each in inner if isinstance(each, t.Run)))
+        variables, calls = zip(*map(names_in, reached_from(statement, self.interpreter.definitions)), strict=True)
+        return set().union(*variables), set().union(*calls)
 
 
 def outline(block: t.Block) -> str:

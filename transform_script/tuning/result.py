@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +10,6 @@ from attrs import asdict, frozen
 from transform_script.language import tree as t
 from transform_script.tuning.effects import Effect
 from transform_script.tuning.trials import Objective, Status, Trial
-
-_FIGURE = re.compile(r"(?<![:\w])[-+]?\d[\d.,e+-]*")
 
 
 @frozen
@@ -39,7 +36,7 @@ class Rejection:
 def rejections_of(trials: Sequence[Trial]) -> list[Rejection]:
     groups: dict[tuple[Status, str], list[str]] = {}
     for outcome in (trial.outcome for trial in trials if trial.outcome.status != "valid"):
-        groups.setdefault((outcome.status, _FIGURE.sub("", outcome.reason)), []).append(outcome.reason)
+        groups.setdefault(outcome.cause, []).append(outcome.reason)
     found = [Rejection(status, reasons[0], len(reasons)) for (status, _), reasons in groups.items()]
     return sorted(found, key=lambda rejection: -rejection.count)
 
@@ -58,6 +55,8 @@ class Result:
     space_size: int
     is_exhaustive: bool
     trials: list[Row]
+    passed_over: int
+    parts: list[list[str]]
     effects: list[Effect]
     rejections: list[Rejection]
 

@@ -3,131 +3,126 @@
 from __future__ import annotations
 
 import itertools
-import math
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
-
-from transform_script.tuning.space import Candidate, Choice, Decision, Space, key_of
-from transform_script.tuning.trials import Trial
+from transform_script.tuning.choices import Candidate, Choices, key_of
+from transform_script.tuning.parts import Part, Split, split
+from transform_script.tuning.trials import Insight, Origin, Outcome
 
 _MOST_SCANNED = 50_000  # candidates tested against the requirements, when looking for all that meet them
-_NEAR_TRIES, _RANDOM_TRIES = 50, 5_000
-_IS_BEFORE = CategoricalDistribution([False, True])
-
-
-def pairs_of(choice: Choice) -> Iterator[tuple[int, int]]:
-    return itertools.combinations(range(len(choice.labels)), 2)
-
-
-def _distributions(choice: Choice) -> dict[str, BaseDistribution]:
-    """An order is a yes or no for each pair, so "a before b" is learnt whatever the other steps do."""
-    if choice.is_order:
-        return {f"{choice.name} {a}<{b}": _IS_BEFORE for a, b in pairs_of(choice)}
-    count = len(choice.labels)
-    return {choice.name: IntDistribution(0, count - 1) if choice.is_numeric else CategoricalDistribution(range(count))}
-
-
-def _encoded(choice: Choice, decision: Decision) -> list[int]:
-    if isinstance(decision, int):
-        return [decision]
-    return [decision.index(a) < decision.index(b) for a, b in pairs_of(choice)]
+_LOOKS = 6  # candidates that are applied and estimated for each that is measured
+_FULL_EFFORT = 0.02  # the share of the cost from which a part changes in every trial
 
 
 class Sampler:
-    """The schedule as written; then all the rest if `budget` allows, or else what Optuna's TPE proposes.
+    """The schedule as written; then all the rest if `budget` allows, or else what each part's model proposes.
 
-    No candidate comes twice, and none that `is_allowed` rules out. The first `random_trials` are drawn evenly.
+    No candidate comes twice, and none that `is_allowed` rules out. `look` applies one, and has this learn of it.
     """
 
     def __init__(
-        self, space: Space, is_allowed: Callable[[Candidate], bool], budget: int, seed: int, random_trials: int
+        self,
+        space: Choices,
+        is_allowed: Callable[[Candidate], bool],
+        budget: int,
+        seed: int,
+        margin: float = 1,
+        look: Callable[[Candidate], object] | None = None,
     ) -> None:
-        self._space, self._is_allowed, self._random_trials = space, is_allowed, random_trials
+        self._space, self._is_allowed, self._margin, self._look = space, is_allowed, margin, look
         self._random = random.Random(seed)
-        self._seen: set[str] = set()
-        self._best: tuple[float, Candidate] | None = None
-        self._scan = filter(is_allowed, itertools.islice(space, max(budget, _MOST_SCANNED)))
-        self.is_exhaustive, self.planned = False, budget
+        self._tried: set[str] = set()
+        self._lessons: list[tuple[Candidate, Insight, Outcome | None]] = []
+        self._bearing: dict[str, set[Origin]] = {}
+        self._split: Split = []
+        self._parts: list[Part] = []
+        self._has_costs = False
+        self._credit: dict[str, float] = defaultdict(float)  # by the name of a part's first choice
+        self._all: list[Candidate] | None = None
+        self.planned = budget
         if space.size <= max(budget, _MOST_SCANNED):
-            first = list(itertools.islice(self._scan, budget + 1))
-            count = len({key_of(each) for each in (*first, space.written)})
-            self.is_exhaustive, self.planned = count <= budget, min(count, budget)
-            self._scan = filter(is_allowed, itertools.chain(first, self._scan))
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        tpe = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=0)
-        self._study = optuna.create_study(sampler=tpe)
-        optuna.logging.set_verbosity(verbosity)
+            first = [space.written, *itertools.islice(filter(is_allowed, space), budget + 1)]
+            distinct = list({key_of(each): each for each in first}.values())
+            self._all, self.planned = distinct if len(distinct) <= budget else None, min(len(distinct), budget)
 
-    def learn(self, trial: Trial) -> None:
-        self._seen.add(key_of(trial.candidate))
-        if self.is_exhaustive:
+    @property
+    def is_exhaustive(self) -> bool:
+        return self._all is not None
+
+    @property
+    def parts(self) -> list[Part]:
+        """Choices stay together until trials have shown both what they bear on, and each nest's own cost."""
+        found = split(self._space.choices, self._bearing if self._has_costs else {})
+        if found != self._split:
+            self._split, self._parts = found, [Part(choices, origins, self._allows) for choices, origins in found]
+            for part, lesson in itertools.product(self._parts, self._lessons):
+                part.learn(*lesson)
+        return self._parts
+
+    def _allows(self, decisions: Candidate) -> bool:
+        return self._is_allowed(self._space.completed(decisions))
+
+    def learn(self, candidate: Candidate, insight: Insight, outcome: Outcome | None) -> None:
+        """With no outcome, it was applied and not measured."""
+        self._lessons.append((candidate, insight, outcome))
+        for name, origins in insight.bearing.items():
+            self._bearing.setdefault(name, set()).update(origins)
+        if outcome is not None:
+            self._tried.add(key_of(candidate))
+            self._has_costs |= bool(outcome.costs)
+        for part in self._parts:
+            part.learn(candidate, insight, outcome)
+
+    def start(self, candidate: Candidate) -> None:
+        """It is being measured."""
+        self._tried.add(key_of(candidate))
+        for part in self._parts:
+            part.close(candidate)
+
+    def _combined(self, decided: dict[Part, Candidate]) -> Candidate:
+        pieces = (decided[part] if part in decided else part.best(self._margin) for part in self._parts)
+        return self._space.completed({name: decision for piece in pieces for name, decision in piece.items()})
+
+    def combination(self) -> Candidate | None:
+        """The best of each part together, if that has not been tried."""
+        best = self._combined({}) if len(self.parts) > 1 else None
+        return best if best is not None and key_of(best) not in self._tried else None
+
+    def proposals(self) -> Iterator[Candidate]:
+        """For one trial, best first. Before asking for another, have this learn why the last one would not do."""
+        listed = self._all or [self._space.written]
+        yield from (candidate for candidate in listed if key_of(candidate) not in self._tried)
+        if self._all is not None:
             return
-        if trial.outcome.value is not None and (self._best is None or trial.outcome.value < self._best[0]):
-            self._best = trial.outcome.value, trial.candidate
-        made = [choice for choice in self._space.choices if choice.name in trial.candidate]
-        distributions = {name: each for choice in made for name, each in _distributions(choice).items()}
-        values = (value for choice in made for value in _encoded(choice, trial.candidate[choice.name]))
-        self._study.add_trial(
-            optuna.trial.create_trial(
-                params=dict(zip(distributions, values, strict=True)),
-                distributions=distributions,
-                value=math.inf if trial.outcome.value is None else trial.outcome.value,
-            )
-        )
+        streams = {part: part.unseen(self._random) for part in self._moving()}
+        if self._look is not None:
+            fresh = {part: (c for c in stream if not part.is_estimated(c)) for part, stream in streams.items()}
+            for _ in range(_LOOKS):
+                if looked := {part: c for part, stream in fresh.items() if (c := next(stream, None)) is not None}:
+                    self._look(self._combined(looked))
+            streams = {part: itertools.chain(part.shortlist(), stream) for part, stream in streams.items()}
+        heads: dict[Part, Candidate] = {}
+        while True:
+            stale = [part for part in streams if part not in heads or not part.is_open(heads[part])]
+            for part in stale or list(streams):
+                head = next(filter(part.is_open, streams[part]), None)
+                heads.pop(part, None)
+                heads |= {} if head is None else {part: head}
+            if not heads:
+                return
+            if key_of(candidate := self._combined(heads)) not in self._tried:
+                yield candidate
 
-    def propose(self) -> Candidate | None:
-        for candidate in self._proposals():
-            if (key := key_of(candidate)) not in self._seen:
-                self._seen.add(key)
-                return candidate
-        return None
-
-    def _proposals(self) -> Iterator[Candidate]:
-        yield self._space.written
-        if not self.is_exhaustive:
-            if len(self._seen) > self._random_trials:
-                # TPE finds the right region and then wanders in it, so later on every other trial is next to the best.
-                if self._best and len(self._seen) % 2 and len(self._seen) > self.planned // 2:
-                    yield from filter(self._is_allowed, self._around(self._best[1]))
-                yield from filter(self._is_allowed, self._around(self._ask()))
-            drawn = (self._space.candidate(lambda c: c.random_decision(self._random)) for _ in range(_RANDOM_TRIES))
-            yield from filter(self._is_allowed, drawn)
-        yield from self._scan
-
-    def _ask(self) -> Candidate:
-        asked = self._study.ask({n: d for choice in self._space.choices for n, d in _distributions(choice).items()})
-        self._study.tell(asked, state=optuna.trial.TrialState.FAIL)  # TPE ignores it, and learns what was really tried
-        params = asked.params
-
-        def decide(choice: Choice) -> Decision:
-            if not choice.is_order:
-                return int(params[choice.name])
-            # The answers may form a cycle, so a step's place is how many are to come before it.
-            places = [self._random.random() for _ in choice.labels]
-            for (a, b), name in zip(pairs_of(choice), _distributions(choice), strict=True):
-                places[b if params[name] else a] += 1
-            return tuple(sorted(range(len(places)), key=places.__getitem__))
-
-        return self._space.candidate(decide)
-
-    def _around(self, centre: Candidate) -> Iterator[Candidate]:
-        """It, and then others that differ in one decision."""
-        yield centre
-        made = [choice for choice in self._space.choices if choice.name in centre]
-        for changed in self._random.choices(made, k=_NEAR_TRIES):
-            decisions = {choice.name: choice.written for choice in self._space.choices} | centre
-            decisions[changed.name] = self._nudged(changed, centre[changed.name])
-            yield self._space.candidate(lambda choice: decisions[choice.name])  # noqa: B023 (called at once)
-
-    def _nudged(self, choice: Choice, decision: Decision) -> Decision:
-        if isinstance(decision, int):
-            neighbour = min(max(decision + self._random.choice((-2, -1, 1, 2)), 0), len(choice.labels) - 1)
-            return neighbour if choice.is_numeric else choice.random_decision(self._random)
-        order = list(decision)
-        if order:
-            order.insert(self._random.randrange(len(order)), order.pop(self._random.randrange(len(order))))
-        return tuple(order)
+    def _moving(self) -> list[Part]:
+        """The parts that change in this trial. One with a small share of the cost does so that much less often."""
+        parts = [part for part in self.parts if not part.is_exhausted]
+        total, moving = sum(part.cost for part in parts), []
+        for part in parts:
+            name = part.choices[0].name
+            self._credit[name] += min(1, part.cost / total / _FULL_EFFORT) if part.cost else 1
+            if self._credit[name] >= 1 or part is max(parts, key=lambda part: part.cost):
+                self._credit[name] = max(0, self._credit[name] - 1)
+                moving.append(part)
+        return moving

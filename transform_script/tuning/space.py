@@ -3,55 +3,27 @@
 from __future__ import annotations
 
 import itertools
-import json
 import math
-import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve, frozen
 
-from payload_ir.support.errors import Error
+from payload_ir.support.errors import Error, Location
 from transform_script.language import tree as t
 from transform_script.language.files import LIBRARY
 from transform_script.language.text_writer import expression_text, headline
+from transform_script.tuning.choices import Candidate, Choice, Choices, Decision
+from transform_script.tuning.names import bound_in, names_in
 
-Decision = int | tuple[int, ...]
-"""The number of an option, or an order of all the options."""
-Candidate = dict[str, Decision]
-"""A decision for each choice that applies, by name."""
 Place = tuple[int, ...]
 """A statement's position in its block, after the positions of the statements and blocks around it."""
 
 MAX_ORDERED = 32
-"""Steps in one `any_order`. The sampler has a parameter for each pair."""
+"""Steps in one `any_order`. The model has a feature for each pair."""
 _LABEL_WIDTH = 48
-
-
-@frozen
-class Choice:
-    """One of `labels` or, if `is_order`, an order of them. It applies only if the decision `within` is made."""
-
-    name: str
-    labels: tuple[str, ...]
-    written: Decision = 0
-    is_order: bool = False
-    is_numeric: bool = False
-    """Whether the options are numbers in rising order, so that neighbours are alike."""
-    within: tuple[str, Decision] | None = None
-
-    def decisions(self) -> Iterator[Decision]:
-        numbers = range(len(self.labels))
-        return itertools.permutations(numbers) if self.is_order else iter(numbers)
-
-    def random_decision(self, generator: random.Random) -> Decision:
-        count = len(self.labels)
-        return tuple(generator.sample(range(count), count)) if self.is_order else generator.randrange(count)
-
-    def describe(self, decision: Decision) -> str:
-        return self.labels[decision] if isinstance(decision, int) else ", ".join(self.labels[at] for at in decision)
 
 
 @frozen
@@ -64,10 +36,6 @@ class OpenParam:
 
 def literal(value: Any) -> t.Expression:
     return t.ListOf(tuple(map(literal, value))) if isinstance(value, list) else t.Literal(value)
-
-
-def key_of(candidate: Candidate) -> str:
-    return json.dumps(candidate, sort_keys=True)
 
 
 def _label(block: t.Block) -> str:
@@ -90,17 +58,19 @@ def _distinct(labels: Sequence[str]) -> tuple[str, ...]:
     return tuple(numbered)
 
 
-class Space:
+class Space(Choices):
     """There is one decision for each place in the text, however often that place runs. `pinned` params are not open."""
 
     def __init__(self, schedule: t.Schedule, params: Mapping[str, OpenParam], pinned: Mapping[str, Any]) -> None:
         self.schedule, self.pinned = schedule, dict(pinned)
-        self.choices: list[Choice] = []
-        """In the order written, so each comes after the one that it is within."""
+        super().__init__()
+        self.options_at: dict[Location, list[tuple[str, int]]] = {}
+        """For each statement or expression, the choices that it is inside, each with its option."""
         self._values: dict[str, list[Any]] = {}  # of a param's options
         self._names: dict[Place, str] = {}
         self._taken: Counter[str] = Counter()
         self._declared = Counter(s.name for s in t.walk(schedule.body) if isinstance(s, t.Param))
+        self._bindings = Counter(name for s in t.walk(schedule.body) for name in _own_names(s))
         self._collect(schedule.body, (), None, params)
 
     def _collect(
@@ -115,14 +85,27 @@ class Space:
                     name = self._add(here, Choice("choose", _distinct([_label(b) for b in branches]), within=within))
                 case t.Optional(body):
                     name = self._add(here, Choice(f"optional {{ {_label(body)} }}", ("in", "out"), within=within))
-                case t.AnyOrder(body) if len(body) > MAX_ORDERED:
+                case t.AnyOrder(body, up_to) if max(len(body), up_to or 0) > MAX_ORDERED:
                     message = f"this `any_order` passes the limit of {MAX_ORDERED} statements for tuning"
                     raise Error(message, statement.location, help="split it, or nest some in another `any_order`")
-                case t.AnyOrder(body):
-                    labels = _distinct([_label((item,)) for item in body])
-                    self._add(here, Choice("any_order", labels, tuple(range(len(body))), True, within=within))
+                case t.AnyOrder(body, up_to):
+                    labels, written = _distinct([_label((item,)) for item in body]), tuple(range(len(body)))
+                    order = Choice("any_order", labels, written, True, False, within, up_to, self._needs(body))
+                    self._place(self._add(here, order), [(item,) for item in body])
+            if name is not None:
+                self._place(name, t.blocks_of(statement))
             for branch, body in enumerate(t.blocks_of(statement)):
                 self._collect(body, (*here, branch), (name, branch) if name else within, params)
+
+    def _place(self, name: str, options: Sequence[t.Block]) -> None:
+        for option, block in enumerate(options):
+            for location in {node.location for node in t.nodes_in(block)}:
+                self.options_at.setdefault(location, []).append((name, option))
+
+    def _needs(self, body: t.Block) -> tuple[tuple[int, int], ...]:
+        defined = [{name for name in bound_in(item) if self._bindings[name] == 1} for item in body]
+        used = [set.union(*names_in(item)) for item in body]
+        return tuple((a, b) for a, b in itertools.combinations(range(len(body)), 2) if defined[a] & used[b])
 
     def _add(self, place: Place, choice: Choice) -> str:
         base = choice.name
@@ -148,51 +131,9 @@ class Space:
         labels = tuple(map(label, values))
         self.choices.append(Choice(name, labels, labels.index(label(param.written)), False, is_numeric, within))
 
-    def candidate(self, decide: Callable[[Choice], Decision]) -> Candidate:
-        made: Candidate = {}
-        for choice in self.choices:
-            if applies(choice, made):
-                made[choice.name] = decide(choice)
-        return made
-
-    @property
-    def written(self) -> Candidate:
-        return self.candidate(lambda choice: choice.written)
-
-    @property
-    def size(self) -> int:
-        """How many candidates there are, those that a `require` rules out too."""
-        under: dict[tuple[str, Decision] | None, int] = {}
-        for choice in reversed(self.choices):
-            count = len(choice.labels)
-            ways = (
-                math.factorial(count) if choice.is_order else sum(under.get((choice.name, n), 1) for n in range(count))
-            )
-            under[choice.within] = under.get(choice.within, 1) * ways
-        return under.get(None, 1)
-
-    def __iter__(self) -> Iterator[Candidate]:
-        """Later choices change fastest, so that neighbours share their first steps."""
-        made: Candidate = {}
-        open_choices: list[tuple[int, Iterator[Decision]]] = []
-        following = 0
-        while True:
-            for position in range(following, len(self.choices)):
-                if applies(self.choices[position], made):
-                    open_choices.append((position, self.choices[position].decisions()))
-                    made[self.choices[position].name] = next(open_choices[-1][1])
-            yield dict(made)
-            while open_choices and (decision := next(open_choices[-1][1], None)) is None:
-                del made[self.choices[open_choices.pop()[0]].name]
-            if not open_choices or decision is None:
-                return
-            following = open_choices[-1][0] + 1
-            made[self.choices[following - 1].name] = decision
-
-    def describe(self, candidate: Candidate) -> dict[str, str]:
-        return {
-            choice.name: choice.describe(candidate[choice.name]) for choice in self.choices if choice.name in candidate
-        }
+    def allows(self, candidate: Candidate) -> bool:
+        """Whether each order has every statement after those whose names it uses."""
+        return all(choice.allows(candidate[choice.name]) for choice in self.choices if choice.name in candidate)
 
     def params(self, candidate: Candidate) -> dict[str, Any]:
         """The values of the pinned params and of the open ones."""
@@ -223,8 +164,8 @@ class Space:
         return (*(evolve(first, comment=statement.comment + first.comment) for first in inlined[:1]), *inlined[1:])
 
 
-def applies(choice: Choice, made: Candidate) -> bool:
-    return choice.within is None or made.get(choice.within[0]) == choice.within[1]
+def _own_names(statement: t.Statement) -> Sequence[str]:
+    return [statement.name, *dict(statement.parameters)] if isinstance(statement, t.Def) else t.names_bound(statement)
 
 
 def _is_inlined(statement: t.Statement, bodies: Sequence[t.Block]) -> bool:

@@ -1,7 +1,4 @@
-"""The finished trials of a search, kept in SQLite.
-
-The tables are ours and not Optuna's, whose schema changes between its releases: a study stays readable.
-"""
+"""The finished trials of a search, kept in SQLite."""
 
 from __future__ import annotations
 
@@ -10,10 +7,13 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
+
+from attrs import asdict
 
 from payload_ir.support.errors import Error, Location
-from transform_script.tuning.space import key_of
-from transform_script.tuning.trials import Outcome, Trial
+from transform_script.tuning.choices import key_of
+from transform_script.tuning.trials import Insight, Outcome, Status, Trial
 
 FORMAT_VERSION = 1
 THREADS = "number of threads"
@@ -27,6 +27,8 @@ _SCHEMA = f"""
         reason TEXT NOT NULL, digest TEXT
     );
 """
+_DETAILS = "CREATE TABLE IF NOT EXISTS details (number INTEGER PRIMARY KEY, json TEXT NOT NULL)"
+"""What only guides the search. A study need not have it, for any trial or for all."""
 _ANOTHER_FILE = "give `--study` another file"
 
 
@@ -54,10 +56,10 @@ class Study:
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
             message = f"this study has format version {version}, and only version {FORMAT_VERSION} can be read"
             raise Error(message, self._location, help=f"upgrade transform-script, or {_ANOTHER_FILE}")
-        self.trials = [
-            Trial(number, _candidate(candidate), Outcome(status, value, reason), digest)
-            for number, candidate, status, value, reason, digest in database.execute("SELECT * FROM trials ORDER BY 1")
-        ]
+        has_details = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'details'").fetchone()
+        details = dict(database.execute("SELECT * FROM details")) if has_details else {}
+        rows = database.execute("SELECT * FROM trials ORDER BY 1")
+        self.trials = [_trial(json.loads(details.get(row[0], "{}")), *row) for row in rows]
         self.subject: dict[str, str] = dict(database.execute("SELECT * FROM subject")) if self.trials else {}
         if self.subject.get(THREADS) == "all":  # release 0.1 did not record how many that was
             del self.subject[THREADS]
@@ -80,6 +82,7 @@ class Study:
             remedy = f"give `--threads {old}`, or {_ANOTHER_FILE}" if name == THREADS else _ANOTHER_FILE
             raise Error(f"this study was made with another {name}{detail}", self._location, help=remedy)
         with self._reporting(), self._database:
+            self._database.execute(_DETAILS)
             self._database.execute("DELETE FROM subject")
             self._database.executemany("INSERT INTO subject VALUES (?, ?)", subject.items())
 
@@ -89,11 +92,19 @@ class Study:
         row = (trial.number, key_of(trial.candidate), outcome.status, outcome.value, reason, trial.digest)
         with self._reporting(), self._database:
             self._database.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?)", row)
+            details = json.dumps({"costs": outcome.costs, **asdict(trial.insight)})
+            self._database.execute("INSERT OR REPLACE INTO details VALUES (?, ?)", (trial.number, details))
         self.trials.append(trial)
 
     def close(self) -> None:
         self._database.close()
 
 
-def _candidate(text: str) -> dict[str, int | tuple[int, ...]]:
-    return {name: tuple(made) if isinstance(made, list) else made for name, made in json.loads(text).items()}
+def _trial(
+    details: Any, number: int, candidate: str, status: Status, value: float | None, reason: str, digest: str | None
+) -> Trial:
+    decisions = {name: tuple(made) if isinstance(made, list) else made for name, made in json.loads(candidate).items()}
+    costs, estimates = ({int(k): v for k, v in details.get(name, {}).items()} for name in ("costs", "estimates"))
+    blamed = [(name, option) for name, option in details.get("blamed", ())]
+    insight = Insight(details.get("bearing", {}), estimates, details.get("suspects", ()), blamed)
+    return Trial(number, decisions, Outcome(status, value, reason, costs), digest, insight)

@@ -46,6 +46,17 @@ class Work:
                 return None
         return 1 if op.block is None else self.counts[op.block]
 
+    def ops_in(self, root: Operation) -> int:
+        """The operations in all runs of the op and of those inside it, but for any that are left open."""
+        total, pending = 0, [root]
+        for op in pending:
+            cost = cost_of(op)
+            total += cost.ops * (self.counts[op] if cost.extents else self.counts[op.block] if op.block else 1)
+            for block in (block for region in op.regions if not cost.covers_regions for block in region.blocks):
+                total += self.counts[block]
+                pending += block.without_terminator()
+        return total
+
     def flops_of(self, op: Operation) -> int | None:
         """The float operations in all runs of the op, without those of the ops inside it."""
         cost = cost_of(op)

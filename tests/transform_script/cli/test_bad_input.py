@@ -327,7 +327,7 @@ def test_help_loads_no_heavy_library():
     code = "import sys\nfrom transform_script.cli import main\ntry: main(['--help'])\nfinally: print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "explain" in loaded
-    assert not {"numpy", "llvmlite", "optuna", "dask", "rich", "jinja2", "payload_ir"}.intersection(loaded)
+    assert not {"numpy", "llvmlite", "sklearn", "dask", "rich", "jinja2", "payload_ir"}.intersection(loaded)
 
 
 WRITERS = [

@@ -32,6 +32,8 @@ SAME = [
     ),
     ("first_of: [[a], [b], []]", "first_of { a() } or { b() } or {}"),
     ("choose: [[a], [b, c]]", "choose { a() } or { b() c() }"),
+    ("{any_order: [licm, cse], up_to: 5}", "any_order up_to 5 { licm() cse() }"),
+    ("{let: 1, as: up_to}", "up_to = 1"),
     ("any_order: [licm, {optional: [cse]}]", "any_order { licm() optional { cse() } }"),
     ("require: rows * columns <= 384", "require rows * columns <= 384"),
     ("{let: a + b, as: c}", "c = a + b"),

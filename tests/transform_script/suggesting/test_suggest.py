@@ -101,8 +101,8 @@ def test_an_unknown_op_is_left_alone_with_a_comment():
 @pytest.mark.parametrize(("cpu", "columns"), [("haswell", 16), ("skylake-avx512", 64)])
 def test_the_register_tile_suits_the_processor_and_is_open_to_tuning(cpu, columns):
     text = suggested_text(payload_ir.parse(layer("matmul", ["768x512", "512x1024"], "768x1024")), cpu)
-    assert "param product_rows = 6 in [4, 5, 6, 7]" in text
-    assert f"sizes=[product_rows, {columns}]" in text
+    assert "param product_rows = 6 in [3, 4, 5, 6, 7, 8, 9]" in text
+    assert f"param product_width = {columns} in" in text and "sizes=[product_rows, product_width]" in text
     assert "parallel=true" in text
 
 

@@ -11,7 +11,8 @@ import pytest
 import payload_ir
 import transform_script
 from transform_script.tuning import cluster
-from transform_script.tuning.search import Settings, search
+from transform_script.tuning.search import search
+from transform_script.tuning.settings import Settings
 
 distributed = pytest.importorskip("distributed")
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -38,6 +38,13 @@ def test_the_page_stands_alone_and_keeps_text_as_text(tune, folder):
     assert not re.search(r'src=|url\(|href="[^#]', page)
 
 
+def test_a_plot_of_orders_spells_each_one_out(tune, folder):
+    steps = "tile(m, sizes=[2, 0, 0])", "tile(m, sizes=[0, 2])"
+    (folder / "s.tfs").write_text(f'm = match("linalg.matmul")\nany_order {{ {"; ".join(steps)} }}')
+    assert tune("matmul.mlir -s s.tfs -o best.tfs --objective ops --report r.html").exit_code == 0
+    assert "<li>tile(m, sizes=[0, 2]), tile(m, sizes=[2, 0, 0])" in (folder / "r.html").read_text()
+
+
 def test_with_nothing_valid_it_says_why_and_writes_nothing(tune, folder):
     (folder / "s.tfs").write_text('param n = 1 in [1, 2]\nmatch("linalg.matmull")')
     (folder / "best.tfs").write_text("old")

@@ -10,6 +10,7 @@ from payload_ir.native import targets
 from transform_script.tuning import measuring
 from transform_script.tuning.hosts import Station
 from transform_script.tuning.params import Requirements, open_params
+from transform_script.tuning.runners import Lap
 from transform_script.tuning.space import Space
 from transform_script.tuning.trials import Outcome
 
@@ -100,7 +101,11 @@ def test_the_finalists_second_times_pick_the_winner(matmul, monkeypatch, again, 
     # The race is in the order of the first times: trials 1, 2 and 0.
     first = iter([1.2, 1.0, 1.1, 9.0])
     monkeypatch.setattr(Station, "measure", lambda *_: Outcome("valid", next(first)))
-    monkeypatch.setattr(Station, "race", lambda *_: again)
+    monkeypatch.setattr(
+        Station,
+        "race",
+        lambda _, programs: again and [[Lap(each, {})] for each in again] if len(programs) == 3 else None,
+    )
     result = tune(matmul, 'param n = 1 in [1, 2, 3, 4]\ntile(match("linalg.matmul"), sizes=[n])', objective="time")
     assert result.best_trial == winner
 
@@ -109,13 +114,56 @@ def test_the_finalists_second_times_pick_the_winner(matmul, monkeypatch, again, 
 def test_timing_stops_when_a_candidate_is_clearly_slower(monkeypatch, best, calls):
     made = []
 
-    def kernel():
+    def runner():
         made.append(0.125)
 
-    kernel.signature = SimpleNamespace(buffers=())
+    runner.reset, runner.lap = lambda: None, Lap(0.125, {})
     monkeypatch.setattr(measuring, "time", SimpleNamespace(perf_counter=lambda: sum(made)))
-    assert measuring.Bench("time", "main", 1, None, [], [], 0)._time(kernel, 0.125, best) == 0.125
+    assert measuring.Bench("time", "main", 1, None, [], [], 0)._time(runner, None, best).total == 0.125
     assert len(made) == calls
+
+
+@pytest.mark.parametrize(("turns", "factors"), [([1.3, 1.4, 1.3], [1.3]), ([1.3, 1.04, 1.3], []), ([], [])])
+def test_an_effect_is_beyond_the_noise_in_every_turn(matmul, monkeypatch, turns, factors):
+    first = iter([1.0, 9.0])
+    monkeypatch.setattr(Station, "measure", lambda *_: Outcome("valid", next(first)))
+    monkeypatch.setattr(Station, "race", lambda *_: [[Lap(1.0, {})] * 3, [Lap(turn, {}) for turn in turns]])
+    result = tune(matmul, 'param n = 1 in [1, 2]\ntile(match("linalg.matmul"), sizes=[n])', objective="time")
+    assert [(effect.better, effect.factor) for effect in result.effects] == [("1", pytest.approx(f)) for f in factors]
+
+
+ORDERED = """
+param label = 0 in [0, 1, 2]
+m = match("linalg.matmul")
+annotate(m, "label", label)
+any_order {
+  loops = tile(m, sizes=[6, 8])
+  fuse_producer(match("linalg.fill"), into=loops[-1])
+  tile(m, sizes=[3, 4])
+  vectorize(m)
+  cse()
+}"""
+
+
+def test_no_trial_goes_to_known_ir_or_to_a_known_refusal(matmul):
+    result = tune(matmul, ORDERED, trials=8)
+    assert len(result.trials) == 8 and result.passed_over and all(row.same_as is None for row in result.trials)
+    assert all(rejection.count == 1 and "not defined" not in rejection.reason for rejection in result.rejections)
+
+
+def test_a_search_ends_when_there_is_no_new_ir(matmul):
+    result = tune(matmul, "any_order { cse(); dce(); licm(); canonicalize() }", trials=20)
+    assert len(result.trials) + result.passed_over == 24 and len(result.trials) <= 2
+
+
+def test_a_sequence_repeats_one_step_and_drops_another(matmul):
+    text = """m = match("linalg.matmul")
+    loops = tile(m, sizes=[1])
+    any_order up_to 3 { unroll(loops, 2); tile(m, sizes=[0, 1]) }"""
+    result = tune(matmul, text, trials=15)
+    assert result.choices == {"any_order": ", ".join(["unroll(loops, 2)"] * 3)} and result.is_exhaustive
+    assert str(result.schedule).count("unroll") == 3
+    assert (result.effects[0].better, result.effects[0].worse) == ("with unroll(loops, 2) as step 1", "without it")
 
 
 @pytest.mark.parametrize(
@@ -125,6 +173,7 @@ def test_timing_stops_when_a_candidate_is_clearly_slower(monkeypatch, best, call
         ({"trials": 0}, "`trials` must be more than 0"),
         ({"timeout": math.nan}, "`timeout` must be more than 0"),
         ({"seed": -1}, "`seed` must be 0 or more"),
+        ({"winners": "w.json"}, "only for the objective `time`"),
         ({"params": {"n": 1}}, "no param `n`"),
         ({"cpu": "haswell" if targets.runs_here(targets.named("apple-m1")) else "apple-m1"}, "cannot run code"),
     ],

@@ -5,12 +5,11 @@ import pytest
 import payload_ir
 import transform_script
 from payload_ir.core.clone import clone
-from transform_script.tuning.applying import digest_of
+from transform_script.tuning.choices import key_of
 from transform_script.tuning.params import open_params
 from transform_script.tuning.prefix import PrefixRunner
-from transform_script.tuning.sampling import Sampler
-from transform_script.tuning.space import Space, key_of
-from transform_script.tuning.trials import Outcome, Trial
+from transform_script.tuning.programs import digest_of
+from transform_script.tuning.space import Space
 
 
 def space_of(module, text, pinned=()):
@@ -29,6 +28,8 @@ def space_of(module, text, pinned=()):
         ('param n = 1 in range(1, extent(match("linalg.matmul"), 0))', 11),
         ("choose { cse() } or { param n = 1 in [1, 2, 3] } or {}", 5),
         ("any_order {\n cse()\n optional { dce() }\n any_order {\n licm()\n canonicalize()\n }\n}", 24),
+        ("any_order up_to 3 { cse(); dce() }", 15),
+        ("any_order up_to 1 { cse(); dce() }", 4),
         ("repeat 2 { optional { cse() } }", 2),
     ],
 )
@@ -49,6 +50,12 @@ def test_a_pinned_param_is_not_searched(matmul):
 def test_choices_must_be_a_list_of_values(matmul, choices):
     with pytest.raises(payload_ir.Error, match=r":1:16: error: the choices of `n` must be a list"):
         space_of(matmul, f"param n = 1 in {choices}")
+
+
+def test_a_statement_stays_after_the_one_whose_name_it_uses(matmul):
+    space = space_of(matmul, "a = 1\nany_order { b = a; a = 2; def f() { cse() }; c = b; f() }")
+    orders = [candidate["any_order"] for candidate in space if space.allows(candidate)]
+    assert len(orders) == 30 and all(o.index(0) < o.index(3) and o.index(2) < o.index(4) for o in orders)
 
 
 def test_too_many_steps_to_order(matmul):
@@ -109,37 +116,3 @@ def test_undoing_steps_gives_what_a_fresh_run_gives(matmul):
 def test_a_digest_ignores_the_names_of_values_only():
     assert digest_of("%a = f %b, %b") == digest_of("%0 = f %1, %1") != digest_of("%0 = f %1, %0")
     assert digest_of('f "%a"') != digest_of('f "%b"')
-
-
-def explore(space, cost, count, seed, random_trials=10, is_allowed=lambda candidate: True):
-    sampler, tried = Sampler(space, is_allowed, count, seed, random_trials), []
-    while len(tried) < count and (candidate := sampler.propose()) is not None:
-        sampler.learn(Trial(len(tried), candidate, Outcome("valid", cost(candidate))))
-        tried.append(candidate)
-    return tried
-
-
-def test_the_sampler_learns_which_step_goes_before_which(matmul):
-    space = space_of(matmul, "any_order {\n" + "cse()\n" * 7 + "}")
-
-    def misplaced(candidate):
-        order = candidate["any_order"]
-        return sum(order.index(a) < order.index(b) for a, b in [(0, 6), (1, 5), (2, 4), (2, 3)])
-
-    def late_cost(random_trials):
-        return sum(
-            misplaced(each) for seed in (0, 1) for each in explore(space, misplaced, 40, seed, random_trials)[20:]
-        )
-
-    assert late_cost(10) < 0.6 * late_cost(40)
-
-
-def test_a_seed_fixes_the_search_and_nothing_comes_twice(matmul):
-    space = space_of(matmul, "param a = 0 in range(0, 6)\nparam b = 0 in range(0, 6)")
-
-    def run(seed):
-        return explore(space, lambda c: abs(c["a"] - 4) + c["b"], 29, seed, is_allowed=lambda c: c["b"] != 3)
-
-    tried = run(0)
-    assert tried == run(0) != run(1)
-    assert tried[0] == space.written and len(set(map(key_of, tried))) == 29 and all(c["b"] != 3 for c in tried)

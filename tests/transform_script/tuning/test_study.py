@@ -72,6 +72,13 @@ def test_a_study_does_not_mix_with_another(tune, folder):
     assert len(execute("SELECT * FROM trials")) == 1
 
 
+def test_a_study_of_the_last_release_takes_more_trials(tune):
+    assert tune(f"{COMMAND} --trials 5").exit_code == 0
+    execute("DROP TABLE details")
+    assert len(json.loads(tune(f"{COMMAND} --trials 7 --json").stdout)["trials"]) == 7
+    assert execute("SELECT number FROM details") == [(5,), (6,)]
+
+
 def test_times_on_other_numbers_of_cores_do_not_mix(tune, monkeypatch):
     line = "matmul.mlir -s tiles.tfs -o best.tfs --study s.db --trials 1"
     monkeypatch.setattr(hosts, "usable_cores", lambda: 1)

@@ -66,10 +66,10 @@ def reasons(branches, **options):
 def test_native_code_that_is_wrong_crashes_or_hangs(faulty_steps, monkeypatch):
     processes, popen, measure = [], subprocess.Popen, Station.measure
 
-    def measure_or_crash(self, text, best):
-        if str(ENDLESS + 1) in text:  # native code checks its accesses, so the fault is sent from outside
+    def measure_or_crash(self, program, best):
+        if str(ENDLESS + 1) in program.text:  # native code checks its accesses, so the fault is sent from outside
             threading.Timer(0.5, processes[-1].send_signal, [signal.SIGSEGV]).start()
-        return measure(self, text, best)
+        return measure(self, program, best)
 
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: processes.append(popen(*a, **k)) or processes[-1])
     monkeypatch.setattr(Station, "measure", measure_or_crash)

@@ -11,13 +11,14 @@ from payload_ir.core.types import byte_size, element_of
 from payload_ir.target import Target
 from transform_script.language import tree as t
 from transform_script.suggesting.epilogues import WithEpilogue, producer
-from transform_script.suggesting.nodes import item
+from transform_script.suggesting.nodes import call, infix, item
 from transform_script.suggesting.recipe import Free
-from transform_script.suggesting.section import Section
+from transform_script.suggesting.section import Section, Sizes
 from transform_script.suggesting.tiles import (
     PARALLEL_BLOCKS,
     WORTH_THREADS,
     even_blocks,
+    lanes_for,
     panel_bytes,
     register_tile,
     spread,
@@ -58,9 +59,23 @@ class BlockedProduct(WithEpilogue):
     def write(self, section: Section) -> None:
         self.describe(section)
         height, width = register_tile(self.anchor, self.product, section.target)
-        place = self._blocks(section, height, width)
-        if self._is_worth_packing():
-            self._tiles(section, height, width, place)
+        tile = self._open_tile(section, height, width) if self._is_worth_packing() else None
+        place = self._blocks(section, height, width, tile[self.product.column] if tile else width)
+        if tile:
+            self._tiles(section, tile, width, place)
+
+    def _open_tile(self, section: Section, height: int, width: int) -> Sizes:
+        """The register tile, with params for its sides. Its sums must leave registers for the operands."""
+        product, lanes = self.product, lanes_for(self.anchor, section.target)
+        tile: dict[int, int | t.Expression] = dict.fromkeys(product.rows, 1)
+        if not product.rows:
+            return {product.column: width}
+        vectors, most = width // lanes, -(-self.anchor.extents[product.column] // lanes)
+        widths = [lanes * count for count in range(max(2, vectors - 2), min(most, vectors + 1) + 1)]
+        tile[product.rows[-1]] = rows = section.param("rows", height, range(max(2, height - 3), height + 4))
+        tile[product.column] = columns = section.param("width", width, widths) if set(widths) - {width} else width
+        section.require(infix(infix(rows, "*", columns), "<=", (section.target.vector_registers - 2) * lanes))
+        return tile
 
     def _is_worth_packing(self) -> bool:
         work, product = self.anchor, self.product
@@ -76,7 +91,7 @@ class BlockedProduct(WithEpilogue):
         block = even_blocks(columns, width, room // self.column_bytes)
         return even_blocks(columns, width, block, 2) if room and block < columns and columns // block < 2 else block
 
-    def _blocks(self, section: Section, height: int, width: int) -> t.Expression | None:
+    def _blocks(self, section: Section, height: int, width: int, unit: int | t.Expression) -> t.Expression | None:
         """Returns the loop in which to pack, or None if the panel is packed once for all."""
         work, product = self.anchor, self.product
         columns, batches = work.extents[product.column], math.prod(work.extents[loop] for loop in product.batch)
@@ -85,23 +100,25 @@ class BlockedProduct(WithEpilogue):
         if block < columns:
             scales = (width * max(1, block // width * n // 4) for n in (1, 2, 8))
             blocks[product.column] = section.param("columns", block, (c for c in scales if c < 2 * columns))
+            if not isinstance(unit, int):  # whole tiles, whatever their width
+                blocks[product.column] = infix(call("max", 1, infix(blocks[product.column], "/", unit)), "*", unit)
         count, is_large = batches * -(-columns // block), work.iterations >= WORTH_THREADS
         shares_panel = count < 2 or (is_constant(self.panel) and count < PARALLEL_BLOCKS)
         if shares_panel and is_large:
-            blocks.update(spread(work, product.rows, height, -(-PARALLEL_BLOCKS // count)))
+            strips = spread(work, product.rows, height, -(-PARALLEL_BLOCKS // count))
+            blocks.update(strips)
+            for loop, size in list(strips.items())[-1:]:
+                sizes = (min(size * factor, work.extents[loop]) for factor in (2, 4))
+                blocks[loop] = section.param("strip", size, sizes) if size < work.extents[loop] else size
         if not blocks:
             return None
         pads = [producer(section, work, i) for i, v in enumerate(work.op.operands) if v.defined_by("tensor.pad")]
         section.tile(self.ops[-1], self.renumbered(blocks), [*self.fused(section), *pads], parallel=is_large)
         return None if is_constant(self.panel) or shares_panel else item(section.result("blocks"), -1)
 
-    def _tiles(self, section: Section, height: int, width: int, place: t.Expression | None) -> None:
+    def _tiles(self, section: Section, tile: Sizes, width: int, place: t.Expression | None) -> None:
         work, product, handle = self.anchor, self.product, section.handle(self.anchor.op)
-        tiles: dict[int, int | t.Expression] = dict.fromkeys(product.rows, 1)
-        if product.rows:
-            tiles[product.rows[-1]] = section.param("rows", height, range(height - 2, height + 2))
-        tiles[product.column] = width
-        order = list(sizes := self.renumbered(tiles))
+        order = list(sizes := self.renumbered(tile))
         section.tile(self.ops[-1], sizes, self.fused(section), order=None if order == sorted(order) else order)
         section.step("pack_operand", handle, operand=product.panel, at=place, order=self._taps_first())
         if work.kind is Kind.CONTRACTION and width * self.column_bytes > section.target.l1_bytes:

@@ -1,0 +1,110 @@
+"""Payloads with several nests."""
+
+import json
+
+import pytest
+
+import payload_ir
+import transform_script
+from payload_ir.call_convention import Signature, find_entry, random_arguments
+from payload_ir.evaluate.work import predict_work
+from payload_ir.native import targets
+from tests.support.models import stack
+from transform_script.tuning import measuring, search
+from transform_script.tuning.estimates import estimate_of
+from transform_script.tuning.origins import Origins
+from transform_script.tuning.programs import in_pieces
+
+SIDE_BY_SIDE = """
+param a = 1 in [1, 2, 3, 4]
+param b = 4 in [1, 2, 4]
+param c = 1 in [1, 2]
+param d = 1 in [1, 2]
+param idle = 0 in [0, 1]
+require c <= d
+def cut(op, rows) { tile(op, sizes=[rows]) }
+products = match("linalg.matmul")
+cut(products[0], a)
+rows = 12 / b
+cut(products[1], rows)
+choose { cut(products[2], 1) } or { cut(products[2], 6 * c) }
+for op in products[3] { cut(op, d) }
+cse()
+"""
+
+
+def test_choices_that_bear_on_other_nests_are_searched_side_by_side(tmp_path):
+    module, schedule = payload_ir.parse(stack(["dense"] * 4)), transform_script.parse(SIDE_BY_SIDE)
+    for trials in (2, 9):
+        result = transform_script.tune(module, schedule, objective="ops", trials=trials, study=tmp_path / "s.db")
+    assert sorted(map(sorted, result.parts)) == [["a"], ["b"], ["c", "choose", "d"], ["idle"]]
+    assert result.choices == {"a": "4", "b": "1", "c": "2", "d": "2", "idle": "0", "choose": "cut(products[2], 6 * c)"}
+    assert {(e.choice, e.worse) for e in result.effects} >= {("a", "1"), ("b", "4")}
+
+
+def test_only_the_nests_that_changed_are_compiled(monkeypatch):
+    compiled, timed = [], measuring.TimedKernel
+    monkeypatch.setattr(measuring, "TimedKernel", lambda *arguments: compiled.append(0) or timed(*arguments))
+    module = payload_ir.parse(stack(["dense", "turn", "dense", "turn", "learnt"]))
+    signature = Signature(find_entry(module, None))
+    arguments = [array / 8 for array in random_arguments(signature)]
+    bench = measuring.Bench("time", "main", 1, None, arguments, [payload_ir.compile(module)(*arguments)], 1e-4)
+    counts = []
+    for rows in (2, 3):
+        scheduled = transform_script.apply(module, transform_script.parse(f'tile(match("linalg.matmul")[2], [{rows}])'))
+        outcome = bench.measure(in_pieces(find_entry(scheduled, None), Origins(scheduled)), 1e-9)
+        assert outcome.status == "valid" and len(outcome.costs) == 9
+        counts.append(len(compiled))
+    assert counts == [6, 7]  # a fill, three products, a tanh and the results; then one product
+
+
+def test_a_large_model_leaves_its_winners_for_another(tune, folder, monkeypatch):
+    monkeypatch.setattr(search, "LARGE_MODEL", 1)
+    (folder / "a.mlir").write_text(stack(["learnt", "turn", "wide"]))
+    (folder / "b.mlir").write_text(stack(["learnt"]))
+    line = "a.mlir -s auto -o best.tfs --threads 1 --trials 3 --winners w.json --json"
+    done = tune(f"{line} --set product1_rows=1")
+    assert [row["status"] for row in json.loads(done.stdout)["trials"]] == ["valid"] * 3
+    assert len(json.loads((folder / "w.json").read_text())["winners"]) == 3
+    module = payload_ir.load("b.mlir")
+    assert "param product_rows = 1 in" in str(transform_script.suggest(module, winners="w.json"))
+    assert "param product_rows = 1 in" not in str(transform_script.suggest(module, cpu="apple-m4", winners="w.json"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("notes", "w.json:1:1: error: this is not JSON"),
+        ("[1]", "not a file of winners"),
+        ('{"version": 2}', "format version 2"),
+        (
+            '{"version": 1, "winners": [{"processor": "", "ops": [], "operands": [], "params": {"a": "b"}}]}',
+            "whole numbers",
+        ),
+        ('{"version": 1, "winners": []}', "this schedule has none of them"),
+    ],
+)
+def test_what_is_wrong_with_winners_shows_before_the_search(tune, folder, text, message):
+    (folder / "w.json").write_text(text)
+    done = tune("matmul.mlir -s tiles.tfs -o best.tfs --winners w.json")
+    assert done.exit_code == 1 and message in done.stderr and (folder / "w.json").read_text() == text
+
+
+def test_an_estimate_knows_registers_and_caches(examples):
+    module, target = payload_ir.load(examples / "layer.mlir"), targets.named("haswell")
+
+    def estimate(*tiles):
+        steps = "".join(f"tile(m, sizes={sizes})\n" for sizes in tiles)
+        text = f'm = match("linalg.matmul")\n{steps}vectorize(m, sizes={[*tiles[-1], 1]})'
+        entry = find_entry(transform_script.apply(module, transform_script.parse(text), cpu="haswell"), None)
+        return estimate_of(entry.body.terminator.operands[0].op, predict_work(entry), target, 1)
+
+    fitting, small, spilling, blocked = (
+        estimate([6, 16]),
+        estimate([1, 8]),
+        estimate([8, 32]),
+        estimate([0, 16], [6, 16]),
+    )
+    assert fitting.issuing == pytest.approx(192 * 1024 * 1024 / 16, rel=0.15)
+    assert min(small.issuing, spilling.issuing) > 2 * fitting.issuing
+    assert blocked.from_beyond < fitting.from_beyond / 2
