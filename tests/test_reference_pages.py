@@ -28,7 +28,8 @@ LIMITS = """
     payload_ir.rewrites.loops.unroll:MAX_UNROLLED_OPS payload_ir.rewrites.loops.unswitch:MAX_PIECES
     payload_ir.rewrites.loops.skew:MAX_SKEW payload_ir.rewrites.loops.scanning:MAX_INEQUALITIES
     payload_ir.rewrites.cleanup.inline:MAX_INLINED_OPS
-    payload_ir.rewrites.vectorize.examined:_MAX_LOOPS payload_ir.rewrites.vectorize:MAX_SPELLED_LANES
+    payload_ir.rewrites.vectorize.examined:_MAX_LOOPS payload_ir.rewrites.vectorize.trips:MAX_LANES
+    payload_ir.rewrites.vectorize:MAX_SPELLED_LANES
     payload_ir.call_convention.limits:MAX_RUN_BYTES payload_ir.call_convention.limits:MAX_CALL_DEPTH payload_ir.native.runtime.compiling:MAX_THREADS
     payload_ir.native.codegen.llvm.lanes:_MAX_INTEGER_WIDTH payload_ir.native.codegen.llvm.values:_MAX_PIECES
 """
