@@ -146,8 +146,8 @@ any_order {
 
 
 def test_no_trial_goes_to_known_ir_or_to_a_known_refusal(matmul):
-    result = tune(matmul, ORDERED, trials=8)
-    assert len(result.trials) == 8 and result.passed_over and all(row.same_as is None for row in result.trials)
+    result = tune(matmul, ORDERED, trials=12)
+    assert len(result.trials) == 12 and result.passed_over and all(row.same_as is None for row in result.trials)
     assert all(rejection.count == 1 and "not defined" not in rejection.reason for rejection in result.rejections)
 
 
