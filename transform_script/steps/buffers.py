@@ -9,9 +9,19 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites import bufferize as rewrites
+from payload_ir.rewrites.layout.destinations import compute_inputs_in_outputs
 from payload_ir.rewrites.layout.promote import promote_in_loop, promote_operands
 from payload_ir.support.errors import Refusal
-from transform_script.steps.declaration import Counts, Flag, Log, Names, Ops, Scope, one_of, step
+from transform_script.steps.declaration import Counts, Flag, Kind, Log, Names, Ops, Scope, one_of, step
+
+_CopyOp = Annotated[str, one_of("memref.copy", "linalg.copy")]
+_Padded = Annotated[
+    bool | list[int],
+    Kind(
+        "true, false or a list of operands",
+        lambda value: isinstance(value, bool) or (isinstance(value, list) and all(type(x) is int for x in value)),
+    ),
+]
 
 
 @step(example="bufferize(explain=true)")
@@ -24,7 +34,7 @@ def bufferize(
     layout: Annotated[str, one_of("infer", "identity", "dynamic")] = "infer",
     function_boundaries: Flag = True,
     allow_unknown_ops: Flag = False,
-    copy_op: Annotated[str, one_of("memref.copy", "linalg.copy")] = "memref.copy",
+    copy_op: _CopyOp = "memref.copy",
 ) -> None:
     """Turn the tensors of modules or functions into buffers, writing in place wherever that keeps the results.
 
@@ -50,24 +60,34 @@ def deallocate(rewriter: Rewriter, target: Scope) -> None:
 
 
 @step(example="eliminate_empty_tensors()")
-def eliminate_empty_tensors(rewriter: Rewriter, target: Scope) -> None:
+def eliminate_empty_tensors(rewriter: Rewriter, target: Scope, into_outputs: Flag = False) -> None:
     """Compute a tile that starts as an empty tensor in the slice that it is inserted into. `bufferize` does this too.
 
-    t = f(into=empty); c[0:4] = t   ->   t = f(into=c[0:4]); c[0:4] = t
+    With `into_outputs`, an input of an elementwise op is computed instead in the tensor that the op overwrites.
+
+        t = f(into=empty); c[0:4] = t   ->   t = f(into=c[0:4]); c[0:4] = t
     """
     for root in target:
-        rewrites.eliminate_empty_tensors(rewriter, root)
+        (compute_inputs_in_outputs if into_outputs else rewrites.eliminate_empty_tensors)(rewriter, root)
 
 
 @step(example='promote(loops[0], buffers=["b"])')
 def promote(
-    rewriter: Rewriter, target: Ops, operands: Counts | None = None, buffers: Names | None = None
+    rewriter: Rewriter,
+    target: Ops,
+    operands: Counts | None = None,
+    buffers: Names | None = None,
+    *,
+    padded: _Padded = False,
+    only_slices: Flag = False,
+    copy_op: _CopyOp = "memref.copy",
 ) -> list[Operation]:
     """Have a loop or a linalg op work on dense local copies of its buffers, and return the ops that copy.
 
     For a loop, the part that it touches of each of `buffers` is copied before it, and back after it if it is written.
     They are named as in the payload; by default, all that can be are promoted. For a linalg op, `operands` counts
-    inputs and then outputs, and is by default all of them. On tensors, use `pack_operand`.
+    inputs and then outputs, and is by default all of them, or with `only_slices` those that are subviews. Those in
+    `padded` grow to the size of a full tile, as far as the others allow. On tensors, use `pack_operand`.
 
         for k in 0..64: f(b[k, j:j + 8])   ->   local = b[0:64, j:j + 8]
                                                 for k in 0..64: f(local[k, 0:8])
@@ -76,10 +96,11 @@ def promote(
     names = None if listed is None else [name.removeprefix("%") for name in listed]
     copies = []
     for op in target:
-        if is_loop(op) and operands is None:
+        if is_loop(op) and (operands, padded, only_slices, copy_op) == (None, False, False, "memref.copy"):
             copies += promote_in_loop(rewriter, op, names)
         elif is_structured(op) and names is None:
-            copies += promote_operands(rewriter, op, operands)
+            grown = padded if isinstance(padded, list) else range(len(op.operands) * padded)
+            copies += promote_operands(rewriter, op, operands, copy_op, grown, only_slices)
         else:
             remedy = "give a loop and its `buffers`, or a linalg op and its `operands`"
             raise Refusal(f"`promote` cannot take `{op.name}` with these arguments", op.location, help=remedy)

@@ -5,7 +5,7 @@ Only the generic form can spell another body. Printing drops the body and steps 
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 
 from payload_ir.core.attributes import Attribute
@@ -20,15 +20,15 @@ from payload_ir.symbolic.constants import constant_of
 _DEEPEST = 4  # a sum of a product of differences of conversions
 
 
-def _formula(value: Value, body: Block, depth: int = 0) -> Hashable:
+def _formula(value: Value, elements: Sequence[Value], depth: int = 0) -> Hashable:
     """Equal across what clean-ups do to a body: they hoist constants and swap the operands of a commutative op."""
-    if value.owner is body:
-        return value.position
+    if value in elements:
+        return elements.index(value)
     if (constant := constant_of(value)) is not None:
         return constant
     if value.op is None or depth == _DEEPEST:
         return value
-    operands = [_formula(operand, body, depth + 1) for operand in value.op.operands]
+    operands = [_formula(operand, elements, depth + 1) for operand in value.op.operands]
     return value.op.name, value.type, frozenset(operands) if value.op.has(Trait.COMMUTATIVE) else tuple(operands)
 
 
@@ -36,7 +36,16 @@ def _formula(value: Value, body: Block, depth: int = 0) -> Hashable:
 def _own_formula(name: str, elements: tuple[Type, ...], attributes: tuple[tuple[str, Attribute], ...]) -> Hashable:
     body, rewriter = Block(elements), Rewriter()
     with rewriter.at_end(body):
-        return _formula(NAMED_OPS[name].body(rewriter, body.arguments, dict(attributes)), body)
+        return _formula(NAMED_OPS[name].body(rewriter, body.arguments, dict(attributes)), body.arguments)
+
+
+def has_formula_of(name: str, attributes: Mapping[str, Attribute], result: Value, elements: Sequence[Value]) -> bool:
+    """Whether `result` comes from `elements` as it does in the body of that named op."""
+    try:
+        wanted = _own_formula(name, tuple(element.type for element in elements), tuple(attributes.items()))
+    except Error:
+        return False
+    return _formula(result, elements) == wanted
 
 
 def verify_own_body(op: Operation) -> None:
@@ -47,5 +56,5 @@ def verify_own_body(op: Operation) -> None:
     except Error as error:
         raise Error(error.message, op.location, help=remedy) from None
     has_effects = any(inner.regions or inner.definition.effects(inner) != () for inner in op.body.without_terminator())
-    if has_effects or _formula(op.body.terminator.operands[0], op.body) != wanted:
+    if has_effects or _formula(op.body.terminator.operands[0], op.body.arguments) != wanted:
         raise Error(f"`{op.name}` has a body that does not compute what its name says", op.location, help=remedy)

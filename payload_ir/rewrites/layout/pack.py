@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.dependences import plain_loops
+from payload_ir.analysis.loop_roles import contraction_roles
 from payload_ir.builders.packing import build_pack, build_unpack
 from payload_ir.builders.structured import loop_extents
 from payload_ir.core.affine import AffineMap, Dim
@@ -20,10 +21,11 @@ from payload_ir.rewrites.algebra.generalize import generalize, move_into_generic
 from payload_ir.rewrites.layout.neutral_padding import guard_body, loop_counter, padding_value, plan_padding
 from payload_ir.rewrites.reordering import allow_padding, allow_reordering
 from payload_ir.rewrites.replacing import replace_with_cast
+from payload_ir.rewrites.tiling.interchange import interchange
 from payload_ir.rewrites.tiling.structured import StructuredTiler
 from payload_ir.rewrites.tiling.tile import tiled_loops
 from payload_ir.support.errors import Refusal
-from payload_ir.symbolic.indices import Index, as_value, linear, maximum
+from payload_ir.symbolic.indices import Index, as_value, emit, linear, maximum
 
 
 class Packed(NamedTuple):
@@ -67,6 +69,31 @@ def pack(rewriter: Rewriter, op: Operation, sizes: Sequence[Index]) -> Packed:
         ]
     replace_with_cast(rewriter, op, results, [generic])
     return Packed(generic, [*packs.values()], [r.op for r in results if r.op is not None and r.op is not generic])
+
+
+def pack_product(
+    rewriter: Rewriter, op: Operation, sizes: Sequence[Index], order: Sequence[int], multiples: Sequence[int]
+) -> Packed:
+    """Pack the last of the loops m, n and k of the product in an op. Each becomes loop `order[i]` of a block.
+
+    A loop with a multiple in place of a size is one block, padded to that multiple.
+    """
+    view = structured_view(op, "pack", on_tensors=True)
+    roles = contraction_roles(view)
+    if roles is None or not (roles.m and roles.n and roles.k):
+        raise Refusal(f"`{op.name}` holds no product of matrices", op.location, help="`pack` takes any loops")
+    if sorted(order) != [0, 1, 2] or len(sizes) != 3 or len(multiples) != 3:
+        raise Refusal("a product needs three sizes, and an order of 0, 1 and 2", op.location)
+    loops = roles.m[-1], roles.n[-1], roles.k[-1]
+    with rewriter.before(op):
+        extents = loop_extents(rewriter, view)
+        blocks = [
+            emit(rewriter, linear(extents[loop]).ceildiv(multiple) * multiple) if multiple and size == 0 else size
+            for loop, size, multiple in zip(loops, sizes, multiples, strict=True)
+        ]
+    outer, inner = [loop for loop in range(view.rank) if loop not in loops], [*map(order.index, range(3))]
+    op = interchange(rewriter, op, [*outer, *(loops[role] for role in inner)])
+    return pack(rewriter, op, [*[0] * len(outer), *(blocks[role] for role in inner)])
 
 
 def _check_maps(view: Structured, loops: Sequence[int]) -> None:

@@ -134,7 +134,8 @@ def _check_maps(view: Structured, grown: Sequence[int]) -> None:
     """Added iterations must fall past the end of what is written, and never before the start of what is read."""
     for position, map in enumerate(view.maps):
         for form, loop in zip(map.forms, map.positions, strict=True):
-            is_window = position < len(view.inputs) and form.is_linear and all(w > 0 for w in form.terms.values())
+            may_slide = position < len(view.inputs) or not _moves_with(form, [*{*grown}.difference(map.positions)])
+            is_window = may_slide and form.is_linear and all(weight > 0 for weight in form.terms.values())
             if loop is None and _moves_with(form, grown) and not is_window:
                 raise Refusal(
                     f"`{view.op.name}` indexes operand {position} with `{map}`, so padding cannot go at its end",

@@ -13,6 +13,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.packing import padding_of
 from payload_ir.interfaces.padding import Pad
@@ -20,7 +21,7 @@ from payload_ir.interfaces.reshapes import reassociation_of
 from payload_ir.interfaces.shapes import size_asked
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.views import shown_by, viewed
-from payload_ir.rewrites.algebra.decompose import decompose
+from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.cleanup.canonicalize.data_movement import reshape_once, reshape_one_way
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.rewrites.patterns.sets import pattern_set
@@ -35,6 +36,7 @@ RESHAPES = pattern_set("reshapes", "Reshapes merge with each other, and those of
 SLICES_FIRST = pattern_set("slices_before_reshapes", "A slice of a reshape becomes a reshape of a slice.")
 PADS = pattern_set("decompose_pads", "A pad becomes a fill and an insertion.")
 CONCATS = pattern_set("decompose_concats", "A concatenation becomes insertions.")
+ARITHMETIC = pattern_set("decompose_arithmetic", "Arithmetic on whole tensors becomes a `linalg.generic`.")
 _RESHAPING = ("tensor.collapse_shape", "tensor.expand_shape")
 
 RESHAPES.on(*_RESHAPING)(reshape_once)
@@ -45,6 +47,12 @@ RESHAPES.on(*_RESHAPING)(reshape_one_way)
 @CONCATS.on("tensor.concat")
 def spell_out(rewriter: Rewriter, op: Operation) -> None:
     decompose(rewriter, op)
+
+
+@ARITHMETIC.on(lambda op: op.has(Trait.ELEMENTWISE))
+def spell_out_arithmetic(rewriter: Rewriter, op: Operation) -> None:
+    if can_decompose(op) and all(isinstance(result.type, TensorType) for result in op.results):
+        decompose(rewriter, op)
 
 
 def _is_empty(tensor: Value | None) -> bool:

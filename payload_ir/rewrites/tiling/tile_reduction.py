@@ -56,7 +56,7 @@ def tile_reduction(
     tiler = StructuredTiler(op)
     tiled = tiled_loops(tiler, sizes, (), view.rank)
     split = _split_loops(tiler, tiled, reductions)
-    combiners = _combiners(tiler)
+    combiners = regrouping_combiners(tiler)
     mark_operands_apart(rewriter, op)
     tiler.check_strides()
     tiler.check_whole_buffers()
@@ -91,7 +91,7 @@ def tile_reduction(
         builder = BoxBuilder(rewriter)
         partials = map(builder.extract, buffers or innermost.carried, boxes, drops)
         tile = tiler.build(builder, domain, dict(enumerate(partials, len(view.inputs)))).op
-    _drop_flags(rewriter, Structured(tile))
+    drop_combiner_flags(rewriter, Structured(tile))
     if not parallel:
         _keep_apart(rewriter, Structured(tile), split)
     for result, box, drop in zip(tile.results, boxes, drops, strict=False):
@@ -119,7 +119,7 @@ def _split_loops(tiler: StructuredTiler, tiled: Sequence[int], wanted: Sequence[
     return split
 
 
-def _combiners(tiler: StructuredTiler) -> list[Combiner]:
+def regrouping_combiners(tiler: StructuredTiler) -> list[Combiner]:
     combiners = []
     for number in range(len(tiler.view.inits)):
         combiner = combiner_of(tiler.view, number)
@@ -141,7 +141,7 @@ def _neutral(rewriter: Rewriter, combiner: Combiner) -> Value:
     return constant(rewriter, combiner.neutral, combiner.operand.type)
 
 
-def _drop_flags(rewriter: Rewriter, tile: Structured) -> None:
+def drop_combiner_flags(rewriter: Rewriter, tile: Structured) -> None:
     """A partial sum may overflow where the whole does not, and a neutral element may be infinite."""
     for value in tile.yielded:
         assert value.op is not None

@@ -122,6 +122,8 @@ PASSES = {
     "linalg-fold-unit-extent-dims": _sets("unit_dimensions_by_reshapes"),
     "linalg-fuse-elementwise-ops": Pass("fuse_elementwise"),
     "linalg-generalize-named-ops": Pass("generalize", on=_STRUCTURED),
+    "linalg-specialize-generic-ops": Pass("specialize", on={"name": "linalg.generic"}),
+    "convert-elementwise-to-linalg": _sets("decompose_arithmetic"),
     "fold-memref-alias-ops": _sets("slices", "accesses"),
     "fold-tensor-subset-ops": _sets("slices", "accesses"),
     "resolve-ranked-shaped-type-result-dims": _sets("sizes"),

@@ -35,7 +35,7 @@ plain_step("apply_cse", "cse")
 plain_step("apply_dce", "dce")
 plain_step("structured.generalize", "generalize", "target")
 plain_step("structured.hoist_redundant_vector_transfers", "hoist_subsets", "target", distinct_arguments=True)
-plain_step("structured.eliminate_empty_tensors", "eliminate_empty_tensors")
+plain_step("structured.eliminate_empty_tensors", "eliminate_empty_tensors", into_outputs=True)
 plain_step("bufferization.eliminate_empty_tensors", "eliminate_empty_tensors")
 plain_step("loop.hoist_loop_invariant_subsets", "hoist_subsets")
 plain_step("loop.promote_if_one_iteration", "promote_if_one_iteration", "target")
@@ -122,14 +122,14 @@ def _fuse(out: Translator, op: Operation) -> None:
     given, parallel = sizes(op, "static_tile_sizes", "tile_sizes"), flag(op, "use_forall")
     if not parallel:
         _check_loop_count(op, given, op.results[1:])
-    order = [_scalar(out, loop) for loop in sizes(op, "static_tile_interchange", "tile_interchange")] or None
+    order = [scalar_size(out, loop) for loop in sizes(op, "static_tile_interchange", "tile_interchange")] or None
     options = {"parallel": parallel or None, "innermost": True, "direct": not flag(op, "apply_cleanup") or None}
     call = out.call("tile_and_fuse", op.operand("target"), sizes=given, order=order, **options)
     bind_loops(out, op.results[1:], call)
     out.follow(op.results[0], op.operand("target"))
 
 
-def _scalar(out: Translator, size: Value | int) -> Plain:
+def scalar_size(out: Translator, size: Value | int) -> Plain:
     return size if isinstance(size, int) else out.operator("[]", size, 0)
 
 
@@ -161,23 +161,27 @@ def _split(out: Translator, op: Operation) -> None:
 @translates("structured.pad", becomes="`pad`", consumes="target")
 def _pad(out: Translator, op: Operation) -> None:
     """Padding that could change the results is refused. `transpose_paddings` is ignored."""
-    loops, listed = op.integers("padding_dimensions"), op.find("padding_values", ArrayAttr)
+    loops = op.integers("padding_dimensions")
     multiples = sizes(op, "static_pad_to_multiple_of", "pad_to_multiple_of") or [1] * len(loops)
     if len(multiples) != len(loops) or not all(0 <= loop < 64 for loop in loops):
         raise Error("`transform.structured.pad` needs one multiple for each loop that it pads", op.location)
     of_loop = dict(zip(loops, multiples, strict=True))
-    values = [_padding(item) for item in listed.items] if listed else []
     call = out.call(
         "pad",
         op.operand("target"),
-        multiples=[_scalar(out, of_loop.get(loop, 0)) for loop in range(max(loops, default=-1) + 1)],
-        values=values or None,
+        multiples=[scalar_size(out, of_loop.get(loop, 0)) for loop in range(max(loops, default=-1) + 1)],
+        values=padding_values(op),
         nofold=[position for position, is_set in enumerate(op.integers("nofold_flags")) if is_set] or None,
         copy_back=string(op, "copy_back_op"),
         to_bounds=False if flag(op, "use_prescribed_tensor_shapes") else None,
     )
     out.bind(op.results[1:], call, ["pads", "copies"])
     out.follow(op.results[0], op.operand("target"))
+
+
+def padding_values(op: Operation) -> list[Plain] | None:
+    listed = op.find("padding_values", ArrayAttr)
+    return [_padding(item) for item in listed.items] if listed and listed.items else None
 
 
 def _padding(item: object) -> Plain:
@@ -216,7 +220,7 @@ def _lower_packing(out: Translator, op: Operation) -> None:
 @translates("structured.vectorize", becomes="`vectorize`", consumes="target")
 def _vectorize(out: Translator, op: Operation) -> None:
     """An op larger than `vector_sizes`, or of dynamic size, gets loops. Lanes past an edge never reach the results."""
-    given = [_scalar(out, size) for size in sizes(op, "static_vector_sizes", "vector_sizes")]
+    given = [scalar_size(out, size) for size in sizes(op, "static_vector_sizes", "vector_sizes")]
     out.run("vectorize", op.operand("target"), sizes=given or None, whole=not given or None)
 
 

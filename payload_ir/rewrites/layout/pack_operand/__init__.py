@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
@@ -22,11 +23,11 @@ from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.generalize import generalize, set_indexing, structured_view
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.layout.pack_operand.absorb import absorb_producers
-from payload_ir.rewrites.layout.pack_operand.copy_nest import build_copy_nest, recipe_for
+from payload_ir.rewrites.layout.pack_operand.copy_nest import Put, build_copy_nest, copy_into, recipe_for
 from payload_ir.support.errors import Note, Refusal
 from payload_ir.target import Target
 
-__all__ = ["pack_operand"]
+__all__ = ["loops_between", "pack_operand", "packed_tile"]
 
 _LARGEST_SLOT = 1 << 16  # a looser bound on a size than this comes from its type, and not from a tile
 
@@ -46,7 +47,30 @@ def pack_operand(
     view = _checked(op, operand)
     source = op.operands[operand]
     order = _tile_order(view, operand, order, target)
-    loops = _loops_between(op, at)
+    loops = loops_between(op, at)
+    tile, copy, clones = packed_tile(
+        rewriter, op, source, loops, order, partial(copy_into, rewriter, order), at is None
+    )
+    if order != sorted(order):
+        maps = list(view.maps)
+        maps[operand] = AffineMap(view.rank, 0, tuple(maps[operand].results[dimension] for dimension in order))
+        op = generalize(rewriter, op)
+        set_indexing(rewriter, op, Indexing(tuple(maps), view.reductions))
+    rewriter.set_operand(op, operand, tile)
+    erase_unused(rewriter, [source.op], clones)
+    return absorb_producers(rewriter, copy)
+
+
+def packed_tile(
+    rewriter: Rewriter,
+    op: Operation,
+    source: Value,
+    loops: Sequence[Loop],
+    order: Sequence[int],
+    put: Put,
+    parallel: bool,
+) -> tuple[Value, Operation, dict[Operation, Operation]]:
+    """Gather `source` for all trips before `loops`. Returns its slot as `op` sees it, the copy, and the clones."""
     anchor = loops[0].op if loops else op
     recipe = recipe_for(source, loops, op)
     if isinstance(source.type, MemRefType):
@@ -56,7 +80,7 @@ def pack_operand(
     shape = [_largest(rewriter, size, anchor, op) for size in (*(trips_of(level.span) for level in indexed), *sizes)]
     with rewriter.before(anchor):
         empty = BoxBuilder(rewriter).empty(source, tuple(Span(ZERO, size) for size in shape))
-        packed, copy, clones = build_copy_nest(rewriter, recipe, empty, order, parallel=at is None)
+        packed, copy, clones = build_copy_nest(rewriter, recipe, empty, put, parallel)
     with rewriter.after(anchor):
         release(rewriter, empty)
 
@@ -64,14 +88,7 @@ def pack_operand(
     slot = (*(Span(trip, ONE) for trip in trips), *(Span(ZERO, size) for size in sizes))
     with rewriter.before(op):
         tile = BoxBuilder(rewriter).extract(packed, slot, range(len(trips)))
-    if order != sorted(order):
-        maps = list(view.maps)
-        maps[operand] = AffineMap(view.rank, 0, tuple(maps[operand].results[dimension] for dimension in order))
-        op = generalize(rewriter, op)
-        set_indexing(rewriter, op, Indexing(tuple(maps), view.reductions))
-    rewriter.set_operand(op, operand, tile)
-    erase_unused(rewriter, [source.op], clones)
-    return absorb_producers(rewriter, copy)
+    return tile, copy, clones
 
 
 def _checked(op: Operation, operand: int) -> Structured:
@@ -126,7 +143,7 @@ def _tile_order(view: Structured, operand: int, order: Sequence[int] | None, tar
     return list(order)
 
 
-def _loops_between(op: Operation, at: Operation | None) -> list[Loop]:
+def loops_between(op: Operation, at: Operation | None) -> list[Loop]:
     """Outermost first."""
     if at is not None and not at.contains(op):
         raise Refusal(f"`{op.name}` is not inside this loop", op.location, help="`at` must be a loop around the op")

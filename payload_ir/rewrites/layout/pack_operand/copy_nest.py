@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -23,6 +23,9 @@ from payload_ir.interfaces.boxes import ONE, Box, Span, Subarray, form_of, whole
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import as_value
+
+Put = Callable[[Value, Value], tuple[Operation, Value]]
+"""Copies a tile into its slot. Returns the op that does, and the updated slot."""
 
 
 class Level(NamedTuple):
@@ -78,7 +81,7 @@ def recipe_for(tile: Value, loops: Sequence[Loop], user: Operation) -> Recipe:
 
 
 def build_copy_nest(
-    rewriter: Rewriter, recipe: Recipe, empty: Value, order: Sequence[int], parallel: bool
+    rewriter: Rewriter, recipe: Recipe, empty: Value, put: Put, parallel: bool
 ) -> tuple[Value, Operation, dict[Operation, Operation]]:
     """Returns the packed tensor or buffer, the op that copies a tile into its slot, and each recipe op's clone."""
     values: dict[Value, Value] = {}
@@ -107,7 +110,7 @@ def build_copy_nest(
                 box = (Span(trip, ONE), *box[1:])
             opened.append((loop, box, [0] if step.is_indexed else []))
             slab = builder.extract(loop.carried[0] if inits else slab, *opened[-1][1:])
-        copy, packed = _copy_into(rewriter, values.get(recipe.tile, recipe.tile), slab, order)
+        copy, packed = put(values.get(recipe.tile, recipe.tile), slab)
     if not copy.results:
         return empty, copy, clones
     for loop, box, drop in reversed(opened):
@@ -116,7 +119,7 @@ def build_copy_nest(
     return packed, copy, clones
 
 
-def _copy_into(rewriter: Rewriter, tile: Value, slot: Value, order: Sequence[int]) -> tuple[Operation, Value]:
+def copy_into(rewriter: Rewriter, order: Sequence[int], tile: Value, slot: Value) -> tuple[Operation, Value]:
     """Copy a tile to the start of a slot, which an edge tile does not fill. Returns the op and the updated slot."""
     builder, rank = BoxBuilder(rewriter), len(order)
     box = tuple(whole_box(tile)[dimension] for dimension in order)

@@ -18,6 +18,7 @@ from payload_ir.core.layouts import strided_layout
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType
+from payload_ir.dialects.linalg.named import build_named
 from payload_ir.interfaces.boxes import ZERO, Box, Span, box_within, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.views import base_of
@@ -31,11 +32,14 @@ _MOST_RESERVED = 1 << 20  # elements of a buffer that is made as large as its pa
 class LocalCopy:
     """Of a box of `buffer`, for the time that `around` runs. The box may stick out of the buffer."""
 
-    def __init__(self, rewriter: Rewriter, around: Operation, buffer: Value, box: Box) -> None:
+    def __init__(
+        self, rewriter: Rewriter, around: Operation, buffer: Value, box: Box, copy_op: str = "memref.copy"
+    ) -> None:
         if not isinstance(buffer.type, MemRefType) or strided_layout(buffer.type) is None:
             message = f"{name_of(buffer)} cannot be promoted: a `{buffer.type}` has no strides to slice it by"
             raise Refusal(message, around.location, help="cast it to a ranked type with a strided layout")
         self._rewriter, self._around, self._buffer, self._wanted = rewriter, around, buffer, box
+        self._copy_op = copy_op
         self.copies: list[Operation] = []
         hoist(rewriter, box, around)
         with rewriter.before(around):
@@ -48,9 +52,15 @@ class LocalCopy:
         with rewriter.after(around):
             release(rewriter, self._room)
 
+    def _copy(self, source: Value, target: Value) -> None:
+        if self._copy_op == "memref.copy":
+            self.copies.append(self._rewriter.create(self._copy_op, [source, target]))
+        else:
+            self.copies.append(build_named(self._rewriter, self._copy_op, [source], target))
+
     def copy_in(self) -> None:
         with self._rewriter.before(self._around):
-            self.copies.append(self._rewriter.create("memref.copy", [self._part, self.value]))
+            self._copy(self._part, self.value)
 
     def copy_back(self, written: Box, counts: Sequence[Linear] = ()) -> None:
         """That part of the box, unless one of `counts` is below 1."""
@@ -63,7 +73,7 @@ class LocalCopy:
             if written != self._wanted:
                 box = _inside(builder, box_within(written, self.box), tuple(Span(ZERO, s.size) for s in self.box))
                 source, target = builder.extract(source, box), builder.extract(target, box)
-            self.copies.append(rewriter.create("memref.copy", [source, target]))
+            self._copy(source, target)
             return ()
 
         with rewriter.after(self._around):

@@ -1,0 +1,118 @@
+"""Steps that give one structured op another name, or other loops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from payload_ir.builders.boxes import BoxBuilder
+from payload_ir.core.affine import AffineMap
+from payload_ir.core.attributes import AffineMapAttr
+from payload_ir.core.ir import Operation
+from payload_ir.core.linear import Linear
+from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites.algebra import flatten as flattening
+from payload_ir.rewrites.algebra import specialize as naming
+from payload_ir.rewrites.algebra.generalize import structured_view
+from payload_ir.rewrites.tiling import sizes as sizing
+from payload_ir.rewrites.tiling import split_reduction as splitting
+from payload_ir.rewrites.tiling.tile import tile
+from transform_script.steps.declaration import Count, Flag, Op, Ops, Positive, step
+
+
+@step(example="specialize(matmul)")
+def specialize(rewriter: Rewriter, target: Ops) -> None:
+    """Turn each `linalg.generic` into the named op that does the same, such as a fill, a product or a convolution.
+
+    c = generic (i, j, k): c[i, j] += a[i, k] * b[k, j]   ->   c = matmul(a, b)
+    """
+    for op in target:
+        naming.specialize(rewriter, op)
+
+
+@step(example="flatten(fill)")
+def flatten(rewriter: Rewriter, target: Ops) -> None:
+    """Give an elementwise op one loop, over all its elements. Buffers must be dense.
+
+    y = generic (i, j): exp(x[i, j])   ->   y = reshape(generic (n): exp(reshape(x)[n]))
+    """
+    for op in target:
+        flattening.flatten(rewriter, op)
+
+
+@step(example="drop_unit_window(convolution)")
+def drop_unit_window(rewriter: Rewriter, target: Ops) -> None:
+    """Take from a convolution or a pooling an axis along which both its window and its result have size 1.
+
+    y = conv_2d(x[:, 0:1], w[0:1])   ->   y[:, 0] = conv_1d(x[:, 0], w[0])
+    """
+    for op in target:
+        flattening.drop_unit_window(rewriter, op)
+
+
+@step(example="loops = scalarize(matmul)")
+def scalarize(rewriter: Rewriter, target: Ops) -> list[Operation]:
+    """Tile each loop of dynamic extent by 1, so that the op has static sizes. Returns the loops.
+
+    y = exp(x[0:n, 0:8])   ->   for i in 0..n: y[i:+1, :] = exp(x[i:+1, 0:8])
+    """
+    loops = []
+    for op in target:
+        sizes = [int(extent is None) for extent in structured_view(op, "scalarize").static_extents]
+        loops += tile(rewriter, op, sizes).loops if any(sizes) else []
+    return loops
+
+
+@step(example="fills, merges = split_reduction(matmul, factor=4)")
+def split_reduction(
+    rewriter: Rewriter, target: Ops, factor: Positive, at: Count = 0, interleave: Flag = False, is_size: Flag = False
+) -> tuple[list[Operation], list[Operation]]:
+    """Give an op `factor` partial results along its first reduction, and merge them in a second op. It makes no loop.
+
+    The handle then holds the op that computes them, along dimension `at` of its result. Each has a run of terms or,
+    with `interleave`, they take terms in turn. With `is_size`, `factor` counts the terms of each. It returns the ops
+    that start the partial results and those that merge them. A sum's rounding may change.
+
+        s = sum(x[0:32])   ->   p[i] = sum(x[8 * i:+8]); s = sum(p[0:4])
+    """
+    done = [splitting.split_reduction(rewriter, op, factor, at, interleave, is_size) for op in target]
+    return [op for each in done for op in each.fills], [op for each in done for op in each.merges]
+
+
+def _as_size(builder: BoxBuilder, form: Linear) -> int | Operation:
+    size = builder.index(form)
+    if isinstance(size, int):
+        return size
+    if size.op is None or len(size.op.results) > 1:  # a handle can stand only for an op's one result
+        size = builder.rewriter.value("affine.apply", [size], size.type, map=AffineMapAttr(AffineMap.identity(1)))
+    assert size.op is not None
+    return size.op
+
+
+@step(example="small, large, point = even_sizes(matmul, loop=0, most=5)")
+def even_sizes(rewriter: Rewriter, target: Ops, loop: Count, most: Positive, multiple: Positive = 1) -> list[list[Any]]:
+    """Two tile sizes near `most` that cover a loop exactly, and the point at which to `split` it between them.
+
+    Both are multiples of `multiple`. Each of the three is a list with an item for each op: a number or, for a loop of
+    dynamic extent, the op that computes it.
+
+        54 = 3 * 10 + 2 * 12, for most=12 and multiple=2
+    """
+    columns: list[list[Any]] = [[], [], []]
+    for op in target:
+        with rewriter.before(op):
+            builder = BoxBuilder(rewriter)
+            for column, form in zip(columns, sizing.even_sizes(builder, op, loop, most, multiple), strict=True):
+                column.append(_as_size(builder, form))
+    return columns
+
+
+@step(example="sizes, parts = falling_sizes(matmul, loop=0, most=6)")
+def falling_sizes(rewriter: Rewriter, target: Op, loop: Count, most: Positive) -> list[list[Any]]:
+    """Tile sizes that fall from `most` through the powers of two, and the parts of a loop that they cover, for `split`.
+
+    25 = 2 * 9 + 4 + 2 + 1, for most=9
+    """
+    found = sizing.falling_sizes(target, loop, most)
+    with rewriter.before(target):
+        builder = BoxBuilder(rewriter)
+        return [[size for size, _ in found], [_as_size(builder, part) for _, part in found]]
