@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from payload_ir.core.attributes import Attribute, StringAttr, SymbolRefAttr, TypeAttr
+from payload_ir.core.attributes import Attribute, StringAttr, SymbolRefAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import name_of, table_of
-from payload_ir.core.types import FunctionType
+from payload_ir.interfaces.arguments import function_type
 
 
 def add_symbol(
@@ -24,6 +24,5 @@ def add_symbol(
 
 
 def build_call(rewriter: Rewriter, function: Operation, arguments: Sequence[Value]) -> Operation:
-    callee, type = SymbolRefAttr(name_of(function) or ""), function.attribute("function_type", TypeAttr).value
-    assert isinstance(type, FunctionType)
+    callee, type = SymbolRefAttr(name_of(function) or ""), function_type(function)
     return rewriter.create("func.call", arguments, type.results, {"callee": callee})

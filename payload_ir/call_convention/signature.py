@@ -12,12 +12,10 @@ from payload_ir.call_convention.models import MODEL
 from payload_ir.call_convention.parameters import Parameter, Sharing
 from payload_ir.call_convention.prototype import Prototype
 from payload_ir.call_convention.sizes import agreements
-from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.plain_data import from_attribute
 from payload_ir.core.types import (
     BF16,
-    FunctionType,
     IndexType,
     IntegerType,
     Type,
@@ -26,7 +24,7 @@ from payload_ir.core.types import (
     is_scalable,
     is_tensor,
 )
-from payload_ir.interfaces.arguments import are_marked_apart, are_marked_same_or_apart, copied_on_entry
+from payload_ir.interfaces.arguments import are_marked_apart, are_marked_same_or_apart, copied_on_entry, function_type
 from payload_ir.interfaces.buffer_types import accepts_row_major
 from payload_ir.support.errors import Error
 
@@ -35,8 +33,7 @@ class Signature(Prototype):
     """The prototype of a function that is at hand."""
 
     def __init__(self, function: Operation) -> None:
-        type, copied = function.attribute("function_type", TypeAttr).value, copied_on_entry(function)
-        assert isinstance(type, FunctionType)
+        type, copied = function_type(function), copied_on_entry(function)
         self.function, self.type = function, type
         super().__init__(
             name=name_of(function),

@@ -19,7 +19,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.symbols import lookup
 from payload_ir.core.types import FunctionType, Type, is_memref
 from payload_ir.dialects.declare import FLAG, STRING, SYMBOL, SYMBOL_NAME, TYPE, array_of, instance, op, require
-from payload_ir.interfaces.arguments import PAIR_MARKS, marks_at
+from payload_ir.interfaces.arguments import PAIR_MARKS, function_type, marks_at
 from payload_ir.support.errors import Error, Note
 from payload_ir.syntax.parser import Parser, Ref, State
 from payload_ir.syntax.printer import Printer
@@ -66,13 +66,6 @@ def read_function(parser: Parser, state: State) -> None:
         if names and len(names) != len(inputs):
             raise parser.error("either all of a function's arguments have names, or none has", state.position)
         state.regions["body"] = [parser.region(list(zip(names, type.inputs, strict=False)), state)]
-
-
-def function_type(function: Operation) -> FunctionType:
-    type = function.attribute("function_type", TypeAttr).value
-    require(function, isinstance(type, FunctionType), "needs a function type")
-    assert isinstance(type, FunctionType)
-    return type
 
 
 def write_function(printer: Printer, op: Operation) -> None:

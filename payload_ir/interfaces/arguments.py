@@ -1,12 +1,13 @@
-"""The marks on a function's arguments that bind its callers."""
+"""A function's type, and the marks on its arguments that bind its callers."""
 
 from __future__ import annotations
 
-from payload_ir.core.attributes import ArrayAttr, Attribute, DenseArrayAttr, DictionaryAttr
+from payload_ir.core.attributes import ArrayAttr, Attribute, DenseArrayAttr, DictionaryAttr, TypeAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FunctionType, MemRefType, TensorType, is_tensor
+from payload_ir.support.errors import Error
 
 COPY_ON_ENTRY = "payload.copy_on_entry"
 """A unit attribute, on a buffer argument that was a tensor and that the function writes."""
@@ -35,6 +36,13 @@ def updated_arguments(type: FunctionType) -> dict[int, int] | None:
     pairs = list(zip(reversed(results), reversed(arguments), strict=False))
     agree = all((is_tensor(a), a.rank, a.element) == (is_tensor(b), b.rank, b.element) for (_, a), (_, b) in pairs)
     return {result: argument for (result, _), (argument, _) in pairs} if agree and len(pairs) == len(results) else None
+
+
+def function_type(function: Operation) -> FunctionType:
+    type = function.attribute("function_type", TypeAttr).value
+    if not isinstance(type, FunctionType):
+        raise Error(f"`{function.name}` needs a function type", function.location)
+    return type
 
 
 def function_taking(value: Value) -> Operation | None:

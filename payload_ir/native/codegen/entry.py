@@ -12,12 +12,12 @@ import payload_ir.native.codegen.ops  # noqa: F401
 from payload_ir.call_convention import Signature
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
 from payload_ir.call_convention.parameters import Axis
-from payload_ir.core.attributes import TypeAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.memory import Shows
-from payload_ir.core.types import FunctionType, MemRefType, ShapedType, Type, VectorType, byte_size
+from payload_ir.core.types import MemRefType, ShapedType, Type, VectorType, byte_size
+from payload_ir.interfaces.arguments import function_type
 from payload_ir.interfaces.views import base_of
 from payload_ir.native.codegen.emitter import CALL, SCRATCH, Emitter, unsupported
 from payload_ir.native.codegen.llvm import instructions
@@ -145,8 +145,7 @@ class _EntryWriter:
     def _result(self, position: int, type: Type) -> Buffer:
         """A very large vector has become a buffer."""
         array = self._array(Port(True, position), type, position)
-        lowered = self.function.attribute("function_type", TypeAttr).value
-        assert isinstance(lowered, FunctionType)
+        lowered = function_type(self.function)
         return array.of_scalars() if isinstance(type, VectorType) and lowered.results[position] != type else array
 
     def _window(self, array: Buffer) -> Window:

@@ -10,8 +10,7 @@ from payload_ir.call_convention.arrays import dtype_of
 from payload_ir.core.ir import Operation
 from payload_ir.core.symbols import name_of
 from payload_ir.core.types import F32, F64, INDEX, IntegerType, MemRefType, Type, element_of
-from payload_ir.dialects.func import function_type
-from payload_ir.interfaces.arguments import is_read_only, updated_arguments
+from payload_ir.interfaces.arguments import function_type, is_read_only, updated_arguments
 from payload_ir.interfaces.buffer_types import fits
 from payload_ir.native.codegen.llvm.operands import DOUBLE, FLOAT, POINTER, VOID, WORD, LlvmType, integer_type
 from payload_ir.native.executable import Import

@@ -11,6 +11,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FunctionType, TensorType, Type, VectorType
+from payload_ir.interfaces.arguments import function_type
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.native.lowering.large_vectors import is_large
 
@@ -31,8 +32,7 @@ def pass_large_vectors_as_tensors(rewriter: Rewriter, module: Operation, lanes: 
             if (type := passed(value.type)) is not value.type:
                 _retype(rewriter, value, type)
         if op.has(Trait.FUNCTION):
-            old = op.attribute("function_type", TypeAttr).value
-            assert isinstance(old, FunctionType)
+            old = function_type(op)
             new = FunctionType(tuple(map(passed, old.inputs)), tuple(map(passed, old.results)))
             rewriter.set_attribute(op, "function_type", TypeAttr(new))
 

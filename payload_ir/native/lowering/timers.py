@@ -7,6 +7,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I64, FunctionType, TensorType
+from payload_ir.interfaces.arguments import function_type
 from payload_ir.interfaces.costs import cost_of
 from payload_ir.native.lowering.precompute import precomputed_ops
 
@@ -43,8 +44,7 @@ def add_timers(rewriter: Rewriter, entry: Operation) -> list[Operation]:
         with rewriter.before(leave):
             listed = rewriter.value("tensor.from_elements", [*times, now()] if blocks[1:] else times, type)
         rewriter.set_operands(leave, [*leave.operands, listed])
-    old = entry.attribute("function_type", TypeAttr).value
-    assert isinstance(old, FunctionType)
+    old = function_type(entry)
     rewriter.set_attribute(entry, "function_type", TypeAttr(FunctionType(old.inputs, (*old.results, type))))
     if marks := entry.find("res_attrs", ArrayAttr):
         rewriter.set_attribute(entry, "res_attrs", ArrayAttr((*marks.items, DictionaryAttr(()))))

@@ -16,9 +16,10 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Region, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, is_memref
+from payload_ir.interfaces.arguments import function_type
 from payload_ir.rewrites.bufferize.flags import Flag, as_condition, both, either, negated, same_allocation
 from payload_ir.rewrites.bufferize.ownership import AliasGroup, Custody, Outcome, Ownership, distinct_globals, rivals
-from payload_ir.rewrites.bufferize.summaries import is_external, signature
+from payload_ir.rewrites.bufferize.summaries import is_external
 from payload_ir.rewrites.bufferize.timeline import Moment, Timeline, all_edges, is_branching
 
 Owned = dict[Value, Flag]
@@ -56,7 +57,7 @@ def insert_deallocations(rewriter: Rewriter, *roots: Operation) -> None:
 
 def _assumed(function: Operation, globals_used: tuple[Operation, ...], manual: bool) -> Custody:
     """For an external or a recursive function: a result may be anything. An external one's are never freed."""
-    type = signature(function)
+    type = function_type(function)
     arguments, results = ([i for i, t in enumerate(types) if is_memref(t)] for types in (type.inputs, type.results))
     outcomes = {
         position: Outcome(False, not is_external(function), (*arguments,), (*results[:count],), globals_used, manual)

@@ -9,6 +9,7 @@ from payload_ir.core.attributes import UNIT, FloatAttr, IntegerAttr
 from payload_ir.core.ir import Block, Operation, Use, Value
 from payload_ir.core.types import Type, is_tensor
 from payload_ir.interfaces.accesses import use_of
+from payload_ir.interfaces.arguments import function_type
 from payload_ir.interfaces.buffer_types import is_row_major, space_of
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.views import viewed
@@ -16,7 +17,7 @@ from payload_ir.rewrites.bufferize.bufferizable import BUFFER_FORMS, Role
 from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
 from payload_ir.rewrites.bufferize.plan import Plan
 from payload_ir.rewrites.bufferize.reports import Cause
-from payload_ir.rewrites.bufferize.summaries import Summary, signature
+from payload_ir.rewrites.bufferize.summaries import Summary
 from payload_ir.rewrites.bufferize.tensor_ops import common_type
 from payload_ir.rewrites.bufferize.timeline import Moment, anchor
 from payload_ir.symbolic.constants import constant, splat_of
@@ -85,7 +86,7 @@ class Lowering:
 
     def _call(self, call: Operation) -> None:
         callee, summary, rewriter = self._callees[call], self._calls[call], self.rewriter
-        type, originals = signature(callee), call.operands
+        type, originals = function_type(callee), call.operands
         for position in summary.arguments:
             rewriter.set_operand(
                 call, position, self.buffers.conform(originals[position], type.inputs[position], "the callee")

@@ -9,7 +9,7 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import is_tensor
-from payload_ir.interfaces.arguments import mark_apart
+from payload_ir.interfaces.arguments import function_type, mark_apart
 from payload_ir.rewrites.bufferize import signatures
 from payload_ir.rewrites.bufferize.buffers import Buffers
 from payload_ir.rewrites.bufferize.lowering import Lowering
@@ -17,7 +17,7 @@ from payload_ir.rewrites.bufferize.options import Options
 from payload_ir.rewrites.bufferize.plan import Plan
 from payload_ir.rewrites.bufferize.prepare import copy_before_updating
 from payload_ir.rewrites.bufferize.reports import Copy
-from payload_ir.rewrites.bufferize.summaries import Summary, assumed_summary, is_external, signature
+from payload_ir.rewrites.bufferize.summaries import Summary, assumed_summary, is_external
 from payload_ir.rewrites.bufferize.timeline import Timeline
 from payload_ir.rewrites.bufferize.usage import Usage
 from payload_ir.support.errors import Refusal
@@ -48,7 +48,7 @@ class OneShot:
         lowerings = {
             unit: Lowering(self.buffers, plan, self.calls, self.graph.callee) for unit, plan in self.plans.items()
         }
-        results = {f: [i for i, type in enumerate(signature(f).results) if is_tensor(type)] for f in self.converted}
+        results = {f: [i for i, type in enumerate(function_type(f).results) if is_tensor(type)] for f in self.converted}
         unchanging = [pair for f in self.converted for pair in signatures.tensors_and_written_buffers(f)]
         self._declare_signatures()
         for pair in unchanging:
@@ -99,7 +99,7 @@ class OneShot:
         for function in self.graph.functions:
             if function in self.converted:
                 layout = "identity" if function is self.options.entry else self.options.layout
-                every = range(len(signature(function).inputs))
+                every = range(len(function_type(function).inputs))
                 free = {"identity": (), "dynamic": every, "infer": strided[function]}[layout]
                 written = self.plans[function].written_arguments if function in self.plans else ()
                 signatures.convert_arguments(self.buffers, function, free, written)
@@ -110,7 +110,7 @@ class OneShot:
         """For each function, the arguments to which some call may pass a buffer that is not row-major."""
         strided = {function: signatures.laid_out_arguments(function) for function in self.graph.functions}
         for function in self.assumed:
-            strided[function].update(range(len(signature(function).inputs)))
+            strided[function].update(range(len(function_type(function).inputs)))
         for caller, plan in reversed(self.plans.items()):
             for call in plan.usage.accesses:
                 for position in self.calls[call].arguments if call in self.calls else ():

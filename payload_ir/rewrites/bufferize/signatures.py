@@ -11,11 +11,11 @@ from payload_ir.analysis.origins import written_arguments
 from payload_ir.core.attributes import FALSE, UNIT, AffineMapAttr, ArrayAttr, DictionaryAttr, TypeAttr
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.types import MemRefType, Type, is_tensor
-from payload_ir.interfaces.arguments import COPY_ON_ENTRY
+from payload_ir.interfaces.arguments import COPY_ON_ENTRY, function_type
 from payload_ir.interfaces.buffer_types import only_loosens
 from payload_ir.rewrites.bufferize.bufferizable import Role
 from payload_ir.rewrites.bufferize.buffers import Buffers, buffer_type
-from payload_ir.rewrites.bufferize.summaries import argument_attributes, declared_role, is_external, signature
+from payload_ir.rewrites.bufferize.summaries import argument_attributes, declared_role, is_external
 from payload_ir.rewrites.bufferize.tensor_ops import common_type
 
 _LAYOUT = "bufferization.buffer_layout"
@@ -43,7 +43,7 @@ def laid_out_arguments(function: Operation) -> set[int]:
 def convert_arguments(
     buffers: Buffers, function: Operation, strided: Collection[int], written: Collection[int]
 ) -> None:
-    rewriter, old = buffers.rewriter, signature(function)
+    rewriter, old = buffers.rewriter, function_type(function)
     inputs, listed = list(old.inputs), argument_attributes(function)
     laid_out = laid_out_arguments(function) if function is not buffers.options.entry else set()
     for position, attributes in enumerate(listed):
@@ -72,14 +72,14 @@ def tensors_and_written_buffers(function: Operation) -> list[tuple[Value, Value]
 
 def declare_results(buffers: Buffers, function: Operation, strided: bool) -> None:
     """Fix the result types before the body has its buffers."""
-    types = [buffer_type(type, strided) if is_tensor(type) else type for type in signature(function).results]
+    types = [buffer_type(type, strided) if is_tensor(type) else type for type in function_type(function).results]
     _set_results(buffers, function, types)
 
 
 def convert_returns(buffers: Buffers, function: Operation, positions: Collection[int]) -> None:
     """Make each return agree with the declared results. Those still undeclared get the tightest type that all fit."""
     returns = returns_of(function)
-    types = list(signature(function).results)
+    types = list(function_type(function).results)
     for position in positions:
         uses = [Use(op, position) for op in returns]
         values = [use.value for use in uses]
@@ -94,7 +94,7 @@ def convert_returns(buffers: Buffers, function: Operation, positions: Collection
 
 
 def _set_results(buffers: Buffers, function: Operation, types: list[Type]) -> None:
-    type = evolve(signature(function), results=tuple(types))
+    type = evolve(function_type(function), results=tuple(types))
     buffers.rewriter.set_attribute(function, "function_type", TypeAttr(type))
 
 

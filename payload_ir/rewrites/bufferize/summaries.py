@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, TypeAttr
+from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import FunctionType, is_tensor
-from payload_ir.interfaces.arguments import IN_PLACE, updated_arguments
+from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.arguments import IN_PLACE, function_type, updated_arguments
 from payload_ir.rewrites.bufferize.bufferizable import Role
 
 
@@ -30,12 +30,6 @@ class Summary:
     results: dict[int, Returned]
 
 
-def signature(function: Operation) -> FunctionType:
-    type = function.attribute("function_type", TypeAttr).value
-    assert isinstance(type, FunctionType)
-    return type
-
-
 def is_external(function: Operation) -> bool:
     return not function.regions[0].blocks
 
@@ -43,7 +37,7 @@ def is_external(function: Operation) -> bool:
 def argument_attributes(function: Operation) -> Sequence[dict[str, Attribute]]:
     listed = function.find("arg_attrs", ArrayAttr)
     if listed is None:
-        return [{} for _ in signature(function).inputs]
+        return [{} for _ in function_type(function).inputs]
     return [dict(item.entries) for item in listed.items if isinstance(item, DictionaryAttr)]
 
 
@@ -60,7 +54,7 @@ def assumed_summary(function: Operation) -> Summary:
 
     An external one may write its arguments. A recursive one is made to leave them alone.
     """
-    type = signature(function)
+    type = function_type(function)
     roles = {
         position: declared_role(attributes) if is_external(function) else Role.READ
         for position, attributes in enumerate(argument_attributes(function))

@@ -17,8 +17,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import lookup, name_of
 from payload_ir.core.types import FunctionType, MemRefType, TensorType, Type, is_memref, is_tensor
-from payload_ir.dialects.func import function_type
-from payload_ir.interfaces.arguments import IN_PLACE, READ_ONLY, function_taking
+from payload_ir.interfaces.arguments import IN_PLACE, READ_ONLY, function_taking, function_type
 from payload_ir.interfaces.buffer_types import fits, with_any_strides
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.functions.outline import check_stands_alone, updated_by

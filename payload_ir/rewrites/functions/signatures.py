@@ -11,8 +11,7 @@ from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import is_private, name_of
 from payload_ir.core.types import FunctionType
-from payload_ir.dialects.func import function_type
-from payload_ir.interfaces.arguments import APART_FROM, PAIR_MARKS, marks_at
+from payload_ir.interfaces.arguments import APART_FROM, PAIR_MARKS, function_type, marks_at
 from payload_ir.support.errors import Refusal
 
 

@@ -9,9 +9,10 @@ from payload_ir.analysis.loop_roles import ContractionRoles, ConvolutionRoles
 from payload_ir.core.attributes import ArrayAttr, StringAttr, SymbolRefAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.dialects.transform.matchers import PREDICATES
+from payload_ir.interfaces.arguments import function_type
 from payload_ir.support.errors import Error
 from transform_script.language import tree as t
-from transform_script.language.upstream.named import call_sequence, find_sequence, has_body, signature_of, suppresses
+from transform_script.language.upstream.named import call_sequence, find_sequence, has_body, suppresses
 from transform_script.language.upstream.translator import (
     Plain,
     Translator,
@@ -76,7 +77,7 @@ def _gather(out: Translator, op: Operation, results: Sequence[Value], call: t.Ca
 @translates("collect_matching", becomes="a `for` that tries the matcher's `def` in a `first_of`")
 def _collect(out: Translator, op: Operation) -> None:
     matcher, each = find_sequence(op, op.attribute("matcher", SymbolRefAttr)), t.Variable(out.fresh("op"))
-    out.bind_each(op, op.results, [[]] * len(signature_of(matcher).results))
+    out.bind_each(op, op.results, [[]] * len(function_type(matcher).results))
     call = call_sequence(out, op, matcher, [each])
     attempt = out.attempt(out.nested(lambda: _gather(out, op, op.results, call, len(op.results))))
     out.add(t.For(each.name, _candidates(out, out.call("walk", op.operand("target")), [matcher]), (attempt,)))
@@ -93,20 +94,20 @@ def _foreach_match(out: Translator, op: Operation) -> None:
 
     def attempt(matcher: Operation, hits: t.Variable) -> None:
         call = call_sequence(out, op, matcher, [each, *op.group("forwarded_inputs")])
-        if not signature_of(matcher).results:
+        if not function_type(matcher).results:
             out.add(t.Run(call))
-        out.add(t.Run(out.expression([call if signature_of(matcher).results else each]), (hits.name,)))
+        out.add(t.Run(out.expression([call if function_type(matcher).results else each]), (hits.name,)))
 
     def act(matcher: Operation, action: Operation, hit: t.Variable) -> None:
-        call = call_sequence(out, op, action, _items(out, hit, len(signature_of(matcher).results)))
-        _gather(out, op, outputs, call, len(signature_of(action).results))
+        call = call_sequence(out, op, action, _items(out, hit, len(function_type(matcher).results)))
+        _gather(out, op, outputs, call, len(function_type(action).results))
 
     def visit() -> None:
         # The action runs outside the `first_of`, which would silence its failure too.
         hits = [out.temporary("hits", []) for _ in matchers]
         out.add(t.FirstOf((*(out.nested(partial(attempt, *pair)) for pair in zip(matchers, hits, strict=True)), ())))
         for matcher, action, items in zip(matchers, actions, hits, strict=True):
-            hit = t.Variable(out.fresh("hit" if signature_of(matcher).results else "_hit"))
+            hit = t.Variable(out.fresh("hit" if function_type(matcher).results else "_hit"))
             out.add(t.For(hit.name, items, out.nested(partial(act, matcher, action, hit))))
 
     ops: Plain = target if flag(op, "restrict_root") else out.call("walk", target, inside=True)

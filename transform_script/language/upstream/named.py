@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from payload_ir.core.attributes import SymbolRefAttr, TypeAttr
+from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.symbols import lookup, name_of
-from payload_ir.core.types import FunctionType
+from payload_ir.interfaces.arguments import function_type
 from payload_ir.support.errors import Error
 from transform_script.language import tree as t
 from transform_script.language.upstream.translator import (
@@ -32,12 +32,6 @@ def suppresses(op: Operation) -> bool:
 
 def has_body(sequence: Operation) -> bool:
     return bool(sequence.regions[0].blocks)
-
-
-def signature_of(sequence: Operation) -> FunctionType:
-    type = sequence.attribute("function_type", TypeAttr).value
-    assert isinstance(type, FunctionType)
-    return type
 
 
 def entry_arguments(out: Translator, block: Block) -> list[Plain]:
@@ -99,7 +93,7 @@ def call_sequence(
 ) -> t.Call:
     """It gives its one result, or a list of several."""
     symbol = f"@{name_of(callee)}"
-    if len(arguments) != len(signature_of(callee).inputs):
+    if len(arguments) != len(function_type(callee).inputs):
         raise Error(f"`{symbol}` has other arguments or results", op.location)
     if not has_body(callee):
         if _library_name(callee) not in out.included:
@@ -129,7 +123,7 @@ def _define(out: Translator, sequence: Operation, name: str, suppress: bool) -> 
 def _include(out: Translator, op: Operation) -> None:
     """With `failures(suppress)`, a sequence from a library is undone whole if any of it fails."""
     callee = find_sequence(op, op.attribute("target", SymbolRefAttr))
-    if len(op.results) != len(signature_of(callee).results):
+    if len(op.results) != len(function_type(callee).results):
         raise Error(f"`@{name_of(callee)}` has other arguments or results", op.location)
 
     def call() -> None:
