@@ -7,6 +7,7 @@ import math
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import FloatType, MemRefType, TensorType, VectorType, element_of
+from payload_ir.dialects.linalg import winograd
 from payload_ir.dialects.vector.reductions import contraction_loops
 from payload_ir.interfaces.costs import COSTS, Cost
 from payload_ir.interfaces.structured import Structured
@@ -63,8 +64,8 @@ def _per_element(op: Operation) -> Cost:
     return Cost(_elements(op))
 
 
-@COSTS.of("linalg.softmax")
-def _softmax(op: Operation) -> Cost:
+@COSTS.of("linalg.softmax", winograd.FILTER, winograd.INPUT, winograd.OUTPUT)
+def _several_passes(op: Operation) -> Cost:
     return Cost(_elements(op), flops=None)
 
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from payload_ir.call_convention.arrays import Array
-from payload_ir.core.attributes import IntegerAttr
+from payload_ir.core.attributes import IntegerAttr, scalar
 from payload_ir.core.ir import Operation
+from payload_ir.core.types import FloatType
+from payload_ir.dialects.linalg import winograd
 from payload_ir.evaluate.elementwise import arithmetic
 from payload_ir.evaluate.evaluator import Evaluator, runs_directly
 from payload_ir.evaluate.faults import Fault
 from payload_ir.evaluate.memory import Buffer, contents
-from payload_ir.evaluate.numbers import Lanes
+from payload_ir.evaluate.numbers import Lanes, constant_value
 from payload_ir.evaluate.reductions import reduce_axes
 from payload_ir.interfaces.packing import Packing, padding_of
 
@@ -36,6 +39,31 @@ def _softmax(evaluator: Evaluator, op: Operation, source: Any, destination: Any)
         powers = arithmetic("math.exp", type)(arithmetic("arith.subf", type)(x, largest))
         x = arithmetic("arith.divf", type)(powers, reduce_axes(arithmetic("arith.addf", type), powers, axes))
     return _deliver(evaluator, x, destination)
+
+
+@runs_directly(winograd.FILTER, winograd.INPUT, winograd.OUTPUT)
+def _winograd(evaluator: Evaluator, op: Operation, source: Array, output: Array) -> Array:
+    type, axes = op.result.shaped, winograd.axes_of(op)
+    if not isinstance(type.element, FloatType) or op.operand("source").shaped.element != type.element:
+        raise Fault("needs floats of one type")
+    if not winograd.shapes_fit(op, source.shape, output.shape):
+        raise Fault(f"cannot turn sizes {list(source.shape)} into {list(output.shape)}")
+    evaluator.heap.make_room(output.nbytes)
+    times, plus = arithmetic("arith.mulf", type), arithmetic("arith.addf", type)
+    tiles = source if op.name == winograd.OUTPUT else source.transpose(1, 2, 3, 0)
+    if op.name == winograd.INPUT:
+        down, across = (
+            np.arange(axis.points)[:, None] + np.arange(count) * axis.tile
+            for axis, count in zip(axes, output.shape[2:4], strict=True)
+        )
+        tiles = tiles[down[:, None, :, None], across[None, :, None, :]].swapaxes(4, 5)
+    for axis in axes:  # each turn transforms the first axis, and swaps it with the second
+        scale = axis.scale if op.name == winograd.OUTPUT else 1
+        rows = [[constant_value(scalar(x * scale, type.element)) for x in row] for row in axis.matrix(op.name)]
+        tiles = np.stack([reduce(plus, map(times, tiles, row)) for row in rows], axis=1)
+    if op.name == winograd.OUTPUT:
+        tiles = plus(output, tiles.transpose(4, 2, 0, 3, 1, 5).reshape(output.shape))
+    return _deliver(evaluator, tiles, output)
 
 
 def _layout(evaluator: Evaluator, op: Operation, packed: Array) -> tuple[list[int], list[int]]:

@@ -12,6 +12,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.algebra import flatten as flattening
 from payload_ir.rewrites.algebra import specialize as naming
+from payload_ir.rewrites.algebra import winograd as transforming
 from payload_ir.rewrites.algebra.generalize import structured_view
 from payload_ir.rewrites.tiling import sizes as sizing
 from payload_ir.rewrites.tiling import split_reduction as splitting
@@ -76,6 +77,28 @@ def split_reduction(
     """
     done = [splitting.split_reduction(rewriter, op, factor, at, interleave, is_size) for op in target]
     return [op for each in done for op in each.fills], [op for each in done for op in each.merges]
+
+
+@step(example="filters, inputs, products, outputs = winograd(convolution)")
+def winograd(
+    rewriter: Rewriter, target: Ops, tile: Positive = 4, as_products: Flag = True
+) -> tuple[list[Operation], list[Operation], list[Operation], list[Operation]]:
+    """Compute a convolution by Winograd's method, with fewer products. The op must be marked with `fast_math`.
+
+    A 3 by 3 window takes tiles of 4 or 2, and a 5 by 5 one tiles of 2. It needs static sizes and no stride, in any
+    layout. It returns the ops that transform the filter and the image, the `linalg.batch_matmul`, and the ops that
+    transform that back. Each transform is two structured ops with the channels last or, without `as_products`, one
+    `linalg.winograd_*` op. Results round differently, and a NaN or an infinity spreads over its tile.
+
+        y = conv(x, w)   ->   u = G w G'; v = B' x B; m = batch_matmul(v, u); y = A' m A
+    """
+    done = [transforming.winograd(rewriter, op, tile, as_products) for op in target]
+    return (
+        [op for each in done for op in each.filters],
+        [op for each in done for op in each.inputs],
+        [each.product for each in done],
+        [op for each in done for op in each.outputs],
+    )
 
 
 def _as_size(builder: BoxBuilder, form: Linear) -> int | Operation:

@@ -14,6 +14,7 @@ from payload_ir.interfaces.loops import is_loop
 from payload_ir.rewrites.algebra import decompose as decomposing
 from payload_ir.rewrites.algebra import generalize as generalizing
 from payload_ir.rewrites.algebra import img2col as unrolling
+from payload_ir.rewrites.algebra.decompose.winograd import decompose_in_loops
 from payload_ir.rewrites.layout import lower_packing
 from payload_ir.rewrites.layout import pack as packing
 from payload_ir.rewrites.layout import pack_transpose as transposing
@@ -212,12 +213,15 @@ def img2col(rewriter: Rewriter, target: Ops) -> tuple[Handle, Handle]:
 
 
 @step(example="parts = decompose(softmax)")
-def decompose(rewriter: Rewriter, target: Ops) -> Handle:
+def decompose(rewriter: Rewriter, target: Ops, in_loops: Flag = False) -> Handle:
     """Spell a softmax, a pad, a concatenation or the like as structured ops, and return those.
 
-    y = softmax(x)   ->   m = max(x); e = exp(x - m); s = sum(e); y = e / s
+    With `in_loops`, a Winograd transform becomes loops of small products, and it returns the loops.
+
+        y = softmax(x)   ->   m = max(x); e = exp(x - m); s = sum(e); y = e / s
     """
-    return [part for op in target for part in decomposing.decompose(rewriter, op)]
+    rewrite = decompose_in_loops if in_loops else decomposing.decompose
+    return [part for op in target for part in rewrite(rewriter, op)]
 
 
 @step(example="loops = to_loops(matmul)")

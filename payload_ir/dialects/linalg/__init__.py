@@ -10,7 +10,7 @@ from payload_ir.core.attributes import AffineMapAttr, ArrayAttr, DialectAttr
 from payload_ir.core.definition import ANY, Effect, EffectKind, Indexing, Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import MemRefType
+from payload_ir.core.types import I32, MemRefType
 from payload_ir.dialects.declare import (
     ATTRIBUTE,
     INDEX_TYPE,
@@ -22,9 +22,10 @@ from payload_ir.dialects.declare import (
     Kind,
     array_of,
     enum,
+    numbered_enum,
     op,
 )
-from payload_ir.dialects.linalg import packing, syntax, verifiers
+from payload_ir.dialects.linalg import packing, syntax, verifiers, winograd
 from payload_ir.dialects.linalg.named import MATMULS, NAMED_OPS, add_body, given_maps, pointwise, spelled_indexing
 from payload_ir.dialects.linalg.scalars import ARITIES
 from payload_ir.interfaces.requirements import may_not_be_met
@@ -143,6 +144,12 @@ op("linalg.softmax",
    operands={"input": SHAPED, "output": SHAPED}, results={"result*": RANKED_TENSOR}, properties={"dimension": INTEGER},
    destinations="output", effects=lambda op: _buffer_effects(op, lambda position: position == 0),
    may_trap=may_not_be_met, verify=verifiers.softmax)
+for _name in (winograd.FILTER, winograd.INPUT, winograd.OUTPUT):
+    op(_name, "attr-dict `fmr` `(` $fmr `)` `ins` `(` $source `:` type($source) `)` "
+       "`outs` `(` $output `:` type($output) `)` `->` type($result)",
+       operands={"source": RANKED_TENSOR, "output": RANKED_TENSOR}, results={"result": RANKED_TENSOR},
+       properties={"fmr": numbered_enum([*winograd.SCHEMES], I32)}, destinations="output",
+       may_trap=winograd.may_trap, verify=winograd.verify)
 op("linalg.pack", f"$source (`padding_value` `(` $padding_value^ `:` type($padding_value) `)`)? {_LAYOUT}",
    operands={"source": RANKED_TENSOR, "dest": RANKED_TENSOR, "padding_value?": ANY, "inner_tiles*": INDEX_TYPE},
    verify=packing.verify_pack, fold=packing.fold_pack, **_RELAYOUT)

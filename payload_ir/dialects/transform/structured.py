@@ -5,6 +5,7 @@ from __future__ import annotations
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I32, DialectType
 from payload_ir.dialects import declare as d
+from payload_ir.dialects.linalg.winograd import SCHEMES
 from payload_ir.dialects.transform import syntax
 from payload_ir.dialects.transform.declare import CALL, LIST, ON, op
 from payload_ir.syntax.format import Directive
@@ -35,6 +36,8 @@ _TRANSPOSE = f"(`,` `transpose` `by` $transpose^)? {CALL}"
 for _name in ("specialize", "scalarize", "decompose", "flatten_elementwise", "rewrite_in_destination_passing_style",
               "insert_slice_to_copy", "linalg_copy_to_memref", "transpose_conv2d", "hoist_redundant_vector_broadcasts"):
     op(f"structured.{_name}", results="transformed")
+op("structured.winograd_conv2d", results="transformed", properties={"fmr": d.numbered_enum([*SCHEMES], I32)})
+op("structured.decompose_winograd_op", results="transformed")
 op("structured.transpose_matmul", f"$target (`<` $inputToTranspose^ `>`)? {CALL}", results="transformed",
    properties={"inputToTranspose?": d.numbered_enum(("lhs", "rhs"), I32)})
 op("structured.split_reduction", results="init_or_alloc_op fill_op split_linalg_op combining_linalg_op",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from payload_ir.core.attributes import ArrayAttr, IntegerAttr
 from payload_ir.core.ir import Operation
+from payload_ir.dialects.linalg.winograd import SCHEMES
 from transform_script.language import tree as t
 from transform_script.language.upstream.rewrites import padding_values, plain_step, scalar_size
 from transform_script.language.upstream.translator import Plain, Translator, flag, number, sizes, string, translates
@@ -13,6 +14,7 @@ plain_step("structured.scalarize", "scalarize", "target")
 plain_step("structured.decompose", "drop_unit_window", "target")
 plain_step("structured.flatten_elementwise", "flatten", "target")
 plain_step("structured.rewrite_in_destination_passing_style", "to_destination_style", "target")
+plain_step("structured.decompose_winograd_op", "decompose", "target", in_loops=True)
 plain_step("structured.transpose_conv2d", "transpose_operand", "target", operand=1, order=[1, 2, 3, 0])
 
 
@@ -152,3 +154,11 @@ def _continuous_tile_sizes(out: Translator, op: Operation) -> None:
     """Sizes that are known are numbers, whatever the handles' type."""
     given = {"loop": number(op, "dimension"), "most": number(op, "target_size")}
     out.bind(op.results, out.call("falling_sizes", op.operand("target"), **given), ["sizes", "parts"])
+
+
+@translates("structured.winograd_conv2d", becomes="`fast_math`, `winograd(as_products=false)`", consumes="target")
+def _winograd(out: Translator, op: Operation) -> None:
+    """It asks to trade accuracy, so it sets the mark. It takes any layout, and the window's size from the filter."""
+    out.run("fast_math", op.operand("target"))
+    out.run("winograd", op.operand("target"), tile=[*SCHEMES.values()][number(op, "fmr") or 0].tile, as_products=False)
+    out.follow(op.result, op.operand("target"))

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+import payload_ir
+from payload_ir import evaluate
+from tests.support.scheduling import count, refusal, scheduled
+from tests.support.scripts import UNARY, applied, find
+
+CONV = 'match(kind="convolution")'
+
+
+def convolution(layout, *shapes, attributes="", element="f32"):
+    x, w, y = (f"tensor<{shape}x{element}>" for shape in shapes)
+    return f"""func.func @main(%x: {x}, %w: {w}, %y: {y}) -> {y} {{
+      %r = linalg.conv_2d_{layout} {attributes} ins(%x, %w : {x}, {w}) outs(%y : {y}) -> {y}
+      return %r : {y}
+    }}"""
+
+
+NCHW = convolution("nchw_fchw", "2x3x9x12", "5x3x3x3", "2x5x7x9")
+NHWC = convolution("nhwc_fhwc", "2x10x10x5", "2x3x3x5", "2x8x8x2")
+WIDE = convolution("nhwc_hwcf", "1x1x11x2", "1x5x2x3", "1x1x7x3")
+
+
+def assert_close(payload, after, engine=evaluate.prepare):
+    before, random = evaluate.prepare(payload_ir.parse(payload)), np.random.default_rng(0)
+    arrays = [random.standard_normal(each.shape, dtype=np.float32) for each in before.signature.parameters]
+    np.testing.assert_allclose(engine(after)(*arrays), before(*arrays), atol=2e-4)
+
+
+@pytest.mark.parametrize(("payload", "tile"), [(NCHW, 4), (NHWC, 2), (WIDE, 2)], ids=["F(4,3)", "F(2,3)", "F(2,5)"])
+@pytest.mark.parametrize("form", ["products", "ops", "loops"])
+def test_each_form_gives_the_convolution(payload, tile, form):
+    schedule = f"fast_math()\nw, x, p, y = winograd({CONV}, {tile}, as_products={str(form == 'products').lower()})\n"
+    after = scheduled(payload, schedule + "decompose(w + x + y, in_loops=true)" * (form == "loops"))
+    assert count(after, "linalg.batch_matmul") == 1
+    assert count(after, "linalg.winograd_input_transform") == (form == "ops")
+    assert count(after, "scf.for") == 10 * (form == "loops")
+    assert_close(payload, after)
+
+
+def test_tiles_of_the_transforms_run_as_native_code():
+    schedule = f"""fast_math()\nw, x, p, y = winograd({CONV}, as_products=false)
+    tile(w, [2, 0, 0, 2])\ntile(x, [0, 0, 1, 2, 0, 2])\ntile(y, [0, 0, 1, 2, 1, 0])"""
+    after = scheduled(NCHW, schedule)
+    assert count(after, "scf.for") == 8
+    assert_close(NCHW, after)
+    assert_close(NCHW, after, payload_ir.compile)
+
+
+def test_upstreams_op_is_itself_the_request_to_trade_accuracy():
+    body = f"""{find("conv", "linalg.conv_2d_nhwc_fhwc")}
+    %back = transform.structured.winograd_conv2d %conv {{fmr = 1 : i32}} {UNARY}
+    transform.structured.decompose_winograd_op %back {UNARY}"""
+    after = applied(body, payload=NHWC)
+    assert [count(after, f"linalg.winograd_{part}_transform") for part in ("input", "output")] == [1, 0]
+    assert_close(NHWC, after)
+
+
+STRIDED = convolution("nhwc_fhwc", "1x9x9x1", "1x3x3x1", "1x4x4x1", attributes="{strides = dense<2> : tensor<2xi64>}")
+REFUSALS = {
+    "allow that with `fast_math`": (NHWC, f"winograd({CONV})"),
+    "has a stride": (STRIDED, f"fast_math()\nwinograd({CONV})"),
+    "no transform for tiles of 4": (WIDE, f"fast_math()\nwinograd({CONV})"),
+    "products of floats": (NHWC.replace("f32", "i32"), f"winograd({CONV})"),
+    "needs static sizes": (NHWC.replace("<2x10", "<?x10"), f"fast_math()\nwinograd({CONV})"),
+    "is not a convolution": (NHWC, f"fast_math()\nw, x, p, y = winograd({CONV})\nwinograd(p)"),
+    "mixes all positions": (NHWC, f"fast_math()\nw, x, p, y = winograd({CONV}, as_products=false)\ntile(x, [2])"),
+    "not a Winograd transform": (NHWC, f"decompose({CONV}, in_loops=true)"),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refusals(message):
+    assert message in refusal(*REFUSALS[message])
+
+
+def test_a_transform_of_the_wrong_shape_is_not_read():
+    text = str(scheduled(NHWC, f"fast_math()\nwinograd({CONV}, as_products=false)"))
+    with pytest.raises(payload_ir.Error, match="cannot turn"):
+        payload_ir.parse(text.replace("F_4_3", "F_2_3"))
