@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from xxhash import xxh3_128_digest
 
 from payload_ir.core.attributes import Attribute, Blob, DenseElementsAttr, DenseResourceAttr
 from payload_ir.importers.pytorch.dtypes import Unsupported
@@ -38,10 +39,11 @@ class Weights:
         if self._copied + len(memory) <= _MOST_COPIED_BYTES:
             self._copied += len(memory)
             return Blob(name, bytes(memory), alignment)
-        return Blob(name, memory, alignment, partial(self._check_unchanged, name, tensor, _version(tensor)))
+        return Blob(name, memory, alignment, partial(self._check_unchanged, name, memory, xxh3_128_digest(memory)))
 
-    def _check_unchanged(self, name: str, tensor: Any, version: int) -> None:
-        if _version(tensor) != version:
+    def _check_unchanged(self, name: str, memory: memoryview, digest: bytes) -> None:
+        """PyTorch's own count of changes misses those made through `.data` or NumPy, or in inference mode."""
+        if xxh3_128_digest(memory) != digest:
             message = f"the model's `{name}` has changed since the payload was made from it"
             raise Error(message, self._location, help="call `from_torch` again, or give it a copy of the model")
 
@@ -49,8 +51,3 @@ class Weights:
 def _memory(tensor: Any) -> memoryview:
     dense = tensor.detach().resolve_neg().contiguous().reshape(-1)
     return memoryview(dense.as_strided([len(dense)], [1]).view(torch.uint8).numpy()).toreadonly()
-
-
-def _version(tensor: Any) -> int:
-    """PyTorch counts the changes to a tensor, unless it was made in inference mode."""
-    return 0 if tensor.is_inference() else int(tensor._version)

@@ -116,7 +116,7 @@ def test_borrowed_weights(monkeypatch):
     monkeypatch.setattr("payload_ir.importers.pytorch.weights._MOST_COPIED_BYTES", 0)
     borrowed = payload_ir.from_torch(model, x)
     kernel = payload_ir.compile(borrowed)
-    model.bias.add_(1)
+    model.bias.data.add_(1)  # which PyTorch does not count as a change
     assert_same([kernel(x), payload_ir.compile(copied)(x)], [wanted, wanted])
     assert "`bias` has changed" in refusal(payload_ir.compile, borrowed)
 
