@@ -35,7 +35,7 @@ FAMILIES = {
         x.sum(); x.sum(0); x.sum(-1, keepdim=True); x.sum(dtype=torch.float64); image.sum((1, 3)); x.mean(); x.mean(1)
         x.prod(1); x.amax(0); x.amin((0, 1), keepdim=True); x.max(); x.max(1); x.min(0, keepdim=True); x.argmax(); x.argmin(1)
         x.argmax(keepdim=True); x.any(); x.all(1); x.any((0, 1)); x.var(1); x.std(); x.var(0, correction=0); x.nansum(1)
-        torch.var_mean(finite, 1); torch.std_mean(finite, 0); x.norm(); x.norm(1, dim=1); x.norm(math.inf, dim=0); x.norm(3, dim=1)
+        torch.var_mean(x, 1); torch.std_mean(x, 0); x.norm(); x.norm(1, dim=1); x.norm(math.inf, dim=0); x.norm(3, dim=1)
         x.logsumexp(1); x.count_nonzero(0); x.aminmax(dim=1); x.nanmean(1); x[0, 0].sum(0); x[0, 0].var(0); x[0, 0].argmax()
         x[:0].sum(0); x[:0].mean(0); x[:, :0].prod(1); x[:0].any(0); x[:0].amax(1); x[:4, :4].trace(); x.diff(dim=1)
         x.histc(5, -2, 2.5)""",

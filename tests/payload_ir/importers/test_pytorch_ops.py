@@ -67,6 +67,11 @@ def test_a_long_sum_keeps_its_digits():
     check(torch.sum, torch.full((1 << 20,), 0.1))
 
 
+def test_the_mean_beside_a_variance_is_nan_after_an_infinity():
+    x = torch.tensor([[torch.inf, 1, 2], [1, 2, 4], [1, 2, -torch.inf]])
+    check(lambda x: (torch.var_mean(x, 1), torch.std_mean(x, 0), torch.var_mean(x[1:]), torch.var_mean(x[:2])), x)
+
+
 def test_counts_and_windows():
     check(lambda x, n: (x.repeat_interleave(n), torch.hamming_window(3) * x), torch.randn(3), torch.tensor([2, 0, 3]))
 

@@ -93,12 +93,24 @@ def _any(b: Builder, x: Tensor, dimensions: Dimensions = None, *_: Any) -> Tenso
     return _finished(b, fold(b, b.convert(x, torch.bool), axes, False, operator.or_), axes)
 
 
+def _as_running_mean(b: Builder, x: Tensor, axes: Sequence[int], mean: Tensor) -> Tensor:
+    """PyTorch updates this mean term by term, so any term that follows an infinity makes it NaN."""
+
+    def step(element: Element, spoilt: Element) -> list[Element]:
+        remaining = sum((b.sizes.element(x.shape[d] - 1) - b.counter(d) for d in axes), b.sizes.element(0))
+        return [spoilt | (abs(element).equals(math.inf) & (remaining > 0))]
+
+    (is_spoilt,) = b.reduce(b.convert(x, mean.dtype), axes, [(False, torch.bool)], step)
+    return b.map(mean.shape, mean.dtype, [is_spoilt, mean], lambda spoilt, element: spoilt.select(math.nan, element))
+
+
 @lowers("var_mean.correction")
 def _variance_and_mean(
     b: Builder, x: Tensor, dimensions: Dimensions = None, *, correction: Size | None = None, **_: Any
 ) -> list[Tensor]:
     axes = axes_of(x, dimensions)
-    return [_finished(b, moment, axes) for moment in moments(b, x, axes, 1 if correction is None else correction)]
+    variance, mean = moments(b, x, axes, 1 if correction is None else correction)
+    return [_finished(b, moment, axes) for moment in (variance, _as_running_mean(b, x, axes, mean))]
 
 
 @lowers("var.correction")
