@@ -25,8 +25,8 @@ LIMITS = """
     transform_script.language.files:MAX_INCLUDES transform_script.interpreter.statements:MAX_STATEMENTS
     transform_script.steps.values:MAX_LIST_LENGTH transform_script.language.upstream.translator:MAX_DEPTH
     transform_script.language.lint:MAX_PROBLEMS transform_script.tuning.space:MAX_ORDERED
-    payload_ir.rewrites.loops.unroll:MAX_UNROLLED_OPS payload_ir.rewrites.loops.unswitch:MAX_PIECES
-    payload_ir.rewrites.loops.skew:MAX_SKEW payload_ir.rewrites.loops.scanning:MAX_INEQUALITIES
+    payload_ir.rewrites.loops.unroll:MAX_UNROLLED_OPS payload_ir.rewrites.nests.unswitch:MAX_PIECES
+    payload_ir.rewrites.nests.skew:MAX_SKEW payload_ir.rewrites.nests.scanning:MAX_INEQUALITIES
     payload_ir.rewrites.cleanup.inline:MAX_INLINED_OPS
     payload_ir.rewrites.vectorize.examined:_MAX_LOOPS payload_ir.rewrites.vectorize.trips:MAX_LANES
     payload_ir.rewrites.vectorize:MAX_SPELLED_LANES

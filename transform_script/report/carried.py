@@ -6,7 +6,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.types import is_memref
 from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.loops import Loop, is_serial_loop
-from payload_ir.rewrites.loops.nests import dependences_of
+from payload_ir.rewrites.nests.perfect import dependences_of
 
 _MOST_ACCESSES = 64  # a nest with more is unrolled already, and the pairs take seconds
 

@@ -8,15 +8,15 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop as LoopView
 from payload_ir.interfaces.loops import is_loop
-from payload_ir.rewrites.loops import coalesce as coalescing
-from payload_ir.rewrites.loops import distribute as distribution
-from payload_ir.rewrites.loops import fuse as fusion
-from payload_ir.rewrites.loops import jam as jamming
-from payload_ir.rewrites.loops import parallelize as threading
-from payload_ir.rewrites.loops import pipeline as pipelining
-from payload_ir.rewrites.loops import sink as sinking
-from payload_ir.rewrites.loops import skew as skewing
-from payload_ir.rewrites.loops import unswitch as unswitching
+from payload_ir.rewrites.nests import coalesce as coalescing
+from payload_ir.rewrites.nests import distribute as distribution
+from payload_ir.rewrites.nests import fuse as fusion
+from payload_ir.rewrites.nests import jam as jamming
+from payload_ir.rewrites.nests import parallelize as threading
+from payload_ir.rewrites.nests import pipeline as pipelining
+from payload_ir.rewrites.nests import sink as sinking
+from payload_ir.rewrites.nests import skew as skewing
+from payload_ir.rewrites.nests import unswitch as unswitching
 from payload_ir.support.errors import Error, Refusal
 from transform_script.steps.declaration import Flag, Integer, Loop, Loops, Name, Positive, Scope, one_of, step
 from transform_script.steps.loops import apart, innermost_first

@@ -20,8 +20,8 @@ from payload_ir.rewrites.layout import pack as packing
 from payload_ir.rewrites.layout import pack_transpose as transposing
 from payload_ir.rewrites.layout import pad as padding
 from payload_ir.rewrites.layout.neutral_padding import Number
-from payload_ir.rewrites.loops.interchange import interchange as interchange_nest
 from payload_ir.rewrites.loops.to_loops import convert_to_loops
+from payload_ir.rewrites.nests.interchange import interchange as interchange_nest
 from payload_ir.rewrites.tiling import interchange as reordering
 from payload_ir.rewrites.tiling import split as splitting
 from payload_ir.rewrites.tiling import tile_reduction as reducing

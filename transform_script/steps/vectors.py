@@ -53,7 +53,7 @@ def raise_loops(rewriter: Rewriter, target: Scope) -> list[Operation]:
 
         for i: for j: c[i] += a[i, j]   ->   linalg.generic ins(a) outs(c)
     """
-    from payload_ir.rewrites.loops.raise_loops import raise_all  # it loads isl
+    from payload_ir.rewrites.nests.raise_loops import raise_all  # it loads isl
 
     return raise_all(rewriter, target)
 

@@ -12,7 +12,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.guards import guard_of
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.rewrites.buffers.allocations import lifetime_of
-from payload_ir.rewrites.loops.distribute import may_end_the_run
+from payload_ir.rewrites.nests.distribute import may_end_the_run
 
 _HARMLESS_SIZE = 1 << 12
 

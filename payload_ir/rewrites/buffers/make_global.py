@@ -11,7 +11,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.symbols import unused_name
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.rewrites.buffers.allocations import private_uses
-from payload_ir.rewrites.loops.nests import dependences_of
+from payload_ir.rewrites.nests.perfect import dependences_of
 from payload_ir.support.errors import Note, Refusal
 
 

@@ -9,13 +9,13 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop
-from payload_ir.rewrites.loops.interchange import check_order, check_times
-from payload_ir.rewrites.loops.nests import name_of, perfect_nest
-from payload_ir.rewrites.loops.parallelize import parallelize_all
 from payload_ir.rewrites.loops.ranges import opened, varies_in
-from payload_ir.rewrites.loops.scanning import Axis, axis_of, inequalities_of, scan
 from payload_ir.rewrites.loops.split_loop import divisor_of
 from payload_ir.rewrites.loops.unroll import trips_of
+from payload_ir.rewrites.nests.interchange import check_order, check_times
+from payload_ir.rewrites.nests.parallelize import parallelize_all
+from payload_ir.rewrites.nests.perfect import name_of, perfect_nest
+from payload_ir.rewrites.nests.scanning import Axis, axis_of, inequalities_of, scan
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import Index
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from payload_ir.core.ir import Operation
 from payload_ir.interfaces.loops import is_serial_loop
-from payload_ir.rewrites.loops.nests import dependences_of
+from payload_ir.rewrites.nests.perfect import dependences_of
 from transform_script.suggesting.nests import traffic
 from transform_script.suggesting.nests.draft import Draft
 from transform_script.suggesting.nests.kernels import PLANS, ROWS, WORTH_THREADS, Kernel, share_out, vectorize_jammed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from payload_ir.core.ir import Operation
 from payload_ir.interfaces.loops import Loop
-from payload_ir.rewrites.loops.nests import dependences_of
+from payload_ir.rewrites.nests.perfect import dependences_of
 from payload_ir.support.errors import Error
 from transform_script.interpreter.handles import Handle
 from transform_script.suggesting.nests import traffic

@@ -17,8 +17,8 @@ from payload_ir.rewrites.cleanup.canonicalize.casts import tighter_source
 from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.rewrites.loops.forall_to_for import forall_to_for
-from payload_ir.rewrites.loops.parallelize import absorb_inner_loop
 from payload_ir.rewrites.loops.settle import compose_subscripts, decide_guard, tighten_bounds
+from payload_ir.rewrites.nests.parallelize import absorb_inner_loop
 from payload_ir.symbolic.constants import integer_of
 from payload_ir.symbolic.indices import Index, as_value, linear
 

@@ -10,9 +10,9 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, Range, is_serial_loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
-from payload_ir.rewrites.loops.nests import name_of
 from payload_ir.rewrites.loops.ranges import facts_of_range, guarded, move_all, opened, tightest
 from payload_ir.rewrites.loops.split_loop import serial_loop
+from payload_ir.rewrites.nests.perfect import name_of
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import linear
 

@@ -9,8 +9,8 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop
-from payload_ir.rewrites.loops.nests import dependences_of, perfect_nest
-from payload_ir.rewrites.loops.scanning import axis_of, inequalities_of, scan
+from payload_ir.rewrites.nests.perfect import dependences_of, perfect_nest
+from payload_ir.rewrites.nests.scanning import axis_of, inequalities_of, scan
 from payload_ir.support.errors import Refusal
 
 

@@ -17,12 +17,12 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, Range, is_serial_loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
-from payload_ir.rewrites.loops.nests import dependences_of, hands_down, hoist_invariants, name_of
 from payload_ir.rewrites.loops.ranges import opened, rounded_up, tightest, varies_in
 from payload_ir.rewrites.loops.settle import settle
-from payload_ir.rewrites.loops.skew import shift_range
 from payload_ir.rewrites.loops.split_loop import divisor_of, serial_loop
 from payload_ir.rewrites.loops.unroll import check_size, inline_single_trip, take_steps_of, trips_of, unroll
+from payload_ir.rewrites.nests.perfect import dependences_of, hands_down, hoist_invariants, name_of
+from payload_ir.rewrites.nests.skew import shift_range
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import as_value, linear
 

@@ -7,10 +7,10 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
-from payload_ir.rewrites.loops.nests import name_of
 from payload_ir.rewrites.loops.ranges import opened, redefine_counter
 from payload_ir.rewrites.loops.settle import settle
 from payload_ir.rewrites.loops.split_loop import serial_loop
+from payload_ir.rewrites.nests.perfect import name_of
 from payload_ir.support.errors import Refusal
 
 MAX_SKEW = 1 << 16

@@ -12,12 +12,12 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, Range
 from payload_ir.rewrites.loops.count_in_index import assert_advances, count_in_index
-from payload_ir.rewrites.loops.distribute import may_end_the_run
-from payload_ir.rewrites.loops.nests import dependences_of
 from payload_ir.rewrites.loops.ranges import facts_of_range, guarded, move_all, opened, redefine_counter, tightest
 from payload_ir.rewrites.loops.settle import settle
 from payload_ir.rewrites.loops.split_loop import divisor_of
 from payload_ir.rewrites.loops.unroll import trips_of
+from payload_ir.rewrites.nests.distribute import may_end_the_run
+from payload_ir.rewrites.nests.perfect import dependences_of
 from payload_ir.support.errors import Note, Refusal
 from payload_ir.symbolic.indices import as_value, linear
 

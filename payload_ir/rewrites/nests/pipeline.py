@@ -15,10 +15,10 @@ from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.cleanup.dce import dce
 from payload_ir.rewrites.loops.count_in_index import count_in_index
-from payload_ir.rewrites.loops.distribute import may_end_the_run
-from payload_ir.rewrites.loops.nests import dependences_of, name_of
 from payload_ir.rewrites.loops.split_loop import divisor_of, not_before, serial_loop, split_off
 from payload_ir.rewrites.loops.unroll import check_size, trips_of, unroll
+from payload_ir.rewrites.nests.distribute import may_end_the_run
+from payload_ir.rewrites.nests.perfect import dependences_of, name_of
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import as_value, linear
 

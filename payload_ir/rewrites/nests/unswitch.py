@@ -11,11 +11,11 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.guards import guard_of
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
-from payload_ir.rewrites.loops.nests import hoist_invariants, name_of
 from payload_ir.rewrites.loops.ranges import opened, rounded_up, tightest, varies_in
 from payload_ir.rewrites.loops.settle import settle
 from payload_ir.rewrites.loops.split_loop import copy_after, divisor_of, serial_loop
 from payload_ir.rewrites.loops.unroll import check_size, inline_single_trip
+from payload_ir.rewrites.nests.perfect import hoist_invariants, name_of
 from payload_ir.support.errors import Refusal
 
 MAX_PIECES = 16

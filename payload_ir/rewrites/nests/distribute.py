@@ -13,8 +13,8 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
-from payload_ir.rewrites.loops.nests import dependences_of, name_of, only_reads
 from payload_ir.rewrites.loops.split_loop import serial_loop
+from payload_ir.rewrites.nests.perfect import dependences_of, name_of, only_reads
 from payload_ir.support.errors import Refusal
 from payload_ir.support.graphs import components
 

@@ -18,9 +18,9 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, Range
-from payload_ir.rewrites.loops.nests import beside_loops, name_of
 from payload_ir.rewrites.loops.ranges import guarded, move_all, opened, renamed, rounded_up, tightest, varies_in
 from payload_ir.rewrites.loops.settle import settle
+from payload_ir.rewrites.nests.perfect import beside_loops, name_of
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import as_value, emit, linear
 

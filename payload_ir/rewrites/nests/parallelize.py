@@ -16,7 +16,7 @@ from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.loops import Loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
 from payload_ir.rewrites.loops.lower_affine import lowered
-from payload_ir.rewrites.loops.nests import dependences_of, hoist_invariants, name_of
+from payload_ir.rewrites.nests.perfect import dependences_of, hoist_invariants, name_of
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.constants import constant
 

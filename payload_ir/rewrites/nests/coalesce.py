@@ -14,11 +14,11 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, Range, is_serial_loop
 from payload_ir.rewrites.loops.count_in_index import assert_advances
-from payload_ir.rewrites.loops.nests import next_in_nest, perfect_nest
 from payload_ir.rewrites.loops.ranges import facts_of_range, opened, renamed, tightest, varies_in
-from payload_ir.rewrites.loops.scanning import inequalities_of, limits_of, move_body
 from payload_ir.rewrites.loops.settle import settle
 from payload_ir.rewrites.loops.split_loop import divisor_of
+from payload_ir.rewrites.nests.perfect import next_in_nest, perfect_nest
+from payload_ir.rewrites.nests.scanning import inequalities_of, limits_of, move_body
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import as_value, linear, without_extremes
 
