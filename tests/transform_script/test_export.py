@@ -36,6 +36,7 @@ CASES = {
     "peeled": ("peel(tile(matmul, [5]))", {"linalg.matmul": 2}, []),
     "buffers": ('bufferize(layout="identity")\ntile(matmul, [4])\ncse()', {"scf.for": 1, "tensor.extract_slice": 0}, ["bufferize"]),
     "partial sums": ("tile_reduction(matmul, [0, 0, 4])", {"linalg.reduce": 1}, []),
+    "split sums": ("split_reduction(matmul, 2, at=1)", {"linalg.matmul": 0}, []),
     "outlined": ('outline(tile(matmul, [4]), "rows")\ngeneralize(matmul)', {"func.call": 1, "linalg.matmul": 0}, []),
     "padded": ("pad(matmul, [5, 0, 3])", {"tensor.pad": 3}, []),
     "packed": ("pack(matmul, [4, 8, 4])", {"linalg.pack": 3}, []),

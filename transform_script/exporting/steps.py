@@ -222,8 +222,21 @@ def _splits_only_the_sum(op: Operation, given: Arguments) -> bool:
     return all(is_sum or not size for size, is_sum in zip(given["sizes"], Structured(op).reductions, strict=False))
 
 
+def _split_options(given: Arguments) -> dict[str, Setting]:
+    return {"split_factor": given["factor"], "insert_split_dimension": given["at"]}
+
+
+def _splits_one_sum(op: Operation, given: Arguments) -> bool:
+    if not _is_sum_of_products(op, given) or given["interleave"] or given["is_size"] or given["factor"] == 1:
+        return False
+    is_plain = all(map.is_projected_permutation() for map in Structured(op).maps)
+    return is_plain and sum(Structured(op).reductions) == 1 and all(value.shaped.is_static for value in op.operands)
+
+
 # fmt: off
 _as_one_op("generalize", "structured.generalize", "generic", keeps=True)
+_as_one_op("split_reduction", "structured.split_reduction", "empty start partial merge", _split_options,
+           _splits_one_sum)
 _as_one_op("unroll", "loop.unroll", "", lambda given: {"factor": given["factor"]}, _has_known_trips)
 _as_one_op("peel", "loop.peel", "main rest", lambda given: {"peel_front": given["front"]},
            _has_a_trip_to_peel, keeps=True, is_typed=True)

@@ -45,7 +45,7 @@ def _over(divisor: int, rows: str) -> Matrix:
     return tuple(tuple(int(number) / divisor for number in row.split()) for row in rows.split(";"))
 
 
-UNTRANSFORMED = Scheme(*[_over(1, "1")] * 3, scale=1)
+UNTRANSFORMED = Scheme(((1.0,),), ((1.0,),), ((1.0,),))
 SCHEMES = {
     "F_2_3": Scheme(
         _over(2, "-2 0 0; 1 -1 1; 1 1 1; 0 0 2"),

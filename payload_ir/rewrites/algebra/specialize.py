@@ -113,7 +113,7 @@ def _as_named(
     """Raises an error unless that op has these loops, in some order that keeps the results."""
     op, maps = view.op, [*(view.maps[position] for position in inputs), view.maps[-1]]
     with rewriter.before(op):
-        named = build_named(rewriter, name, [view.inputs[position] for position in inputs], *view.inits, **attributes)
+        named = build_named(rewriter, name, [view.inputs[position] for position in inputs], view.inits[0], **attributes)
     is_matmul = name.removeprefix("linalg.") in MATMULS
     order = _product_order(view, inputs) if is_matmul else _matching_order(Structured(named), maps)
     if sorted(order) != list(range(view.rank)) or Structured(named).rank != view.rank:

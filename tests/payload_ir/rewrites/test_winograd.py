@@ -3,8 +3,8 @@ import pytest
 
 import payload_ir
 from payload_ir import evaluate
+from payload_ir.native.lowering.precompute import precomputed_ops
 from tests.support.scheduling import count, refusal, scheduled
-from tests.support.scripts import UNARY, applied, find
 
 CONV = 'match(kind="convolution")'
 
@@ -48,13 +48,14 @@ def test_tiles_of_the_transforms_run_as_native_code():
     assert_close(NCHW, after, payload_ir.compile)
 
 
-def test_upstreams_op_is_itself_the_request_to_trade_accuracy():
-    body = f"""{find("conv", "linalg.conv_2d_nhwc_fhwc")}
-    %back = transform.structured.winograd_conv2d %conv {{fmr = 1 : i32}} {UNARY}
-    transform.structured.decompose_winograd_op %back {UNARY}"""
-    after = applied(body, payload=NHWC)
-    assert [count(after, f"linalg.winograd_{part}_transform") for part in ("input", "output")] == [1, 0]
-    assert_close(NHWC, after)
+def test_a_constant_filter_is_transformed_at_compile_time():
+    weights = np.arange(90, dtype=np.float32).reshape(2, 3, 3, 5).tolist()
+    payload = NHWC.replace("%w: tensor<2x3x3x5xf32>, ", "").replace(
+        "%r =", f"%w = arith.constant dense<{weights}> : tensor<2x3x3x5xf32>\n%r ="
+    )
+    after = scheduled(payload, f"fast_math()\nwinograd({CONV})")
+    (product,) = (op for op in after.walk() if op.name == "linalg.batch_matmul")
+    assert product.group("inputs")[1].op in precomputed_ops(product.block)
 
 
 STRIDED = convolution("nhwc_fhwc", "1x9x9x1", "1x3x3x1", "1x4x4x1", attributes="{strides = dense<2> : tensor<2xi64>}")

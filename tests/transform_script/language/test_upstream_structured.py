@@ -8,7 +8,7 @@ import transform_script
 from payload_ir.support.errors import Source
 from tests.support.running import assert_same_results
 from tests.support.scheduling import count, refusal, scheduled
-from tests.support.scripts import UNARY, embedded, find, script
+from tests.support.scripts import UNARY, applied, embedded, find, script
 from transform_script.language.files import read_schedule, write_schedule
 
 S = "transform.structured"
@@ -129,14 +129,14 @@ NAMES = {
     "conv_1d_nwc_wcf": generic("nfwCZ", "n, 2 * w + 3 * z, c; z, c, f; n, w, f", PRODUCT, "1x9x1", "2x1x4", "1x3x4", element="f32"),
     "sub": generic("i", "i; i; i", "%v = arith.subf %y, %x : f32", "?", "?", "?"),
     "fill": generic("ij", "j, i", "%v = arith.constant 2.0 : f32", "2x3"),
-    "transpose": generic("ijk", "i, j, k; k, i, j", "%v = arith.addf %x, %x : f32", "2x3x4", "4x2x3").replace("%v = arith.addf %x, %x : f32", "").replace("yield %v", "yield %x"),
+    "transpose": generic("ijk", "i, j, k; k, i, j", "", "2x3x4", "4x2x3").replace("yield %v", "yield %x"),
 }
 # fmt: on
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_specialize_finds_the_name(name):
-    after = scheduled(NAMES[name], 'specialize(match("linalg.generic"))')
+    after = applied(find("op", "linalg.generic") + f"{S}.specialize %op {UNARY}", payload=NAMES[name])
     assert count(after, f"linalg.{name}") == 1
     assert_same_results(payload_ir.parse(NAMES[name]), after)
 
@@ -155,10 +155,19 @@ def test_a_hoisted_broadcast_leaves_the_first_vector_if_there_is_no_trip(trips):
         x="f32",
         n="index",
     )
-    after = scheduled(payload, "hoist_broadcasts()")
+    after = applied(f"{S}.hoist_redundant_vector_broadcasts %root {UNARY}", payload=payload)
     assert [str(op.result.type) for op in after.walk() if op.name == "scf.for"] == ["f32"]
     result = payload_ir.compile(after)(np.arange(4, dtype=np.float32), 1.0, trips)
     assert list(result) == ([5] * 4 if trips else [0, 1, 2, 3])
+
+
+def test_winograd_is_itself_the_request_to_trade_accuracy():
+    payload = linalg("conv_2d_nhwc_fhwc", "1x7x7x2", "2x3x3x2", "1x5x5x2")
+    body = f"""{find("op", "linalg.conv_2d_nhwc_fhwc")}{S}.winograd_conv2d %op {{fmr = 0 : i32}} {UNARY}
+    {find("back", "linalg.winograd_output_transform")}{S}.decompose_winograd_op %back {UNARY}"""
+    after = applied(body, payload=payload)
+    assert [count(after, f"linalg.winograd_{part}_transform") for part in ("input", "output")] == [1, 0]
+    assert_same_results(payload_ir.parse(payload), after)
 
 
 OP = 'match(kind="structured")'

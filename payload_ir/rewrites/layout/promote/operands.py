@@ -53,7 +53,7 @@ def promote_operands(
         if not chosen:
             raise Refusal(f"`{op.name}` has no subview to promote", op.location, help="`tile` it first")
     aliasing, operands = Aliasing(), op.operands
-    copies = []
+    copies: list[Operation] = []
     if whole := set(chosen).intersection(padded):
         view = Structured(op)
         tied = {loop for position, map in enumerate(view.maps) if position not in whole for loop in map.used_dims}
