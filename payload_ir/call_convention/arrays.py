@@ -60,9 +60,18 @@ def array_shape(type: Type) -> Shape | None:
     return type.shape + (type.element.shape if isinstance(type.element, ShapedType) else ())
 
 
-def round_to_bf16(values: Array) -> Array:
-    """The nearest bf16 values, with ties to even, as float32."""
+def bfloat16() -> np.dtype[Any]:
     import ml_dtypes  # which takes longer than all else that a saved kernel needs to start
 
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(given: object) -> bool:
+    """Whether it is an array that holds bf16 in two bytes, and not as float32."""
+    return isinstance(given, np.ndarray) and given.dtype.type.__name__ == "bfloat16"
+
+
+def round_to_bf16(values: Array) -> Array:
+    """The nearest bf16 values, with ties to even, as float32."""
     with np.errstate(all="ignore"):
-        return np.asarray(values).astype(ml_dtypes.bfloat16).astype(np.float32)
+        return np.asarray(values).astype(bfloat16()).astype(np.float32)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from payload_ir.call_convention.arrays import Array, round_to_bf16
+from payload_ir.call_convention.arrays import Array, is_bfloat16, round_to_bf16
 from payload_ir.call_convention.overlap import are_one_view, arrays_overlap, overlaps_itself
 from payload_ir.call_convention.parameters import Agreement, Axis, Parameter, Sharing
+from payload_ir.call_convention.tensors import is_torch_tensor, shared_array, shared_tensor
 from payload_ir.support.errors import Error, Location, Note
 
 
@@ -40,10 +41,21 @@ class Prototype:
     model: Any
     """What `Model.to_data` gave for an imported function, and None for any other."""
 
-    def check_arguments(self, arguments: Sequence[object]) -> list[Array]:
+    def call_with_tensors(self, call: Callable[..., Any], arguments: Sequence[object]) -> Any:
+        """Torch tensors are passed as arrays in the same memory, and the results come back as tensors."""
+        try:
+            arrays = [shared_array(given) if is_torch_tensor(given) else given for given in arguments]
+        except (BufferError, RuntimeError, ValueError) as failure:
+            remedy = "pass a dense tensor that is in the processor's memory"
+            raise Error(f"a tensor cannot be read: {failure}", self.location, help=remedy) from None
+        results = call(*arrays)
+        return tuple(map(shared_tensor, results)) if isinstance(results, tuple) else shared_tensor(results)
+
+    def check_arguments(self, arguments: Sequence[object], keeps_bfloat16: bool = False) -> list[Array]:
         """Aligned row-major arrays of the right dtypes and shapes; 0-D for scalars.
 
         Each is the caller's own array where that will do. One that the function may write is writable.
+        bf16 is float32, unless it is given as bfloat16 and the engine `keeps_bfloat16`.
         """
         if len(arguments) != len(self.parameters):
             count = len(self.parameters)
@@ -64,7 +76,7 @@ class Prototype:
                 and not parameter.is_copied
             ):
                 converted.append(len(arrays))
-                given = self._converted(len(arrays), given)
+                given = self._converted(len(arrays), given, keeps_bfloat16)
             arrays.append(given)
         for agreement in self.agreements:
             self._check_agreement(agreement, arrays)
@@ -94,7 +106,7 @@ class Prototype:
         message = f"arg{first} of `@{self.name}` overlaps arg{second}, but {harm}"
         return Error(message, self.location, help="pass a copy of the one that is only read, or of either")
 
-    def _converted(self, position: int, given: object) -> Array:
+    def _converted(self, position: int, given: object, keeps_bfloat16: bool) -> Array:
         parameter = self.parameters[position]
         array = self._scalar(position, given) if parameter.is_scalar else self._array(position, given)
         if position in self.sharing.written:
@@ -103,7 +115,7 @@ class Prototype:
             if overlaps_itself(given):
                 raise self._mismatch(position, "elements that overlap, and the function writes them", "pass a copy")
         if parameter.is_bf16:
-            array = round_to_bf16(array)
+            array = array if keeps_bfloat16 and is_bfloat16(array) else round_to_bf16(array)
         elif not parameter.is_exact and array.size:
             array = self._wrapped(position, array)
         if parameter.is_copied:
@@ -115,7 +127,7 @@ class Prototype:
         if not isinstance(given, np.ndarray | np.generic):
             remedy = f"pass `numpy.asarray(x, dtype=numpy.{parameter.dtype})`"
             raise self._mismatch(position, f"a `{type(given).__name__}`, not a NumPy array", remedy)
-        if given.dtype != parameter.dtype:
+        if given.dtype != parameter.dtype and not (parameter.is_bf16 and is_bfloat16(given)):
             raise self._mismatch(
                 position, f"dtype {given.dtype}", f"convert it with `.astype(numpy.{parameter.dtype})`"
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.arrays import Array, bfloat16, is_bfloat16
 
 
 def is_torch_tensor(given: object) -> bool:
@@ -26,6 +26,19 @@ def to_array(tensor: Any) -> Array:
     return np.from_dlpack(tensor)
 
 
-def to_torch(array: Array, dtype: str) -> Any:
+def shared_array(tensor: Any) -> Array:
+    """The memory of a torch tensor, bf16 included."""
+    if dtype_name(tensor) != "bfloat16":
+        return to_array(tensor)
+    return to_array(tensor.detach().view(sys.modules["torch"].int16)).view(bfloat16())
+
+
+def shared_tensor(array: Array) -> Any:
     torch = sys.modules["torch"]
-    return torch.from_numpy(np.asarray(array)).to(getattr(torch, dtype))
+    if is_bfloat16(array):
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(np.asarray(array))
+
+
+def to_torch(array: Array, dtype: str) -> Any:
+    return shared_tensor(array).to(getattr(sys.modules["torch"], dtype))

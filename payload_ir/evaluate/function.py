@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from payload_ir.call_convention import Signature
-from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.arrays import Array, bfloat16, is_bfloat16
 from payload_ir.call_convention.overlap import address_of, overlapping_runs
+from payload_ir.call_convention.tensors import is_torch_tensor
 from payload_ir.call_convention.turns import Turns
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I8, MemRefType, is_memref
@@ -36,6 +37,8 @@ class ReferenceFunction:
             self._globals.clear()
 
     def __call__(self, *arguments: object) -> Any:
+        if any(map(is_torch_tensor, arguments)):
+            return self.signature.call_with_tensors(self, arguments)
         with self._turns:
             return self._call(arguments)
 
@@ -56,6 +59,9 @@ class ReferenceFunction:
             for allocation in evaluator.heap.live:
                 if allocation not in kept:
                     raise located(Fault("leaks: its buffer is neither freed nor returned"), allocation.origin)
+        if any(map(is_bfloat16, arguments)):
+            kinds = zip(self.signature.results, results, strict=True)
+            results = [array.astype(bfloat16()) if result.is_bf16 else array for result, array in kinds]
         return self.signature.pack_results(results, arguments, checked)
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.arrays import Array, bfloat16, is_bfloat16
 from payload_ir.call_convention.parameters import Parameter
 from payload_ir.call_convention.prototype import Prototype
+from payload_ir.call_convention.tensors import is_torch_tensor
 from payload_ir.call_convention.turns import Turns
 from payload_ir.native import targets
 from payload_ir.native.executable import Needs
@@ -27,10 +28,14 @@ from payload_ir.support.errors import Error
 
 
 def to_native(parameter: Parameter, array: Array) -> Array:
+    if is_bfloat16(array):
+        return array.view(np.uint16)
     return np.asarray(array.view(np.uint32) >> 16).astype(np.uint16) if parameter.is_bf16 else array
 
 
-def _from_native(parameter: Parameter, array: Array) -> Array:
+def _from_native(parameter: Parameter, array: Array, as_bfloat16: bool) -> Array:
+    if parameter.is_bf16 and as_bfloat16:
+        return array.view(bfloat16())
     return np.asarray(array.astype(np.uint32) << 16).view(np.float32) if parameter.is_bf16 else array
 
 
@@ -139,7 +144,9 @@ class Kernel:
     def __call__(self, *arguments: object, out: Array | Sequence[Array] | None = None) -> Any:
         """`out` is an array for each result, to be filled and returned in place of new ones."""
         signature = self.signature
-        arrays = signature.check_arguments(arguments)
+        if out is None and any(map(is_torch_tensor, arguments)):
+            return signature.call_with_tensors(self, arguments)
+        arrays = signature.check_arguments(arguments, keeps_bfloat16=True)
         if out is None:
             return signature.pack_results(self._execute(arrays, [None] * len(self._layouts)), arguments, arrays)
         given = self._checked_outputs(out)
@@ -203,7 +210,8 @@ class Kernel:
             try:
                 status = self._run(self._pack(*map(id, passed), *map(id, results)), workspace[0])
                 if not status and not self._is_direct:
-                    results = list(map(_collected, signature.results, results))
+                    as_bfloat16 = any(map(is_bfloat16, arrays))
+                    results = [_collected(*pair, as_bfloat16) for pair in zip(signature.results, results, strict=True)]
             finally:
                 if self._needs.uses_heap:
                     self._finish(workspace[0])
@@ -213,15 +221,15 @@ class Kernel:
         if status:
             raise Error(*self._needs.failures[status - 1])
         for i in signature.sharing.written if self._converts else ():
-            arrays[i][...] = _from_native(signature.parameters[i], passed[i])
+            arrays[i][...] = _from_native(signature.parameters[i], passed[i], is_bfloat16(arrays[i]))
         return results
 
 
-def _collected(result: Parameter, array: Array) -> Array:
+def _collected(result: Parameter, array: Array, as_bfloat16: bool) -> Array:
     """A result as the caller gets it, from the array that native code filled."""
     if result.is_dynamic:
         address, *shape = array.tolist()
         dtype = _native_dtype(result)
         array = aligned_array(shape, dtype, math.prod(shape) * dtype.itemsize)
         ctypes.memmove(address_of(array), address, array.nbytes)
-    return _from_native(result, array)
+    return _from_native(result, array, as_bfloat16)
