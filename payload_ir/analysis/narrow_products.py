@@ -5,6 +5,8 @@ from __future__ import annotations
 from attrs import frozen
 
 from payload_ir.analysis.combiners import KINDS, Combiner, combiner_of
+from payload_ir.analysis.widenings import widening_of
+from payload_ir.core.affine import AffineMap
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import BF16, F16, F32, I1, I8, I16, I32, IntegerType, ShapedType, Type
@@ -31,6 +33,10 @@ class ZeroPoint:
 @frozen
 class Factor:
     position: int
+    narrow: Value
+    """That operand or, if another op has widened it, that op's input."""
+    map: AffineMap
+    """From the product's loops to `narrow`."""
     element: Type
     """An integer that is widened with zeros is unsigned here."""
     zero_point: ZeroPoint | None
@@ -41,6 +47,8 @@ class NarrowProduct:
     factors: tuple[Factor, ...]
     """The two, in the order of their operands."""
     combiner: Combiner
+    is_widened_before: bool
+    """Whether another op widens either factor."""
 
     @property
     def total(self) -> Type:
@@ -78,14 +86,30 @@ def narrow_product(structured: Structured) -> NarrowProduct | None:
             if zero_point is None:
                 return None
             understood.update([difference, *zero_point.ops])
-        narrow, element = widened(value) or (None, I32)
-        if narrow is None or narrow.owner is not structured.op.body or not structured.maps[narrow.position].used_dims:
+        if (factor := _factor(structured, value, zero_point)) is None or not factor.map.used_dims:
             return None
         understood.add(value.op)
-        factors.append(Factor(narrow.position, element, zero_point))
+        factors.append(factor)
     if not understood.issuperset(structured.op.body.without_terminator()):
         return None
-    return NarrowProduct(tuple(sorted(factors, key=lambda factor: factor.position)), combiner)
+    factors.sort(key=lambda factor: factor.position)
+    is_widened_before = any(each.narrow is not structured.inputs[each.position] for each in factors)
+    return NarrowProduct(tuple(factors), combiner, is_widened_before)
+
+
+def _factor(structured: Structured, value: Value, zero_point: ZeroPoint | None) -> Factor | None:
+    body = structured.op.body
+    if (found := widened(value)) and found[0].owner is body:
+        at = found[0].position
+        return Factor(at, structured.inputs[at], structured.maps[at], found[1], zero_point)
+    cast = widening_of(structured.inputs[value.position]) if value.owner is body else None
+    found = widened(cast.yielded[0]) if cast else None
+    if cast is None or not found or found[0].owner is not cast.op.body or len(cast.op.body.without_terminator()) != 1:
+        return None
+    if not cast.maps[at := found[0].position].is_permutation:
+        return None
+    map = cast.maps[at].compose(cast.init_maps[0].inverse()).compose(structured.maps[value.position])
+    return Factor(value.position, cast.inputs[at], map, found[1], zero_point)
 
 
 def _zero_point(structured: Structured, value: Value, kept: set[int]) -> ZeroPoint | None:
@@ -106,7 +130,7 @@ def dot_product_of(structured: Structured, target: Target) -> DotProduct | None:
     product, last = narrow_product(structured), structured.rank - 1
     if product is None or not structured.reductions[last]:
         return None
-    if any(factor.zero_point or last not in structured.maps[factor.position].positions for factor in product.factors):
+    if product.is_widened_before or any(each.zero_point or last not in each.map.positions for each in product.factors):
         return None
     left, right = (factor.element for factor in product.factors)
     return target.dot_product(left, right, structured.static_extents[last] or 0)

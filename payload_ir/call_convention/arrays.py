@@ -63,7 +63,8 @@ def array_shape(type: Type) -> Shape | None:
 def bfloat16() -> np.dtype[Any]:
     import ml_dtypes  # which takes longer than all else that a saved kernel needs to start
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(given: object) -> bool:

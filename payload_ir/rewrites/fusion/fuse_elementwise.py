@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 
 from payload_ir.analysis.effects import is_pure, is_speculatable
+from payload_ir.analysis.widenings import widening_of
 from payload_ir.builders.structured import build_generic, clone_body, copy_labels
 from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import IntegerAttr
@@ -13,11 +15,13 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, is_memref
 from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.rewrites.fusion.expand_loops import expand_to_widenings
 from payload_ir.rewrites.fusion.merge_reductions import merge_reductions
 from payload_ir.rewrites.fusion.sink_reshapes import sink_reshapes
 from payload_ir.symbolic.constants import constant
 
 _MAX_BODY_OPS = 200  # keeps a long chain linear in time, and a body within the instruction cache
+_FEW_ROWS = 8
 _CHEAP_NAMES = "addf subf mulf negf addi subi extf truncf extsi extui trunci sitofp uitofp index_cast"
 _CHEAP = frozenset(f"arith.{name}" for name in _CHEAP_NAMES.split())
 
@@ -26,16 +30,16 @@ def fuse_elementwise(rewriter: Rewriter, ops: Sequence[Operation]) -> None:
     """Fuse among these ops, given in program order, wherever that saves work. Handles go to the merged op."""
     members: set[Operation] = set()
     for op in filter(_on_tensors, ops):
-        members.add(op := sink_reshapes(rewriter, op))
+        members.add(op := expand_to_widenings(rewriter, sink_reshapes(rewriter, op), members))
         while found := _next_fusion(Structured(op), members):
             producer, position, keep = found
             merged = _merge(rewriter, Structured(producer), Structured(op), position, keep)
             members.remove(op)
-            members.add(op := merged)
             if not producer.result.uses:
                 members.remove(producer)
                 rewriter.succeed(producer, [merged])
                 rewriter.erase(producer)
+            members.add(op := expand_to_widenings(rewriter, merged, members))
     merge_reductions(rewriter, sorted(members, key=lambda op: op.order))
 
 
@@ -65,7 +69,7 @@ def _next_fusion(consumer: Structured, members: Collection[Operation]) -> tuple[
         elsewhere = [use for use in value.uses if use.op is not consumer.op or consumer.maps[use.position] != map]
         elsewhere += [use for use in value.uses if use.op is consumer.op and use.position >= len(consumer.inputs)]
         if not once:  # the producer would run again on each trip of the loops that it does not depend on
-            if body or (elsewhere and op.name != "linalg.fill"):
+            if (body and not _is_widened_in_place(value, consumer, map)) or (elsewhere and op.name != "linalg.fill"):
                 continue
             return op, position, False
         if not elsewhere or _is_cheap(producer):
@@ -74,6 +78,13 @@ def _next_fusion(consumer: Structured, members: Collection[Operation]) -> tuple[
         if map.is_permutation and all(user is not None and consumer.op.is_before(user) for user in later):
             return op, position, True
     return None
+
+
+def _is_widened_in_place(value: Value, consumer: Structured, map: AffineMap) -> bool:
+    """Whether a sum reads widened data for so few rows that one block of vector code has them all, and widens once."""
+    repeats = [extent for loop, extent in enumerate(consumer.static_extents) if loop not in map.used_dims]
+    is_skinny = None not in repeats and math.prod(filter(None, repeats)) <= _FEW_ROWS
+    return is_skinny and any(consumer.reductions) and widening_of(value) is not None
 
 
 def _skips_elements(value: Value, map: AffineMap) -> bool:

@@ -200,7 +200,8 @@ class _Planner:
         if not shared:
             return {lane: self.lanes * (2 * _INDEPENDENT_CHAINS if is_regular(self.examined, [lane]) else 1)}
         room, rows = self.registers - 4, self.extents[shared[0]]
-        width = min(math.ceil(self.extents[lane] / self.lanes), max(self.registers // 8, min(room // rows, 8)))
+        widest = 4 if self.word else 8  # words may need registers to be put together in
+        width = min(math.ceil(self.extents[lane] / self.lanes), max(self.registers // 8, min(room // rows, widest)))
         return {lane: self.lanes * width, shared[0]: min(room // width, 8 if width < 4 else 6)}
 
     def _stream(self, lane: int) -> dict[int, int]:

@@ -18,9 +18,10 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import IntegerType
 from payload_ir.dialects.linalg.scalars import apply_function, convert
 from payload_ir.interfaces.flags import drop_promises
-from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.algebra.generalize import structured_view
 from payload_ir.rewrites.fusion.fuse_elementwise import fuse_elementwise
+from payload_ir.rewrites.fusion.motion import erase_unused
 from payload_ir.rewrites.layout.group_terms.corrections import build_corrected_start
 from payload_ir.rewrites.layout.group_terms.denormals import build_no_denormals
 from payload_ir.rewrites.layout.group_terms.plan import Grouping, Stored, plan_grouping
@@ -39,16 +40,15 @@ def group_terms(rewriter: Rewriter, op: Operation, target: Target) -> None:
         raise Refusal(
             f"`{op.name}` is not a sum of products of 8- or 16-bit numbers that is kept in i32 or f32",
             op.location,
-            help="other products need no grouping; if the factors are widened by ops of their own, give the product "
-            "the narrow tensors",
+            help="other products need no grouping",
         )
     if (plan := plan_grouping(structured, target)) is None:
         return
     rank = structured.rank + (plan.terms > 1)
     with rewriter.before(op):
-        inputs = [_operand(rewriter, structured, plan, stored) for stored in plan.operands]
+        inputs = [_operand(rewriter, plan, stored) for stored in plan.operands]
         if plan.checks_denormals:
-            factors = [structured.inputs[stored.factor.position] for stored in plan.operands]
+            factors = [stored.factor.narrow for stored in plan.operands]
             inputs.append((build_no_denormals(rewriter, factors), AffineMap.projection(rank, ())))
         start = build_corrected_start(rewriter, structured, plan) if plan.corrects_start else None
         maps = (*(map for _, map in inputs), AffineMap.of(rank, structured.init_maps[0].forms))
@@ -62,6 +62,7 @@ def group_terms(rewriter: Rewriter, op: Operation, target: Target) -> None:
     copy_labels(rewriter, op, grouped)
     rewriter.set_attribute(grouped, NO_DENORMALS, UNIT if plan.checks_denormals else None)
     rewriter.replace(op, grouped)
+    erase_unused(rewriter, [value.op for value in structured.inputs])
     first = structured.inits[0].op
     if start and first and is_structured(first) and not first.body.without_terminator():
         fuse_elementwise(rewriter, [first, start])
@@ -80,9 +81,9 @@ def _multiply_add(rewriter: Rewriter, plan: Grouping, elements: Sequence[Value])
     return combiner.combine(rewriter, total, product.result)
 
 
-def _operand(rewriter: Rewriter, structured: Structured, plan: Grouping, stored: Stored) -> tuple[Value, AffineMap]:
+def _operand(rewriter: Rewriter, plan: Grouping, stored: Stored) -> tuple[Value, AffineMap]:
     """A factor as the new op reads it. In a copy, each group's terms are neighbours."""
-    tensor, map = structured.inputs[stored.factor.position], structured.maps[stored.factor.position]
+    tensor, map = stored.factor.narrow, stored.factor.map
     forms, order = list(map.forms), list(range(len(map.forms)))
     if plan.terms > 1:
         at = map.positions.index(plan.loop)

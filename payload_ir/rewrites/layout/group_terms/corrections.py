@@ -85,10 +85,10 @@ def _sums_of(
     rewriter: Rewriter, structured: Structured, factor: Factor, extents: Sequence[Index]
 ) -> tuple[Value, AffineMap]:
     """The sums of one factor alone, and the map by which the op's loops find theirs."""
-    map = structured.maps[factor.position]
+    map = factor.map
     summed = [loop for loop, reduces in enumerate(structured.reductions) if reduces]
     kept = sorted(map.used_dims.difference(summed))
-    inputs = [(structured.inputs[factor.position], map)]
+    inputs = [(factor.narrow, map)]
     if not {*summed} <= {*map.positions}:  # as in pooling, a tensor that is never read gives the window's size
         window = empty_tensor(rewriter, [extents[loop] for loop in summed], I32)
         inputs.append((window, AffineMap.projection(map.dims, summed)))

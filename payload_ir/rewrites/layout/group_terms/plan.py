@@ -31,13 +31,17 @@ class Stored:
 
 @frozen
 class Grouping:
-    """`loop` is cut into groups of `terms`. With one term to a group, the factors are only widened."""
+    """`loop` is cut into groups for the `instruction`. Without one, the factors are only widened."""
 
     product: NarrowProduct
     operands: tuple[Stored, ...]
     loop: int
-    terms: int = 1
+    instruction: DotProduct | None = None
     checks_denormals: bool = False
+
+    @property
+    def terms(self) -> int:
+        return self.instruction.terms if self.instruction else 1
 
     @property
     def corrects_start(self) -> bool:
@@ -62,14 +66,14 @@ class _Planner:
         """Whether another pass over either operand costs little beside the product."""
 
     def _is_reused(self, factor: Factor) -> bool:
-        used = self.structured.maps[factor.position].used_dims
+        used = factor.map.used_dims
         return math.prod(n for loop, n in enumerate(self.extents) if loop not in used) >= _WORTH_CONVERTING
 
     def _longest_sum(self) -> int | None:
         """Of the reductions that run along one dimension of each factor, and no other."""
 
         def is_plain(loop: int, factor: Factor) -> bool:
-            map = self.structured.maps[factor.position]
+            map = factor.map
             users = [at for at, form in enumerate(map.forms) if Dim(loop) in form.leaves()]
             return [map.positions[at] for at in users] == [loop]
 
@@ -89,14 +93,14 @@ class _Planner:
             found = [self._stored(factor, slot, loop) for factor, slot in zip(self.product.factors, slots, strict=True)]
             operands = tuple(filter(None, found))
             if len(operands) == len(slots) and not all(each.shift for each in operands):
-                yield Grouping(self.product, operands, loop, instruction.terms, checks)
+                yield Grouping(self.product, operands, loop, instruction, checks)
 
     def _stored(self, factor: Factor, slot: Type, loop: int) -> Stored | None:
         given = factor.element
         if holds(slot, given) and not self._is_reused(factor):
             return Stored(factor, given)  # the inner loop widens and interleaves it
         if holds(slot, given):
-            is_in_order = self.structured.maps[factor.position].positions[-1] == loop
+            is_in_order = factor.map.positions[-1] == loop
             return Stored(factor, slot, is_copied=slot != given or not is_in_order)
         if self.is_shared and isinstance(slot, IntegerType) and byte_size(slot) == byte_size(given):
             half = 1 << slot.width - 1
@@ -109,10 +113,10 @@ class _Planner:
         return -plan.terms, sum(map(self._work_to_sum, summed))
 
     def _work_to_sum(self, factor: Factor) -> int:
-        loops = self.structured.maps[factor.position].used_dims
-        return 1 if is_constant(self.structured.inputs[factor.position]) else math.prod(self.extents[i] for i in loops)
+        loops = factor.map.used_dims
+        return 1 if is_constant(factor.narrow) else math.prod(self.extents[i] for i in loops)
 
     def widening(self) -> Grouping | None:
-        if self.product.total != F32 or not self.is_shared:
+        if self.product.total != F32 or self.product.is_widened_before or not self.is_shared:
             return None
         return Grouping(self.product, tuple(Stored(each, F32, is_copied=True) for each in self.product.factors), 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from payload_ir.analysis.effects import is_pure
+from payload_ir.analysis.widenings import widening_of
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.padding import uniform_padding
 from payload_ir.builders.slices import extract_slice, insert_slice
@@ -64,7 +65,7 @@ def _is_absorbed(copy: Operation, value: Value) -> bool:
     return (
         view.init_maps[0].is_permutation
         and all(map.is_projected_permutation(allow_zeros=True) for map in view.input_maps)
-        and len(body) <= _MOST_OPS
+        and (len(body) <= _MOST_OPS or widening_of(producer.result) is not None)
         and all(op.name.startswith("arith.") for op in body)
         and (not body or _has_one_reader(value))
     )
