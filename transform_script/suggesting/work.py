@@ -6,9 +6,10 @@ import math
 
 from attrs import frozen
 
+from payload_ir.analysis.combiners import KINDS, accumulation_of
 from payload_ir.analysis.kinds import Kind, kind_of, varying_inputs
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import ShapedType, Type, byte_size, element_of
+from payload_ir.core.types import I8, I16, ShapedType, Type, byte_size, element_of
 from payload_ir.interfaces.structured import Structured, is_structured
 
 TYPICAL_EXTENT = 256
@@ -105,21 +106,32 @@ def classify(op: Operation) -> Work | None:
     structured = Structured(op)
     extents = tuple(TYPICAL_EXTENT if extent is None else extent for extent in structured.static_extents)
     kind = kind_of(structured)
-    multiplies = kind in (Kind.CONTRACTION, Kind.CONVOLUTION)
+    multiplies = kind in (Kind.CONTRACTION, Kind.CONVOLUTION) or (kind is Kind.REDUCTION and _dequantizes(structured))
     return Work(
         structured, kind, extents, _product(structured, extents, kind is Kind.CONVOLUTION) if multiplies else None
     )
 
 
+def _dequantizes(structured: Structured) -> bool:
+    """Whether it sums products of which the largest input is narrow integers, as weights with a scale are."""
+    total = accumulation_of(structured, 0) if len(structured.inits) == 1 else None
+    if total is None or total.operand.op is None or KINDS.get(total.operand.op.name) != "mul":
+        return False
+    read = [structured.inputs[i].type for i in varying_inputs(structured)]
+    return len(read) > 2 and element_of(max(read, key=size_in_bytes)) in (I8, I16)
+
+
 def _product(structured: Structured, extents: tuple[int, ...], slides: bool) -> Product | None:
-    """If one of the two inputs has a loop of its own, along which the other is reused."""
+    """If one input, with its scales, has a loop of its own, along which the other is reused."""
     read = varying_inputs(structured)
     written = [loop for loop in structured.init_maps[0].positions if loop is not None and extents[loop] > 1]
     uses = {i: structured.maps[i].used_dims for i in read}
     for column in reversed(written):
         owners = [i for i in read if column in uses[i]]
-        if len(owners) == 1 and structured.maps[owners[0]].is_projected_permutation(allow_zeros=True):
-            (panel,) = owners
+        panel = next((i for i in owners if all(uses[j] < uses[i] for j in owners if j != i)), None)
+        if panel is None or len(owners) == len(read):
+            continue
+        if structured.maps[panel].is_projected_permutation(allow_zeros=True):
             rows = tuple(loop for loop in written if loop not in uses[panel])
             batch = tuple(loop for loop in written if loop in uses[panel] and loop != column)
             return Product(panel, column, rows, batch) if rows or not slides else None

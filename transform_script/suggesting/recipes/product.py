@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
+from payload_ir.analysis.constant_data import is_constant
 from payload_ir.analysis.kinds import Kind
+from payload_ir.analysis.widenings import widening_of
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import byte_size, element_of
 from payload_ir.target import Target
@@ -27,12 +30,7 @@ from transform_script.suggesting.work import Product, size_in_bytes
 
 _WORTH_PACKING, _WORTH_TRANSPOSING = 8, 24  # rows that share each element of the panel
 _PANEL_AHEAD = 1024  # bytes
-
-
-def is_constant(value: Value) -> bool:
-    while value.op is not None and value.op.name.startswith("tensor.") and len(value.op.operands) == 1:
-        value = value.op.operands[0]
-    return value.defined_by("arith.constant") is not None
+_STREAMS = 8  # rows of a panel that are read side by side
 
 
 class BlockedProduct(WithEpilogue):
@@ -52,17 +50,39 @@ class BlockedProduct(WithEpilogue):
         return self.anchor.op.operands[self.product.panel]
 
     @property
+    def claimed(self) -> Sequence[Operation]:
+        return [*super().claimed, *(op for op in self._absorbed() if len(op.result.uses) == 1)]
+
+    def _absorbed(self) -> list[Operation]:
+        """Ops that become part of the packing, which they cannot if they have been tiled."""
+        return [widening.op] if (widening := widening_of(self.panel)) else []
+
+    @property
     def column_bytes(self) -> int:
         """Of the panel."""
         return self.anchor.depth * byte_size(element_of(self.panel.type))
 
     def write(self, section: Section) -> None:
         self.describe(section)
-        height, width = register_tile(self.anchor, self.product, section.target)
+        height, width = self._register_tile(section.target)
         tile = self._open_tile(section, height, width) if self._is_worth_packing() else None
         place = self._blocks(section, height, width, tile[self.product.column] if tile else width)
         if tile:
             self._tiles(section, tile, width, place)
+        elif (loop := self._streamed_loop(section.target)) is not None:
+            section.tile(self.anchor.op, {loop: section.param("terms", _STREAMS, (4, 16, 32))})
+
+    def _streamed_loop(self, target: Target) -> int | None:
+        """The reduction along which a large panel's rows follow each other, if that is read in place.
+
+        Going down its columns would use a part of each cache line, and defeat the processor's prefetching.
+        """
+        structured = self.anchor.structured
+        *outer, last = structured.maps[self.product.panel].positions
+        is_large = self.column_bytes * self.anchor.extents[self.product.column] > target.l2_bytes
+        if last != self.product.column or not is_large or self.anchor.slides or self._is_worth_packing():
+            return None
+        return next((loop for loop in reversed(outer) if loop is not None and structured.reductions[loop]), None)
 
     def _open_tile(self, section: Section, height: int, width: int) -> Sizes:
         """The register tile, with params for its sides. Its sums must leave registers for the operands."""
@@ -77,15 +97,22 @@ class BlockedProduct(WithEpilogue):
         section.require(infix(infix(rows, "*", columns), "<=", (section.target.vector_registers - 2) * lanes))
         return tile
 
+    def _register_tile(self, target: Target) -> tuple[int, int]:
+        return register_tile(self.anchor, self.product, target)
+
     def _is_worth_packing(self) -> bool:
         work, product = self.anchor, self.product
         transposes = work.structured.maps[product.panel].positions[-1] != product.column
         worth = _WORTH_TRANSPOSING if transposes and work.kind is Kind.CONTRACTION else _WORTH_PACKING
-        return is_constant(self.panel) or math.prod(work.extents[loop] for loop in product.rows) >= worth
+        is_made_anyway = is_constant(self.panel) or widening_of(self.panel) is not None
+        return is_made_anyway or math.prod(work.extents[loop] for loop in product.rows) >= worth
 
     def _block_columns(self, target: Target, width: int, batches: int) -> int:
         """Whichever operand fits in cache stays there, while the other streams past it once."""
         work, columns = self.anchor, self.anchor.extents[self.product.column]
+        if self._streamed_loop(target) is not None:  # a block's sums stay in L1
+            sums = math.prod(work.extents[loop] for loop in self.product.rows) * byte_size(work.element)
+            return even_blocks(columns, width, target.l1_bytes // 2 // sums, 1 + (batches == 1))
         other = max(size_in_bytes(v.type) for i, v in enumerate(work.structured.inputs) if i != self.product.panel)
         room = 0 if other // batches <= target.l2_bytes else panel_bytes(target)
         block = even_blocks(columns, width, room // self.column_bytes)
@@ -120,10 +147,14 @@ class BlockedProduct(WithEpilogue):
         work, product, handle = self.anchor, self.product, section.handle(self.anchor.op)
         order = list(sizes := self.renumbered(tile))
         section.tile(self.ops[-1], sizes, self.fused(section), order=None if order == sorted(order) else order)
-        section.step("pack_operand", handle, operand=product.panel, at=place, order=self._taps_first())
+        self._pack(section, place)
         if work.kind is Kind.CONTRACTION and width * self.column_bytes > section.target.l1_bytes:
             section.step("prefetch", handle, operand=product.panel, ahead=_PANEL_AHEAD)
         section.step("vectorize", handle, along=product.column)
+
+    def _pack(self, section: Section, place: t.Expression | None) -> None:
+        handle = section.handle(self.anchor.op)
+        section.step("pack_operand", handle, operand=self.product.panel, at=place, order=self._taps_first())
 
     def _taps_first(self) -> list[int] | None:
         """A convolution's weights, in the order in which its vector code reads them."""
