@@ -14,6 +14,7 @@ from payload_ir.importers.torch_mlir_opt import LoweringFailure
 
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _FLOATS = (*_HALVES, TensorProto.FLOAT, TensorProto.DOUBLE)
+_END = 2**63 - 1
 _WRONG = "torch-mlir computes it wrongly"
 _MANY_ROUNDINGS = """AveragePool GlobalAveragePool GlobalLpPool LpPool CumSum Softmax LogSoftmax LRN Gelu Mish Softplus
     LayerNormalization RMSNormalization GroupNormalization InstanceNormalization BatchNormalization ReduceSum ReduceMean
@@ -27,13 +28,18 @@ _BY_SIGN = "Abs Sign Div Mod Pow Clip Max Min ReduceMax ReduceMin ArgMax ArgMin 
 class _Rewrite:
     """The nodes that take one node's place. They have its name, so they lead back to it."""
 
-    def __init__(self, node: Any, types: dict[str, Any]) -> None:
-        self.node, self.nodes, self._types = node, list[Any](), types
+    def __init__(self, node: Any, types: dict[str, Any], constants: dict[str, Any]) -> None:
+        self.node, self.nodes, self._types, self._constants = node, list[Any](), types, constants
         self.attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
 
     def input(self, position: int) -> str:
         """Empty if it is left out."""
         return str(self.node.input[position]) if position < len(self.node.input) else ""
+
+    def numbers(self, position: int) -> list[int]:
+        """Those of an input. None are given unless it is a constant."""
+        tensor = self._constants.get(self.input(position))
+        return [] if tensor is None else list(map(int, onnx.numpy_helper.to_array(tensor).flat))
 
     def element(self, name: str) -> int:
         return int(self._types[name].elem_type) if name in self._types else TensorProto.UNDEFINED
@@ -51,6 +57,9 @@ class _Rewrite:
     def constant(self, numbers: Any, element: int) -> str:
         shape, listed = ([len(numbers)], numbers) if isinstance(numbers, list) else ([], [numbers])
         return self.op("Constant", value=onnx.helper.make_tensor("", element, shape, listed))
+
+    def sliced(self, x: str, axis: int, start: int, end: int, step: int = 1) -> str:
+        return self.op("Slice", x, *(self.constant([n], TensorProto.INT64) for n in (start, end, axis, step)))
 
     def result(self, name: str, position: int = 0) -> None:
         self.nodes.append(onnx.helper.make_node("Identity", [name], [self.node.output[position]], self.node.name))
@@ -141,6 +150,40 @@ def _reciprocal(r: _Rewrite) -> None:
     r.result(r.op("Div", r.constant(1, r.element(r.input(0))), r.input(0)))
 
 
+def _pad(r: _Rewrite) -> None:
+    """torch-mlir's fails on negative amounts, which cut."""
+    if r.attributes.get("mode") == b"wrap":
+        raise LoweringFailure("torch-mlir never finishes its mode `wrap`", r.node.name)
+    x, amounts = r.input(0), r.numbers(1)
+    axes = r.numbers(3) if r.input(3) else range(len(amounts) // 2)
+    if min(amounts, default=0) >= 0 or 2 * len(axes) != len(amounts):
+        return
+    for axis, before, after in zip(axes, amounts, amounts[len(axes) :], strict=False):
+        x = r.sliced(x, axis, max(-before, 0), after if after < 0 else _END)
+    if max(amounts) > 0:
+        added = r.constant([max(amount, 0) for amount in amounts], TensorProto.INT64)
+        x = r.op("Pad", x, added, *r.node.input[2:], **r.attributes)
+    r.result(x)
+
+
+def _slice(r: _Rewrite) -> None:
+    """torch-mlir's fails where a reversed slice starts past the end. That one is cut forwards, and then reversed."""
+    x, starts = r.input(0), r.numbers(1)
+    columns = r.numbers(3) if r.input(3) else range(len(starts)), starts, r.numbers(2), r.numbers(4)
+    if len(set(map(len, columns))) > 1:
+        return
+    cuts, sizes = list(zip(*columns, strict=True)), r.shape(x)
+    past = [axis for axis, start, _, step in cuts if step < 0 and start >= (sizes[axis] if sizes else 0)]
+    if not past:
+        return
+    for axis, start, end, step in cuts:
+        if axis in past:
+            x = r.sliced(x, axis, _END if end == -1 else min(end + 1, _END), min(start + 1, _END))
+            start, end = -1, -_END
+        x = r.sliced(x, axis, start, end, step)
+    r.result(x)
+
+
 def _refused(reason: str, applies: Callable[[_Rewrite], object] = lambda _: True) -> Callable[[_Rewrite], None]:
     def refuse(r: _Rewrite) -> None:
         if applies(r):
@@ -162,7 +205,8 @@ _REPAIRS: dict[str, Callable[[_Rewrite], None]] = {
     **dict.fromkeys(_RANDOM.split(), _refused("it draws random numbers")),
     **dict.fromkeys(_UNTRUSTED.split(), _refused(_WRONG)),
     "ReduceLogSumExp": _refused(f"{_WRONG} on integers", lambda r: r.element(r.input(0)) not in _FLOATS),
-    "Pad": _refused("torch-mlir never finishes its mode `wrap`", lambda r: r.attributes.get("mode") == b"wrap"),
+    "Pad": _pad,
+    "Slice": _slice,
     "ScatterElements": _refused(f"{_WRONG} with means", lambda r: r.attributes.get("reduction") == b"mean"),
     "SpaceToDepth": _refused(f"{_WRONG} in the mode `CRD`", lambda r: r.attributes.get("mode") == b"CRD"),
     **dict.fromkeys(
@@ -182,10 +226,11 @@ def repaired(model: Any) -> Any:
     for rule in (_widen, lambda r: _REPAIRS.get(r.node.op_type, lambda _: None)(r)):
         graphs = graphs_of(model.graph)
         types = {value.name: value.type.tensor_type for g in graphs for value in (*g.input, *g.value_info, *g.output)}
-        for tensor in (tensor for graph in graphs for tensor in graph.initializer):
+        constants = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+        for tensor in constants.values():
             types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims).tensor_type
         for graph in reversed(graphs):
-            rewrites = [_Rewrite(node, types) for node in graph.node]
+            rewrites = [_Rewrite(node, types, constants) for node in graph.node]
             for rewrite in rewrites:
                 rule(rewrite)
             nodes = [node for rewrite in rewrites for node in rewrite.nodes or [rewrite.node]]

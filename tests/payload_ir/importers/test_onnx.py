@@ -68,6 +68,22 @@ def test_scans_sorts_scatters_and_repaired_ops(tmp_path):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
 
 
+def test_pads_that_cut_and_reversed_slices_that_start_past_the_end(tmp_path):
+    model = model_of("""
+        (float[4, 5] x, float[4, n] z) => (float[?, ?] zeros, float[?, ?] mirrored, float[?, ?] back, float[?, ?] open)
+        <int64[4] pads = {-1, 2, 1, -1}, int64[2] starts = {1, 9223372036854775807}, int64[2] ends = {3, -5},
+         int64[2] axes = {0, -1}, int64[2] steps = {1, -2}> {
+            zeros = Pad(x, pads)
+            mirrored = Pad<mode = "reflect">(x, pads)
+            back = Slice(x, starts, ends, axes, steps)
+            open = Slice(z, starts, ends, axes, steps)
+        }""")
+    x, z, added = ROWS.ravel()[:20].reshape(4, 5), ROWS.ravel()[:32].reshape(4, 8), ((0, 1), (2, 0))
+    wanted = np.pad(x[1:, :-1], added), np.pad(x[1:, :-1], added, "reflect"), x[1:3, :-5:-2], z[1:3, :-5:-2]
+    for got, expected in zip(payload_ir.compile(loaded(model, tmp_path))(x, z), wanted, strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
 @pytest.mark.parametrize(
     ("node", "message"),
     [
