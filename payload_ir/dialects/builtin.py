@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from payload_ir.core.definition import ANY, Trait
 from payload_ir.core.ir import Block, Operation
+from payload_ir.core.types import IntegerType
 from payload_ir.dialects.declare import STRING, SYMBOL_NAME, op, require
 
 
@@ -36,3 +37,11 @@ op(
     verify=lambda op: require(op, op.results, "needs at least one result"),
     fold=lambda op: op.operands if [v.type for v in op.operands] == [v.type for v in op.results] else None,
 )
+
+
+def changes_only_sign(cast: Operation) -> bool:
+    """Whether an unrealized cast is from one integer to another of its width, whose bits it keeps."""
+    match [value.type for value in cast.operands], [value.type for value in cast.results]:
+        case [IntegerType() as source], [IntegerType() as result]:
+            return source.width == result.width
+    return False

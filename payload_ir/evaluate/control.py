@@ -13,6 +13,8 @@ from payload_ir.core.attributes import StringAttr, SymbolRefAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import is_tensor
+from payload_ir.dialects.builtin import changes_only_sign
+from payload_ir.evaluate.elementwise import bitcast
 from payload_ir.evaluate.evaluator import Evaluator, Function, runs, runs_directly
 from payload_ir.evaluate.faults import Fault, located, unsupported
 from payload_ir.evaluate.numbers import Lanes, converter, width_of
@@ -59,6 +61,8 @@ def _function_value(evaluator: Evaluator, op: Operation) -> Operation:
 
 @runs_directly("builtin.unrealized_conversion_cast")
 def _unrealized_cast(evaluator: Evaluator, op: Operation, *operands: Any) -> Any:
+    if changes_only_sign(op):
+        return bitcast(op)(*operands)
     if [operand.type for operand in op.operands] != [result.type for result in op.results]:
         raise unsupported("it stands for a conversion that was never made")
     return operands[0] if len(operands) == 1 else operands

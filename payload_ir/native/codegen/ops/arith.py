@@ -11,6 +11,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import F32, F64, I1, INDEX, IntegerType, MemRefType, VectorType, element_of, is_memref
 from payload_ir.dialects.arith.reals import FLOAT_PREDICATES
+from payload_ir.dialects.builtin import changes_only_sign
 from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.interfaces.flags import allows
 from payload_ir.native.codegen.emitter import Emitter, emits
@@ -320,3 +321,10 @@ def _cast(e: Emitter, op: Operation) -> list[Vec]:
         raise Unsupported("casts of a memref's elements")
     rule: Rule = reinterpret if name == "bitcast" else partial(convert, signed=name in _SIGNED_CASTS)
     return apply(e, op, lambda lanes, a: rule(lanes, a, lanes.of(element)))
+
+
+@emits("builtin.unrealized_conversion_cast")
+def _change_sign(e: Emitter, op: Operation) -> list[Vec]:
+    if not changes_only_sign(op):
+        raise Unsupported("a conversion that was never made")
+    return apply(e, op, lambda _, a: a)

@@ -17,7 +17,7 @@ from payload_ir.core.definition import Indexing, Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import I1, INDEX, TensorType, UnrankedTensorType
+from payload_ir.core.types import I1, INDEX, IntegerType, TensorType, Type, UnrankedTensorType
 from payload_ir.interfaces.loops import Range
 from payload_ir.interfaces.padding import Pad
 from payload_ir.interfaces.slices import Slice
@@ -111,6 +111,16 @@ def _concat(rewriter: Rewriter, op: Operation) -> list[Operation]:
     return []
 
 
+def _reinterpreted(rewriter: Rewriter, value: Value, type: Type) -> Value:
+    """`arith` takes no integer that has a sign, so a cast takes the sign off or puts it on."""
+    before, after = (IntegerType(t.width) if isinstance(t, IntegerType) else t for t in (value.type, type))
+    change_sign = "builtin.unrealized_conversion_cast"
+    for name, wanted in ((change_sign, before), ("arith.bitcast", after), (change_sign, type)):
+        if value.type != wanted:
+            value = rewriter.value(name, [value], wanted)
+    return value
+
+
 @DECOMPOSITIONS.of("tensor.bitcast", lambda record: Trait.ELEMENTWISE in record.traits)
 def _elementwise(rewriter: Rewriter, op: Operation) -> list[Operation]:
     if any(isinstance(value.type, UnrankedTensorType) for value in (*op.operands, *op.results)):
@@ -122,8 +132,9 @@ def _elementwise(rewriter: Rewriter, op: Operation) -> list[Operation]:
     def body(elements: Sequence[Value]) -> Sequence[Value]:
         scalars = dict(zip(tensors, elements, strict=False))
         operands = [scalars.get(operand, operand) for operand in op.operands]
-        name = "arith.bitcast" if op.name == "tensor.bitcast" else op.name
-        return rewriter.create(name, operands, [init.shaped.element for init in inits], op.attributes).results
+        if op.name == "tensor.bitcast":
+            return [_reinterpreted(rewriter, elements[0], op.result.shaped.element)]
+        return rewriter.create(op.name, operands, [init.shaped.element for init in inits], op.attributes).results
 
     indexing = Indexing((AffineMap.identity(rank),) * (len(tensors) + len(inits)), (False,) * rank)
     generic = build_generic(rewriter, tensors, inits, indexing, body)

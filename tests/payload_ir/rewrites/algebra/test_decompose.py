@@ -44,6 +44,10 @@ CASES = {
     "select by a scalar": function(["i1", T, T], f"%r = arith.select %a, %b, %c : {T}"),
     "compare": function([T, T], f"%r = arith.cmpf olt, %a, %b : {T}", "tensor<3x4xi1>"),
     "bitcast": function([T], f"%r = tensor.bitcast %a : {T} to tensor<3x4xi32>", "tensor<3x4xi32>"),
+    "bitcast to unsigned": function([T], f"%r = tensor.bitcast %a : {T} to tensor<3x4xui32>", "tensor<3x4xui32>"),
+    "bitcast from unsigned": function(
+        ["tensor<3xui8>"], "%r = tensor.bitcast %a : tensor<3xui8> to tensor<3xi8>", "tensor<3xi8>"
+    ),
     "gather": function(
         [T],
         f"{INDICES}%r = tensor.gather %a[%i] gather_dims([1]) : ({T}, tensor<2x1xi32>) -> tensor<2x3x1xf32>",
