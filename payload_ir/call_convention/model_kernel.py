@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import sys
 import threading
-import zlib
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -14,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from payload_ir.call_convention.models import MODEL, Model, Tree
+from payload_ir.call_convention.models import Model, Tree, reading_model
 from payload_ir.call_convention.prototype import Prototype
 from payload_ir.call_convention.tensors import dtype_name, is_torch_tensor, to_array, to_torch
 from payload_ir.support.errors import Error, Location
@@ -41,13 +40,11 @@ class ModelKernel:
 
     def __init__(self, flat: Any, data: Mapping[str, Any], location: Location) -> None:
         self.flat, self._location = flat, location
-        try:
+        with reading_model(location):
             self._model = Model.from_data(data)
             self._arguments = dict(zip(self._model.arguments.keys, self._model.arguments.items, strict=True))
             self.state = self._initial_state()
             """The buffers that the model changes, by name. They last from call to call."""
-        except (LookupError, TypeError, ValueError, AttributeError, zlib.error):
-            raise Error(f"the attribute `{MODEL}` is damaged", location, help="import the model again") from None
         self._lock = threading.Lock() if self.state else nullcontext()
 
     def __getattr__(self, name: str) -> Any:

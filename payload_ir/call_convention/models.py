@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import base64
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal, get_args
 
 import numpy as np
 from attrs import asdict, field, frozen, validators
 
 from payload_ir.call_convention.arrays import Array
+from payload_ir.support.errors import Error, Location
 
 MODEL = "payload.model"
 
@@ -40,6 +42,13 @@ class Tree:
     def from_data(data: Mapping[str, Any]) -> Tree:
         lists = {name: tuple(data.get(name, ())) for name in ("keys", "python_class")}
         return Tree(**{**data, **lists, "items": tuple(map(Tree.from_data, data.get("items", ())))})
+
+    def unsigned(self) -> dict[int, np.dtype[Any]]:
+        """The dtypes of its unsigned tensors, by position. The function has the signed type of their width."""
+        trees = [self]
+        for tree in trees:
+            trees += tree.items
+        return {tree.position: np.dtype(tree.dtype) for tree in trees if tree.dtype.startswith("uint")}
 
 
 @frozen
@@ -82,3 +91,24 @@ class Model:
             tuple((int(result), int(argument)) for result, argument in data.get("updates", ())),
             tuple(State(**state) for state in data.get("state", ())),
         )
+
+
+@contextmanager
+def reading_model(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, zlib.error):
+        raise Error(f"the attribute `{MODEL}` is damaged", location, help="import the model again") from None
+
+
+def unsigned_dtypes(
+    data: Mapping[str, Any] | None, location: Location
+) -> tuple[dict[int, np.dtype[Any]], dict[int, np.dtype[Any]]]:
+    """Among the function's arguments, and among its results. There are none if it came from no model."""
+    if data is None:
+        return {}, {}
+    with reading_model(location):
+        model = Model.from_data(data)
+        arguments = model.arguments.unsigned()
+        changed = {result: arguments[argument] for result, argument in model.updates if argument in arguments}
+        return arguments, model.result.unsigned() | changed

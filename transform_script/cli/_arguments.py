@@ -6,6 +6,7 @@ import io
 import sys
 import zipfile
 import zlib
+from collections.abc import Sequence
 from itertools import count, takewhile
 
 import click
@@ -14,6 +15,7 @@ import numpy as np
 from payload_ir.call_convention import Signature, random_arguments
 from payload_ir.call_convention.arrays import Array
 from payload_ir.call_convention.limits import MAX_RUN_BYTES
+from payload_ir.call_convention.models import unsigned_dtypes
 from payload_ir.support.errors import Error, Location
 from transform_script.cli._options import Shapes
 
@@ -34,8 +36,18 @@ def arguments_for(signature: Signature, input: str | None, seed: int, shape: Sha
     if input is None:
         return random_arguments(signature, seed, shape.sizes, shape.by_argument)
     arrays = _read_arguments(input, len(signature.parameters))
+    unsigned, _ = unsigned_dtypes(signature.model, signature.location)
+    for position, (array, parameter) in enumerate(zip(arrays, signature.parameters, strict=False)):
+        if position in unsigned and array.dtype == unsigned[position] and array.itemsize == parameter.dtype.itemsize:
+            arrays[position] = array.view(parameter.dtype)
     signature.check_arguments(arrays)
     return arrays
+
+
+def named_results(signature: Signature, results: Sequence[Array]) -> dict[str, Array]:
+    """Unsigned where an imported model's are."""
+    _, unsigned = unsigned_dtypes(signature.model, signature.location)
+    return {f"result{i}": array.astype(unsigned[i]) if i in unsigned else array for i, array in enumerate(results)}
 
 
 def _read_arguments(path: str, wanted: int) -> list[Array]:

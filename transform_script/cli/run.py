@@ -36,7 +36,7 @@ def command(
 
     from payload_ir import call_convention, evaluate
     from payload_ir.native.runtime.cache import cached_compile
-    from transform_script.cli._arguments import arguments_for, with_some_size
+    from transform_script.cli._arguments import arguments_for, named_results, with_some_size
     from transform_script.cli._interrupts import running_native_code
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_outputs, write_output
@@ -53,7 +53,7 @@ def command(
     kernel = cached_compile(module, threads, entry, cpu).linked(link) if is_native else evaluate.prepare(module, entry)
     with running_native_code():
         returned = kernel(*arguments)
-    results = {f"result{i}": array for i, array in enumerate(returned if isinstance(returned, tuple) else [returned])}
+    results = named_results(signature, returned if isinstance(returned, tuple) else [returned])
     if output is None:
         lines = (
             f"{name}: {a.dtype}{list(a.shape)}\n{np.array2string(a, threshold=200)}\n" for name, a in results.items()

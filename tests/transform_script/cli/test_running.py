@@ -157,3 +157,17 @@ def test_build_writes_both_files_or_neither(refusal):
     Path("gemm.h").mkdir()
     assert refusal("build p.mlir -o gemm.o").startswith("gemm.h:1:1: error: cannot write")
     assert Path("gemm.o").read_text() == "old"
+
+
+def test_an_imported_models_unsigned_tensors(cli):
+    pixels = '{kind = "tensor", dtype = "uint8"}'
+    model = f'arguments = {{kind = "dict", keys = ["x"], items = [{pixels}]}}, positional = ["x"], result = {pixels}'
+    write(
+        "bright.mlir",
+        f"""func.func @main(%x: tensor<2xi8>) -> tensor<2xi8> attributes {{payload.model = {{{model}}}}} {{
+          %twice = arith.addi %x, %x : tensor<2xi8>
+          return %twice : tensor<2xi8>
+        }}""",
+    )
+    np.savez("pixels.npz", arg0=np.uint8([100, 255]))
+    assert cli("run bright.mlir --input pixels.npz").stdout == "result0: uint8[2]\n[200 254]\n"
