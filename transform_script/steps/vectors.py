@@ -63,7 +63,8 @@ def fuse_elementwise(rewriter: Rewriter, target: Scope) -> None:
     """Merge elementwise ops into the ops that read them, so that the tensors between are never stored.
 
     It merges among the given ops, or those inside them, and moves reshapes out of the way. Nothing costly is computed
-    twice. Reductions that read the same tensor become one pass. The handles of merged ops all hold the result.
+    twice, but a product of up to 8 rows takes in the op that widens or dequantizes its weights. Reductions that read
+    the same tensor become one pass. The handles of merged ops all hold the result.
 
         t = x - m; e = exp(t); s = sum(e)   ->   e, s = (exp(x - m), and its sum), in one pass
     """
