@@ -25,6 +25,7 @@ UNITS = pattern_set("unit_vectors", "Transfers and elementwise ops lose their ve
 UNIT_VIEWS = pattern_set("unit_views", "A transfer goes through a view without the buffer's dimensions of size 1.")
 SINKING = pattern_set("lane_moves_last", "An elementwise op comes before the broadcast or transpose of its operands.")
 LANES = pattern_set("single_lanes", "Where one lane is wanted, only that is computed or loaded.")
+_ON_SCALARS = {"vector.fma": "math.fma"}
 
 UNITS.on("vector.shape_cast")(go_straight_to_the_last_shape)
 
@@ -85,7 +86,8 @@ def _is_on_vectors(op: Operation) -> bool:
 def _computed_on(rewriter: Rewriter, op: Operation, operands: Sequence[Value]) -> Value:
     """The same elementwise op on operands of another shape, or on scalars."""
     type = _like(operands[0].type, op.result.shaped.element)
-    return rewriter.create(op.name, operands, [type], op.attributes).result
+    name = op.name if isinstance(type, VectorType) else _ON_SCALARS.get(op.name, op.name)
+    return rewriter.create(name, operands, [type], op.attributes).result
 
 
 @UNITS.on(_is_elementwise)
