@@ -30,7 +30,8 @@ FAMILIES = {
         x.atan2(y); x.sigmoid(); x.logaddexp(y); x.logit(); x.sinc(); x.deg2rad(); x.relu(); F.relu6(x); F.gelu(finite)
         F.gelu(finite, approximate="tanh"); F.silu(x); F.mish(finite); F.elu(x); F.selu(x); F.celu(x, 2); F.softplus(x)
         F.leaky_relu(x, 0.2); F.hardtanh(x); F.hardswish(x); F.hardsigmoid(x); F.hardshrink(x); F.softshrink(x); F.glu(x)
-        F.logsigmoid(x); F.softsign(x); F.tanhshrink(x); F.prelu(x, y[0]); F.threshold(x, 0.5, 2)""",
+        F.logsigmoid(x); F.softsign(x); F.tanhshrink(x); F.prelu(x, y[0]); F.threshold(x, 0.5, 2)
+        x.lgamma(); x.digamma(); (x / 2.5).erfinv(); x.nextafter(y)""",
     "reductions": """
         x.sum(); x.sum(0); x.sum(-1, keepdim=True); x.sum(dtype=torch.float64); image.sum((1, 3)); x.mean(); x.mean(1)
         x.prod(1); x.amax(0); x.amin((0, 1), keepdim=True); x.max(); x.max(1); x.min(0, keepdim=True); x.argmax(); x.argmin(1)
@@ -53,7 +54,8 @@ FAMILIES = {
         x.sort(stable=True); x.sort(dim=0, descending=True, stable=True); image.flatten().argsort(stable=True)
         x.topk(3).values; x.topk(2, 0, largest=False).values; x.kthvalue(2).values; x.median(); x.median(1).values
         x.nanmedian(0).values; x[0, 0].cumsum(0); x[0, 0].sort(); x[:, :0].sort(); x[:0].cumsum(0); x.msort()
-        torch.searchsorted(finite.sort().values, y); torch.bucketize(x, finite[0].sort().values, right=True)""",
+        torch.searchsorted(finite.sort().values, y); torch.bucketize(x, finite[0].sort().values, right=True)
+        finite.unique(return_inverse=True, return_counts=True); x.unique(); rows.bincount(x[0, :3].float(), 2); rows.bincount()""",
     "views": """
         x.T; x.reshape(3, 8); image.permute(2, 0, 3, 1).reshape(7, -1); x[1:, ::2]; x[-3:-1]; x[-1]; x[:, 9:]; x[None, :, None]
         x[:1].expand(3, 5, 6); x.repeat(2, 1, 2); x.flip(0, 1); x.roll(2, 1); x.rot90(); torch.cat([x, y, x[:0]]); x.chunk(4, 1)
@@ -73,7 +75,8 @@ FAMILIES = {
         x.scatter_reduce(1, columns, y, "mean", include_self=False); x.index_add(0, rows, y[:3], alpha=2); x[rows[:0]]
         x.index_copy(0, rows[:1], y[:1]); x.index_fill(1, rows, 1); x.index_put((rows,), y[0]); x.index_put((y > 0,), y[0, 0])
         x.index_put((rows, rows), y[0, :3], accumulate=True); x[y > 0]; x[:, y[0] > 0]; x.nonzero(); x.masked_select(y[0] > 0)
-        x.masked_scatter(y > 0, y); x[y > 0].sum(); x * rows[0].item(); x[: rows[0].item()]; torch.where(x > 0)""",
+        x.masked_scatter(y > 0, y); x[y > 0].sum(); x * rows[0].item(); x[: rows[0].item()]; torch.where(x > 0)
+        x.index_reduce(0, rows, y[:3], "amax"); x.index_reduce(1, rows, y[:, :3], "mean", include_self=False)""",
     "products": """
         x @ y.T; x[0] @ y[0]; x @ y[0]; image @ image.mT; image[..., :4] @ x; F.linear(x, y, y[:, 0]); x[0].outer(y[1])
         torch.addmm(y[:, :4], x, y.T, beta=0); torch.addmm(y[0, :4], x, y.T, beta=2, alpha=3); x[:, :0] @ y[:, :0].T
@@ -103,7 +106,8 @@ FAMILIES = {
         F.interpolate(image, scale_factor=2, mode="bilinear", align_corners=True); F.interpolate(image, (9, 4), mode="bicubic")
         F.interpolate(image[0], 5, mode="linear"); F.interpolate(image[None], (3, 4, 5), mode="trilinear")
         F.grid_sample(image, image[..., :2] / 4, align_corners=False)
-        F.grid_sample(image, image[..., :2] / 4, "nearest", "reflection", True); F.affine_grid(image[:, 0, :2, :3], [2, 1, 3, 3], True)""",
+        F.grid_sample(image, image[..., :2] / 4, "nearest", "reflection", True); F.affine_grid(image[:, 0, :2, :3], [2, 1, 3, 3], True)
+        F.interpolate(image, (3, 11), mode="bicubic", antialias=True); F.interpolate(x[None, None], None, 0.6, "bilinear", antialias=True)""",
     "losses": """
         F.mse_loss(x, y); F.l1_loss(x, y, reduction="none"); F.smooth_l1_loss(x, y); F.huber_loss(x, y, reduction="sum")
         F.cross_entropy(finite, columns[:, 0]); F.cross_entropy(finite, columns[:, 0], finite[0].abs(), ignore_index=2, label_smoothing=0.1)

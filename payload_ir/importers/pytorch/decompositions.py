@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -76,7 +78,48 @@ def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
     return x
 
 
+def _index_reduce(x: Any, axis: int, places: Any, source: Any, reduce: str, *, include_self: bool = True) -> Any:
+    if not source.ndim:
+        return NotImplemented
+    places = places.long().reshape(-1, *[1] * (source.ndim - 1 - axis % source.ndim)).expand_as(source)
+    return x.scatter_reduce(axis, places, source, reduce, include_self=include_self)
+
+
+def _triangle(distance: Any) -> Any:
+    return (1 - distance).clamp(min=0)
+
+
+def _cubic(distance: Any) -> Any:
+    """Keys's filter with a = -0.5. Without antialiasing, PyTorch takes -0.75."""
+    near, far = (1.5 * distance - 2.5) * distance**2 + 1, (((distance - 5) * distance + 8) * distance - 4) * -0.5
+    return near.where(distance < 1, far.where(distance < 2, 0))
+
+
+def _antialiased(
+    weigh: Callable[[Any], Any], radius: int, x: Any, sizes: Any, aligns_corners: bool, *factors: float | None
+) -> Any:
+    """Each pixel is a weighted mean of a window, which widens as the image shrinks. Rows are resized first."""
+    if x.dtype not in (torch.float32, torch.float64) or not all(isinstance(n, int) for n in (*x.shape[2:], *sizes)):
+        return NotImplemented
+    for new, factor in reversed(list(zip(sizes, (*factors, None, None), strict=False))):
+        if (old := x.shape[-1]) != new:
+            scale = (old - 1) / (new - 1) if aligns_corners and new > 1 else 0 if aligns_corners else old / new
+            scale = 1 / factor if factor and not aligns_corners else scale
+            stretch = max(scale, 1)
+            centres = (torch.arange(new, dtype=x.dtype)[:, None] + 0.5) * scale
+            first, end = ((centres + side * radius * stretch + 0.5).long().clamp(0, old) for side in (-1, 1))
+            places = first + torch.arange(2 * math.ceil(radius * stretch) + 1)
+            weights = weigh((places - centres + 0.5).abs() / stretch).where(places < end, 0)
+            terms = x[..., places.clamp(max=old - 1)] * (weights / weights.sum(1, keepdim=True))
+            x = terms.where(places < end, 0).sum(-1)
+        x = x.mT
+    return x.contiguous()
+
+
 _OWN = {
+    torch.ops.aten._upsample_bilinear2d_aa.default: partial(_antialiased, _triangle, 1),
+    torch.ops.aten._upsample_bicubic2d_aa.default: partial(_antialiased, _cubic, 2),
+    torch.ops.aten.index_reduce.default: _index_reduce,
     torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     torch.ops.aten.histc.default: _histogram,
     torch.ops.aten._grouped_mm.default: _grouped_product,

@@ -76,6 +76,14 @@ def test_counts_and_windows():
     check(lambda x, n: (x.repeat_interleave(n), torch.hamming_window(3) * x), torch.randn(3), torch.tensor([2, 0, 3]))
 
 
+@pytest.mark.filterwarnings("ignore:index_reduce")
+def test_what_torch_mlir_lacks():
+    texts = """x.lgamma(); x.digamma(); (x / 2.5).erfinv(); x.nextafter(y); rows.bincount(finite[0, :3], 2)
+        finite.round().unique(return_inverse=True, return_counts=True); x.index_reduce(0, rows, y[:3], "amax")
+        F.interpolate(x[None, None], (3, 7), mode="bicubic", antialias=True)"""
+    assert_each_is_the_same(texts.replace("\n", ";").split(";"), operands(torch.float32, seed=0))
+
+
 def test_recurrent_layers():
     torch.manual_seed(0)
     check(torch.nn.LSTM(3, 4, bidirectional=True).eval(), torch.randn(2, 1, 3))

@@ -3,6 +3,7 @@
 from payload_ir.importers.pytorch.ops import (  # noqa: F401
     attention,
     convolutions,
+    counting,
     creation,
     indexing,
     normalization,
@@ -11,5 +12,6 @@ from payload_ir.importers.pytorch.ops import (  # noqa: F401
     pooling,
     products,
     reductions,
+    special,
     views,
 )

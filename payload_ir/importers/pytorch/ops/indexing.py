@@ -174,7 +174,7 @@ def _index_put(b: Builder, x: Tensor, indices: Sequence[Tensor | None], values: 
     return _scattered(b, x, selection.shape, values, place, add if adds else None)
 
 
-def _scatter_along(
+def scatter_along(
     b: Builder, x: Tensor, dimension: int, places: Tensor, source: Any, combine: Combine | None
 ) -> Tensor:
     rows, places = _at_least_1d(b, x), _at_least_1d(b, places)
@@ -188,7 +188,7 @@ def _scatter_along(
 
 @lowers("scatter.src scatter.value")
 def _scatter(b: Builder, x: Tensor, dimension: int, places: Tensor, source: Any) -> Tensor:
-    return _scatter_along(b, x, dimension, places, source, None)
+    return scatter_along(b, x, dimension, places, source, None)
 
 
 @lowers("scatter_add scatter.reduce scatter.value_reduce scatter_reduce.two")
@@ -204,10 +204,10 @@ def _scatter_reduce(
     }
     (combine, neutral), total = combiners[reduce], b.convert(x, wide)
     if not include_self:
-        total = _scatter_along(b, total, dimension, places, neutral, None)
-    total = _scatter_along(b, total, dimension, places, source, combine)
+        total = scatter_along(b, total, dimension, places, neutral, None)
+    total = scatter_along(b, total, dimension, places, source, combine)
     if reduce == "mean":
-        counts = _scatter_along(b, b.full(x.shape, int(include_self), wide), dimension, places, 1, operator.add)
+        counts = scatter_along(b, b.full(x.shape, int(include_self), wide), dimension, places, 1, operator.add)
         divide = "arith.divf" if wide.is_floating_point else "arith.floordivsi"
         total = b.map(x.shape, wide, [total, counts], lambda element, count: element.apply(divide, count.maximum(1)))
     return b.convert(total, x.dtype)

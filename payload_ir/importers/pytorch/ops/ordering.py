@@ -25,16 +25,24 @@ from payload_ir.importers.pytorch.sizes import Size
 from payload_ir.importers.pytorch.tensors import Builder, Tensor, shape_of
 
 
-def _scan(combine: Callable[..., Element], neutral: float, b: Builder, x: Tensor, dimension: int, **_: Any) -> Tensor:
-    dtype = b.result.dtype
+def _scanned(b: Builder, x: Tensor, dimension: int, combine: Callable[..., Element], neutral: float) -> Tensor:
+    dtype = x.dtype
     wide = torch.float64 if dtype == torch.float32 else computed_as(dtype)  # as PyTorch keeps it
-    rows = b.reshape(b.convert(x, dtype), x.shape or [1])
+    rows = b.reshape(x, x.shape or [1])
 
     def step(point: nests.Point, running: Sequence[Element]) -> list[Element]:
         return [combine(running[0], converted(b.read(rows, point), dtype, wide))]
 
     (totals,) = nests.scan(b.rewriter, b.indices(rows.shape), x.axis(dimension), [b.scalar(neutral, wide)], step)
     return b.reshape(b.convert(b.tensor(totals, rows.shape, wide), dtype), x.shape)
+
+
+def running_total(b: Builder, row: Tensor) -> Tensor:
+    return _scanned(b, row, 0, operator.add, 0)
+
+
+def _scan(combine: Callable[..., Element], neutral: float, b: Builder, x: Tensor, dimension: int, **_: Any) -> Tensor:
+    return _scanned(b, b.convert(x, b.result.dtype), dimension, combine, neutral)
 
 
 lowers("cumsum")(partial(_scan, operator.add, 0))
@@ -67,7 +75,7 @@ def _is_less(x: Element, y: Element) -> Element:
     return (x < y) | (y.is_nan() & ~x.is_nan())
 
 
-def _order(b: Builder, x: Tensor, axis: int, descending: bool) -> Tensor:
+def sorted_places(b: Builder, x: Tensor, axis: int, descending: bool) -> Tensor:
     def precedes(first: nests.Point, second: nests.Point) -> Element:
         keys = [converted(b.read(x, point), x.dtype, computed_as(x.dtype)) for point in (first, second)]
         return _is_less(*reversed(keys)) if descending else _is_less(*keys)
@@ -81,7 +89,7 @@ def _taken(b: Builder, x: Tensor, axis: int, places: Tensor) -> list[Tensor]:
 
 def _sorted_part(b: Builder, x: Tensor, dimension: int, descending: bool, start: Size, count: Size) -> list[Tensor]:
     x, axis = b.reshape(x, x.shape or [1]), x.axis(dimension)
-    return _taken(b, x, axis, narrowed(b, _order(b, x, axis, descending), axis, start, count))
+    return _taken(b, x, axis, narrowed(b, sorted_places(b, x, axis, descending), axis, start, count))
 
 
 @lowers("sort sort.stable")
@@ -112,7 +120,7 @@ def _median(skips_nan: bool, b: Builder, x: Tensor, dimension: int | None = None
         return lower if skips_nan else (count < b.scalar(rows.shape[axis], torch.int64)).select(count, lower)
 
     ranks = b.map(numbers.shape, torch.int64, [numbers], middle)
-    results = _taken(b, rows, axis, gathered(b, _order(b, rows, axis, False), axis, ranks, ranks.shape))
+    results = _taken(b, rows, axis, gathered(b, sorted_places(b, rows, axis, False), axis, ranks, ranks.shape))
     return results[0] if dimension is None else results
 
 
@@ -143,7 +151,7 @@ def _repeated_places(b: Builder, counts: Tensor, **_: Any) -> Tensor:
     """Each place, as often as its count says."""
     if 0 in counts.shape:
         raise Unsupported("it has no counts")
-    ends, (length,) = _scan(operator.add, 0, b, counts, 0), shape_of(b.result.shape)
+    ends, (length,) = running_total(b, counts), shape_of(b.result.shape)
     total = b.read(ends, [b.sizes.element(counts.shape[0] - 1)]).to(INDEX)
     (b.read(extremum_of(b, counts, [0], False), []) >= 0).require("a count of `repeat_interleave` is negative")
     if not b.sizes.knows(length):
