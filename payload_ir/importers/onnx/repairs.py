@@ -108,6 +108,36 @@ def _clip(r: _Rewrite) -> None:
     r.result(x)
 
 
+def _extremum(r: _Rewrite) -> None:
+    """torch-mlir's loses NaN."""
+    best, *others = r.node.input
+    if r.element(best) in _FLOATS:
+        for x in others:
+            wins = r.op("Greater" if r.node.op_type == "Max" else "Less", x, best)
+            best = r.op("Where", r.op("Or", wins, r.op("IsNaN", x)), x, best)
+        r.result(best)
+
+
+def _log_sum_exp(r: _Rewrite) -> None:
+    """torch-mlir's overflows. Here the maximum is taken off first, unless it is infinite."""
+    x, *axes = r.node.input
+    if (element := r.element(x)) not in _FLOATS:
+        raise LoweringFailure(f"{_WRONG} on integers", r.node.name)
+
+    def shift(**changes: int) -> str:
+        greatest = r.op("ReduceMax", *r.node.input, **r.attributes | changes)
+        return r.op("Where", r.op("IsNaN", r.op("Sub", greatest, greatest)), r.constant(0, element), greatest)
+
+    powers = r.op("Exp", r.op("Sub", x, shift(keepdims=1)))
+    r.result(r.op("Add", r.op("ReduceLogSum", powers, *axes, **r.attributes), shift()))
+
+
+def _sign(r: _Rewrite) -> None:
+    """torch-mlir's loses NaN."""
+    if r.element(x := r.input(0)) in _FLOATS:
+        r.result(r.op("Where", r.op("IsNaN", x), x, r.op("Sign", x)))
+
+
 def _dequantize(r: _Rewrite) -> None:
     """torch-mlir's ignores the axis."""
     x, scale, zero = map(r.input, range(3))
@@ -204,7 +234,10 @@ _REPAIRS: dict[str, Callable[[_Rewrite], None]] = {
     "DequantizeLinear": _dequantize,
     **dict.fromkeys(_RANDOM.split(), _refused("it draws random numbers")),
     **dict.fromkeys(_UNTRUSTED.split(), _refused(_WRONG)),
-    "ReduceLogSumExp": _refused(f"{_WRONG} on integers", lambda r: r.element(r.input(0)) not in _FLOATS),
+    "ReduceLogSumExp": _log_sum_exp,
+    "Max": _extremum,
+    "Min": _extremum,
+    "Sign": _sign,
     "Pad": _pad,
     "Slice": _slice,
     "ScatterElements": _refused(f"{_WRONG} with means", lambda r: r.attributes.get("reduction") == b"mean"),

@@ -39,9 +39,11 @@ def test_scans_sorts_scatters_and_repaired_ops(tmp_path):
         (float[3, 200] x, float[4] odd, uint8[2, 3] q, int64[2] large) => (
             float[3, 200] sums, float[3, 2] top, int64[3, 2] places, float[3, 200] put, float[3, 200] gelu,
             float[4] clipped, float[2, 3] real, float16[1] total, int64[2] third, int64[2] opposite,
-            float[4] inverse, uint8[2, 3] magnitude, float[1, 1, 20, 30] spread
+            float[4] inverse, uint8[2, 3] magnitude, float[1, 1, 20, 30] spread,
+            float[4] larger, float[4] smaller, float[4] signs, float[3] soft
         ) <int64 one = {1}, int64[1] two = {2}, float low = {-1}, float[2] scale = {2, 3}, uint8[2] zero = {1, 200},
-           int64[1] many = {4096}, int64 three = {3}, int64[4] image = {1, 4, 10, 15}> {
+           int64[1] many = {4096}, int64 three = {3}, int64[4] image = {1, 4, 10, 15},
+           float hundred = {100}, int64[1] last = {-1}> {
             sums = CumSum(x, one)
             top, places = TopK(x, two)
             negated = Neg(top)
@@ -58,6 +60,11 @@ def test_scans_sorts_scatters_and_repaired_ops(tmp_path):
             inverse = Reciprocal(odd)
             deep = Reshape(x, image)
             spread = DepthToSpace<blocksize = 2, mode = "CRD">(deep)
+            larger = Max(odd, low)
+            smaller = Min(odd, low)
+            signs = Sign(odd)
+            logits = Mul(x, hundred)
+            soft = ReduceLogSumExp<keepdims = 0>(logits, last)
         }""")
     odd, large = np.array([np.nan, -3, 0, np.inf], np.float32), np.array([3 * (2**60 + 1), -6])
     inputs = {"x": ROWS, "odd": odd, "q": np.array([[0, 1, 255], [0, 200, 255]], np.uint8), "large": large}
