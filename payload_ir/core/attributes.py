@@ -106,7 +106,7 @@ class Blob:
     _data: bytes | memoryview | None = field(default=None, repr=False)
     alignment: int = 4
     check_unchanged: Callable[[], None] | None = field(default=None, repr=False)
-    """For bytes that a model lends: raises if it has changed them since. Copy such bytes to keep them."""
+    """For bytes that a model lends: reads them all, and raises if they have changed. Copy such bytes to keep them."""
 
     @property
     def data(self) -> bytes | memoryview | None:

@@ -237,8 +237,8 @@ def _data_of(declaration: Operation, symbol: str, alignment: int) -> Data:
         contents = None
     elif isinstance(value, DenseElementsAttr):
         contents = value.data * type.count if value.is_splat else value.data
-    elif isinstance(value, DenseResourceAttr) and value.blob.data is not None and len(value.blob.data) == size:
-        contents = value.blob.data
+    elif isinstance(value, DenseResourceAttr) and (data := value.blob.data) is not None and len(data) == size:
+        contents = data
     else:
         raise Error(f"the contents of `@{name}` are not in the payload", declaration.location)
     is_lent = isinstance(value, DenseResourceAttr) and value.blob.check_unchanged is not None
