@@ -10,7 +10,7 @@ from attrs import define, field, frozen
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.footprints import divides
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.linear import Linear
+from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.types import ShapedType
 from payload_ir.interfaces.boxes import Box, Span, whole_box
 
@@ -29,9 +29,19 @@ def _ends_before(span: Span, other: Span) -> bool:
     return _goes_forward(span) and _goes_forward(other) and _is_never_negative(other.offset - span.end)
 
 
+def _differ_in_a_ring(span: Span, other: Span) -> bool:
+    """Whether they are single positions such as `i mod 3` and `(i + 1) mod 3`."""
+    a, b = span.offset.as_atom, other.offset.as_atom
+    if not (isinstance(a, Nonlinear) and isinstance(b, Nonlinear) and span.size == other.size == 1):
+        return False
+    length, gap = a.right.as_constant, (a.left - b.left).as_constant
+    return a.kind == b.kind == "mod" and a.right == b.right and bool(length and gap and gap % length)
+
+
 def boxes_are_apart(a: Box, b: Box) -> bool:
-    """Whether one ends before the other starts, along some dimension."""
-    return any(x != y and (_ends_before(x, y) or _ends_before(y, x)) for x, y in zip(a, b, strict=False))
+    """Whether they share no position along some dimension."""
+    pairs = zip(a, b, strict=False)
+    return any(x != y and (_ends_before(x, y) or _ends_before(y, x) or _differ_in_a_ring(x, y)) for x, y in pairs)
 
 
 def _contains(span: Span, other: Span) -> bool:

@@ -64,12 +64,13 @@ def tile_and_fuse(
     skip: Ops | None = None,
     innermost: Flag = False,
     direct: Flag = False,
+    slide: Flag = False,
 ) -> list[Operation]:
     """Like `tile`, and then fuse every producer that legally can be, as far out as its tile stays the same.
 
     A producer whose tile is the same on every trip stays outside. `only` and `skip` limit the producers. With
     `innermost`, every tile goes where it is read, and must be just what is read. With `direct`, it does not look
-    through slices and reshapes.
+    through slices and reshapes. `slide` is as for `fuse_producer`, along the innermost loop.
 
         e = exp(x)      ->   for i in 0..M step 4:
         s = sum(e)             e = exp(x[i:+4, :]); s = sum(e)
@@ -80,22 +81,25 @@ def tile_and_fuse(
     def wanted(op: Operation) -> bool:
         return (allowed is None or op in allowed) and op not in skipped
 
-    fuse = partial(greedy_fusion.tile_and_fuse, rewriter, wanted=wanted, at_slices=innermost, direct=direct)
+    fuse = partial(
+        greedy_fusion.tile_and_fuse, rewriter, wanted=wanted, at_slices=innermost, direct=direct, slides=slide
+    )
     return [loop for op in target for loop in fuse(op, sizes_for(op, target, sizes), order, parallel).loops]
 
 
 @step(example="fuse_producer(fill, into=loops[-1])")
-def fuse_producer(rewriter: Rewriter, target: Ops, into: Loop, innermost: Flag = False) -> None:
+def fuse_producer(rewriter: Rewriter, target: Ops, into: Loop, innermost: Flag = False, slide: Flag = False) -> None:
     """Compute, in each trip of a loop, just what that trip reads of each op. The handle then holds the tiles.
 
     It reaches through slices, reshapes and the values that loops carry, at any depth. With `innermost`, each tile
     goes where it is read, even if that is in a loop further in. On buffers, the trips must use disjoint tiles that
-    make up all that the op writes, unless that is a temporary which only this loop reads.
+    make up all that the op writes, unless that is a temporary which only this loop reads. With `slide`, the
+    rows that the next trip reads again are kept for it, so each is computed once.
 
         t = exp(x)                            ->   for i in 0..M step 4:
         for i in 0..M step 4: f(t[i:+4])             f(exp(x[i:+4]))
     """
-    producer_fusion.fuse_producers(rewriter, target, into, innermost)
+    producer_fusion.fuse_producers(rewriter, target, into, innermost, slide)
 
 
 @step(example="fuse_consumer(relu, into=loops[-1])")

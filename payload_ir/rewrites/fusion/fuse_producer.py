@@ -17,7 +17,7 @@ from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import box_within, shows_subarray, whole_box
-from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.reshapes import is_regrouping
 from payload_ir.interfaces.views import shown_by
 from payload_ir.rewrites.fusion.carried import Outlet, Revisited, loops_from, trip_regions
@@ -25,6 +25,7 @@ from payload_ir.rewrites.fusion.fuse_on_buffers import fuse_on_buffers
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.fusion.placement import Level, Site, merge_sites, site_of
 from payload_ir.rewrites.fusion.reads import Search, starting_value
+from payload_ir.rewrites.fusion.sliding import slide
 from payload_ir.rewrites.tiling import Tile, Tiler, tiler_of
 from payload_ir.support.errors import Note, Refusal
 
@@ -39,6 +40,16 @@ class Target:
     level: Level
     only_if_tiled: bool = False
     """Leave outside what is the same on every trip of the nest."""
+    slides: bool = False
+    """Keep what one trip of the innermost loop shares with the next."""
+
+    def __attrs_post_init__(self) -> None:
+        if self.slides and self.nest and not is_serial_loop(self.nest[-1]):
+            raise Refusal(
+                f"the trips of `{self.nest[-1].name}` do not run in order, so one cannot keep rows for the next",
+                self.nest[-1].location,
+                help="tile into parallel strips first, and slide along a loop inside a strip",
+            )
 
     @property
     def top(self) -> Operation:
@@ -46,17 +57,25 @@ class Target:
 
 
 def fuse_producers(
-    rewriter: Rewriter, producers: Sequence[Operation], into: Operation, at_slices: bool = False
+    rewriter: Rewriter, producers: Sequence[Operation], into: Operation, at_slices: bool = False, slides: bool = False
 ) -> list[Operation]:
     """Fuse each of these, consumers first. Returns the tiles.
 
     Each trip of `into` computes all that it reads. With `at_slices`, tiles go where the slices are, however deep.
+    With `slides`, it computes only what the trip before did not.
     """
-    target = Target([into], Level.SLICE if at_slices else Level.TOP)
+    target = Target([into], Level.SLICE if at_slices else Level.TOP, slides=slides)
+    carried = len(into.results)
     tiles = []
     for producer in sorted(producers, key=position_of, reverse=True):
         if producer.block is not None:  # it is gone if it was only a destination of the ones before
             tiles += fuse(rewriter, producer, target)
+    if slides and len(into.results) == carried:
+        raise Refusal(
+            "no trip of this loop reads a part of these tensors again that the trip before has read",
+            into.location,
+            help="a window slides if it moves forward along one dimension, by a constant step less than its size",
+        )
     return [tile for tile in tiles if tile.block is not None]
 
 
@@ -76,6 +95,10 @@ def fuse(rewriter: Rewriter, producer: Operation, target: Target) -> list[Operat
     if not producer.results:
         if tiler is None or not producer.destinations:
             raise Refusal(f"{name} has no result to fuse", producer.location, help="give a linalg op")
+        if target.slides:
+            raise Refusal(
+                f"{name} writes a buffer, which cannot slide", producer.location, help="fuse before `bufferize`"
+            )
         return [fuse_on_buffers(rewriter, tiler, target.top)]
     if not is_pure(producer):
         raise Refusal(f"{name} has effects, so it must run once, and where it is", producer.location)
@@ -125,7 +148,8 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
     if target.only_if_tiled:
         needed_whole = any(site.domain == whole for site in sites)
         sites = [site for site in sites if not needed_whole and not is_fixed_before(site.domain, target.top)]
-    sites = merge_sites(sites, whole)
+    sliding = slide(rewriter, tiler, sites, Loop(target.nest[-1])) if target.slides else None
+    sites = sliding or merge_sites(sites, whole)
     if not sites and (search.reads or not search.freed_destinations):
         raise _obstacle(producer, search, target) if search.obstacles else _not_read(producer)
     if target.only_if_tiled and len(sites) > _MOST_TILES:
@@ -133,7 +157,7 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
     tiles = [_compute(rewriter, tiler, site) for site in sites]
     if tiles:
         rewriter.succeed(producer, [tile.op for tile in tiles])
-    erase_unused(rewriter, search.stale)
+    erase_unused(rewriter, [*search.stale, *(read.view.value.op for site in sliding or () for read in site.reads)])
     if len(sites) == 1 and producer.block is not None and _may_yield(producer, sites[0], target):
         _yield_from_nest(rewriter, tiler, sites[0], tiles[0])
     if producer.block is not None and not any(result.uses for result in producer.results):

@@ -28,15 +28,17 @@ def tile_and_fuse(
     wanted: Callable[[Operation], bool] = lambda producer: True,
     at_slices: bool = False,
     direct: bool = False,
+    slides: bool = False,
 ) -> Tiled:
     """Fuse every `wanted` producer that legally can be, each as far out as its tile stays the same.
 
     One whose tile is the same on every trip stays outside. With `at_slices`, tiles go where their slices are,
-    and hold no more than those. With `direct`, a slice or a reshape hides the producer behind it.
+    and hold no more than those. With `direct`, a slice or a reshape hides the producer behind it. With `slides`,
+    a trip of the innermost loop computes only what the trip before did not.
     """
     pending = _producers_of(op, direct)
     tiled = tile(rewriter, op, sizes, order, parallel)
-    target = Target(tiled.loops, Level.SLICE if at_slices else Level.FIXED, only_if_tiled=True)
+    target = Target(tiled.loops, Level.SLICE if at_slices else Level.FIXED, only_if_tiled=True, slides=slides)
     while tiled.loops and pending:
         producer = max(pending, key=position_of)  # after all its consumers, so that they share its tiles
         del pending[producer]
