@@ -35,7 +35,7 @@ def fuse_elementwise(rewriter: Rewriter, ops: Sequence[Operation]) -> None:
             producer, position, keep = found
             merged = _merge(rewriter, Structured(producer), Structured(op), position, keep)
             members.remove(op)
-            if not producer.result.uses:
+            if not any(result.uses for result in producer.results):
                 members.remove(producer)
                 rewriter.succeed(producer, [merged])
                 rewriter.erase(producer)
@@ -52,12 +52,13 @@ def _next_fusion(consumer: Structured, members: Collection[Operation]) -> tuple[
     extents = consumer.static_extents
     for position, (value, map) in enumerate(zip(consumer.inputs, consumer.input_maps, strict=True)):
         op = value.op
-        if op is None or op not in members or op.block is not consumer.op.block or len(op.results) != 1:
+        if op is None or op not in members or op.block is not consumer.op.block:
             continue
         producer = Structured(op)
         body = op.body.without_terminator()
         if (
             not producer.init_maps[0].is_permutation
+            or (len(op.results) > 1 and not _is_read_only_by(producer, consumer, map))
             or not map.is_projected_permutation(allow_zeros=True)
             or not all(is_pure(inner) or inner.name == "cf.assert" for inner in body)
             or len(body) + len(list(consumer.op.body)) > _MAX_BODY_OPS
@@ -85,6 +86,15 @@ def _is_widened_in_place(value: Value, consumer: Structured, map: AffineMap) -> 
     repeats = [extent for loop, extent in enumerate(consumer.static_extents) if loop not in map.used_dims]
     is_skinny = None not in repeats and math.prod(filter(None, repeats)) <= _FEW_ROWS
     return is_skinny and any(consumer.reductions) and widening_of(value) is not None
+
+
+def _is_read_only_by(producer: Structured, consumer: Structured, map: AffineMap) -> bool:
+    """Whether all its results are laid out alike, and are used only as inputs of the consumer, through that map."""
+    uses = (use for result in producer.op.results for use in result.uses)
+    return len(set(producer.init_maps)) == 1 and all(
+        use.op is consumer.op and use.position < len(consumer.inputs) and consumer.maps[use.position] == map
+        for use in uses
+    )
 
 
 def _skips_elements(value: Value, map: AffineMap) -> bool:
@@ -115,12 +125,12 @@ def _extents_survive(producer: Structured, consumer: Structured, position: int) 
 
 
 def _merge(rewriter: Rewriter, producer: Structured, consumer: Structured, position: int, keep: bool) -> Operation:
-    fused = consumer.op.operands[position], consumer.maps[position]
+    fused = [(result, consumer.maps[position]) for result in producer.op.results]
     through = _through(producer, consumer, position)
     theirs = [(operand, map.compose(through)) for operand, map in zip(producer.op.operands, producer.maps, strict=True)]
     ours = list(zip(consumer.inputs, consumer.input_maps, strict=True))
     needed = [source for i, source in enumerate(theirs) if producer.reads(i)]
-    inputs = list(dict.fromkeys(part for source in ours for part in (needed if source == fused else [source])))
+    inputs = list(dict.fromkeys(part for source in ours for part in (needed if source in fused else [source])))
 
     def counter(loop: int) -> Value:
         return rewriter.value("linalg.index", (), INDEX, dim=IntegerAttr(loop))
@@ -132,18 +142,19 @@ def _merge(rewriter: Rewriter, producer: Structured, consumer: Structured, posit
     def body(arguments: Sequence[Value]) -> list[Value]:
         elements = dict(zip(inputs, arguments, strict=False))
         given = [elements.get(source, arguments[0]) for source in theirs]  # the stand-in is for those it never reads
-        (elements[fused],) = clone_body(rewriter, producer.op, given, producer_counter)
+        computed = clone_body(rewriter, producer.op, given, producer_counter)
+        elements.update(zip(fused, computed, strict=True))
         own = [*(elements[source] for source in ours), *arguments[len(inputs) :]]
-        return [*clone_body(rewriter, consumer.op, own), *([elements[fused]] if keep else [])]
+        return [*clone_body(rewriter, consumer.op, own), *(computed if keep else [])]
 
     with rewriter.before(consumer.op):
         extra = [producer.inits[0]] if keep else []
-        maps = (*(map for _, map in inputs), *consumer.init_maps, *([fused[1]] if keep else []))
+        maps = (*(map for _, map in inputs), *consumer.init_maps, *([consumer.maps[position]] if keep else []))
         indexing = Indexing(maps, consumer.reductions)
         merged = build_generic(rewriter, [value for value, _ in inputs], [*consumer.inits, *extra], indexing, body)
     copy_labels(rewriter, consumer.op, merged)
     rewriter.succeed(consumer.op, [merged])
     rewriter.replace(consumer.op, merged.results[: len(consumer.op.results)])
     if keep:
-        rewriter.replace_uses(fused[0], merged.results[-1])
+        rewriter.replace_uses(producer.op.result, merged.results[-1])
     return merged

@@ -28,6 +28,17 @@ def test_a_costly_producer_is_computed_once_and_still_yielded():
     assert (count(after, "math.exp"), count(after, "linalg.exp")) == (1, 0)
 
 
+def test_an_op_that_came_to_have_two_results_is_merged_into_their_only_reader():
+    text = f"""func.func @main(%x: {MATRIX}) -> {MATRIX} {{
+      %e = linalg.exp ins(%x : {MATRIX}) outs(%x : {MATRIX}) -> {MATRIX}
+      %p = linalg.mul ins(%e, %x : {MATRIX}, {MATRIX}) outs(%x : {MATRIX}) -> {MATRIX}
+      %d = linalg.sub ins(%p, %e : {MATRIX}, {MATRIX}) outs(%x : {MATRIX}) -> {MATRIX}
+      return %d : {MATRIX}
+    }}"""
+    after = check(text, "fuse_elementwise()")
+    assert (count(after, "linalg.generic"), count(after, "math.exp")) == (1, 1)
+
+
 def test_reductions_of_one_tensor_become_one_pass_that_both_handles_hold():
     fill = f"%one = arith.constant 1.0 : f32\n%ones = linalg.fill ins(%one : f32) outs(%start : {COLUMN}) -> {COLUMN}"
     text = payload(reduce("%a", "addf"), fill, reduce("%b", "maximumf", init="%ones"))
