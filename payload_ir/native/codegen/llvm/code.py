@@ -25,6 +25,7 @@ from payload_ir.native.codegen.llvm.operands import (
     global_symbol,
     integer,
 )
+from payload_ir.native.codegen.llvm.pressure import thrifty_order
 from payload_ir.target import Intrinsic, Target
 
 _MAX_HELD_LOADS = 256  # each store is compared with every one of them
@@ -204,19 +205,34 @@ class Code:
         """Compute these in step once the first is needed: a processor overlaps few long chains by itself."""
         self._abreast.update(dict.fromkeys(results, results))
 
-    def _release_abreast(self, results: Sequence[Operand]) -> None:
+    def _held_behind(self, results: Sequence[Operand]) -> dict[Register, list[Register]]:
+        """All that must be written for these, oldest first, with what each needs."""
         needs: dict[Register, list[Register]] = {}
         pending = self._held_among(results)
         while pending:
             if (result := pending.pop()) not in needs:
                 needs[result] = self._held_among(self._held[result].operands)
                 pending += needs[result]
+        return {result: needs[result] for result in sorted(needs, key=lambda result: result.age)}
+
+    def release_if_crowded(self, results: Sequence[Operand]) -> None:
+        """Before these vectors are stored: compute them together, if one at a time they would spill what they share."""
+        needs = {
+            result: [operand for operand in dict.fromkeys(operands) if operand.type.lanes > 1]
+            for result, operands in self._held_behind(results).items()
+            if result.type.lanes > 1
+        }
+        if self._abreast.keys().isdisjoint(needs):
+            wanted = [result for result in self._held_among(results) if result in needs]
+            self.release(thrifty_order(needs, wanted, self.target.vector_registers) or ())
+
+    def _release_abreast(self, results: Sequence[Operand]) -> None:
+        needs = self._held_behind(results)
         height = dict.fromkeys(needs, 0)  # the longest way to a result
-        in_order = sorted(needs, key=lambda result: result.age)
-        for result in reversed(in_order):
+        for result in reversed(needs):
             for operand in needs[result]:
                 height[operand] = max(height[operand], height[result] + 1)
-        for result in sorted(in_order, key=lambda result: -height[result]):
+        for result in sorted(needs, key=lambda result: -height[result]):
             self._write(result)
 
     def release_loads(self) -> None:

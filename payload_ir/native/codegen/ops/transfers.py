@@ -100,6 +100,7 @@ def _transfer_window(e: Emitter, op: Operation) -> Window:
 
 def _write(e: Emitter, op: Operation, window: Window, vector: Vec) -> None:
     e.streams |= is_nontemporal(op)
+    e.code.release_if_crowded(vector.pieces)
     window.write(vector, is_nontemporal(op))
 
 
