@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from payload_ir.builders.loops import build_if
 from payload_ir.builders.transfers import build_read
 from payload_ir.builders.vectors import broadcast, extract_lane, select
 from payload_ir.core.attributes import IntegerAttr, dense
@@ -17,6 +18,7 @@ from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.vectorize.access import exact_part
 from payload_ir.rewrites.vectorize.block import Block
+from payload_ir.rewrites.vectorize.interior import find_interior
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import as_value, linear
 
@@ -37,8 +39,36 @@ def widen_body(
 
     `reordered` are combiners whose terms come in another order, and so lose their promises.
     """
+    ops = [op for op in structured.op.body.without_terminator() if op not in skipped]
+    interior = find_interior(rewriter, ops, elements, block)
+    if interior.condition is None:
+        return _widen(rewriter, ops, block, elements, reordered, interior.starts)
+    own = set(ops)
+    wanted = [value for op in ops for value in op.results if any(user not in own for user in _users_in_body(value))]
+
+    def version(starts: Mapping[Value, Value]) -> list[Value]:
+        values = _widen(rewriter, ops, block, elements, reordered, starts)
+        return [values[value] for value in wanted]
+
+    results = build_if(rewriter, interior.condition, lambda: version(interior.starts), lambda: version({}))
+    return elements | dict(zip(wanted, results, strict=True))
+
+
+def _users_in_body(value: Value) -> list[Operation | None]:
+    return [user.ancestor_in(value.block) for user in value.users]
+
+
+def _widen(
+    rewriter: Rewriter,
+    ops: Sequence[Operation],
+    block: Block,
+    elements: Mapping[Value, Value],
+    reordered: Collection[Operation],
+    starts: Mapping[Value, Value],
+) -> dict[Value, Value]:
+    """`starts` has the first lane of subscripts whose lanes are consecutive."""
     values = dict(elements)
-    for op in (op for op in structured.op.body.without_terminator() if op not in skipped):
+    for op in ops:
         inputs = [value for value in (*op.operands, *op.captured()) if value in values]
         results: Sequence[Value]
         if op.name == "linalg.index":
@@ -48,7 +78,8 @@ def widen_body(
         elif op.has(Trait.ELEMENTWISE):
             results = _elementwise(rewriter, op, values, block)
         else:
-            results = _row_lookup(rewriter, op, values, block) or _each_lane(rewriter, op, inputs, values, block)
+            lookup = _row_lookup(rewriter, op, values, block, starts)
+            results = lookup or _each_lane(rewriter, op, inputs, values, block)
         values.update(zip(op.results, results, strict=True))
         if op in reordered and (copy := results[0].op) is not None:
             drop_promises(rewriter, copy)
@@ -75,8 +106,10 @@ def _elementwise(rewriter: Rewriter, op: Operation, values: dict[Value, Value], 
     return rewriter.create(op.name, operands, types, op.attributes).results
 
 
-def _row_lookup(rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block) -> list[Value] | None:
-    """`table[row, j]`, where `j` is a loop counter, is a transfer: this is how embeddings are exported."""
+def _row_lookup(
+    rewriter: Rewriter, op: Operation, values: dict[Value, Value], block: Block, firsts: Mapping[Value, Value]
+) -> list[Value] | None:
+    """`table[row, j]`, where `j` is a loop counter or among `firsts`, is a transfer. Embeddings are exported so."""
     if op.name != "tensor.extract" or op.operand("tensor") in values:
         return None
     offsets: list[Value] = []
@@ -85,6 +118,9 @@ def _row_lookup(rewriter: Rewriter, op: Operation, values: dict[Value, Value], b
         counter = index.defined_by("linalg.index")
         if not _is_vector(values.get(index, index)):
             offsets.append(values.get(index, index))
+        elif index in firsts and not dims:
+            dims[block.axes[-1]] = dimension
+            offsets.append(firsts[index])
         elif counter is None or loop_of(counter) in dims:
             return None
         else:

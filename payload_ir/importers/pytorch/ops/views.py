@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -143,6 +143,30 @@ def _concatenate(b: Builder, parts: Sequence[Tensor], dimension: int = 0) -> Ten
 def _pad(b: Builder, x: Tensor, amounts: Shape, number: Size = 0) -> Tensor:
     amounts = [*amounts, *[0] * (2 * x.rank - len(amounts))]
     return b.pad(x, amounts[::2][::-1], amounts[1::2][::-1], number)
+
+
+def _pad_from_inside(b: Builder, x: Tensor, amounts: Shape, inside: Callable[[Element, Element], Element]) -> Tensor:
+    """`inside` moves a position, given the last one. What it gives is clamped, so the read provably cannot fail."""
+    lows = {x.rank - 1 - at: low for at, low in enumerate(amounts[::2])}
+
+    def source(dimension: int, index: Element) -> Element:
+        last = b.sizes.element(x.shape[dimension] - 1)
+        return inside(index - b.sizes.element(lows[dimension]), last).maximum(0).minimum(last)
+
+    def element(point: Point) -> Element:
+        return b.read(x, [source(d, i) if d in lows else i for d, i in enumerate(point)])
+
+    return b.generate(b.result.shape, x.dtype, element)
+
+
+@lowers("replication_pad1d replication_pad2d replication_pad3d")
+def _replication_pad(b: Builder, x: Tensor, amounts: Shape) -> Tensor:
+    return _pad_from_inside(b, x, amounts, lambda index, last: index)
+
+
+@lowers("reflection_pad1d reflection_pad2d reflection_pad3d")
+def _reflection_pad(b: Builder, x: Tensor, amounts: Shape) -> Tensor:
+    return _pad_from_inside(b, x, amounts, lambda index, last: last - abs(last - abs(index)))
 
 
 @lowers("flip")
