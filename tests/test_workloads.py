@@ -31,6 +31,13 @@ def conv_relu(x, weight, bias):
     return np.maximum(np.einsum("nchwij,fcij->nfhw", windows, weight, optimize=True) + bias[:, None, None], 0)
 
 
+def harris(image):
+    weights = np.outer([1, 2, 1], [-1, 0, 1]) / 8
+    across, down = (np.einsum("hwij,ij->hw", sliding_window_view(image, (3, 3)), w) for w in (weights, weights.T))
+    a, b, c = (sliding_window_view(p, (3, 3)).sum((2, 3)) for p in (across * across, down * down, across * down))
+    return a * b - c * c - (a + b) ** 2 / 16
+
+
 WORKLOADS = {
     "matmul_1024": np.matmul,
     "matmul_ragged": np.matmul,
@@ -41,6 +48,7 @@ WORKLOADS = {
     "attention": lambda q, k, v: softmax(q @ k.transpose(0, 2, 1) / 8) @ v,
     "conv_relu": conv_relu,
     "blur": lambda image: sliding_window_view(image, (3, 3)).mean((2, 3)),
+    "harris": harris,
 }
 
 

@@ -1,4 +1,4 @@
-"""Softmax, a norm, attention or a stencil: a few rows at a time, so that what lies between the ops stays in cache."""
+"""Softmax, a norm or attention: a few rows at a time, so that what lies between the ops stays in cache."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Self
 from attrs import frozen
 
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import F32
 from payload_ir.target import Target
 from transform_script.language import tree as t
 from transform_script.suggesting.epilogues import start_handles
@@ -20,7 +19,7 @@ from transform_script.suggesting.section import Section
 from transform_script.suggesting.tiles import WORTH_THREADS, register_tile, rows_at_once, spread
 from transform_script.suggesting.work import Product, Work
 
-_HALO_ROWS, _HALO_VECTORS = 2, 4  # a stencil's tile, which stays in registers
+_HALO_ROWS = 2
 
 
 @frozen
@@ -43,7 +42,7 @@ class RowChain(Recipe):
 
     @property
     def noun(self) -> str:
-        return "stencil" if self.group.has_halo else "chain"
+        return "chain"
 
     def write(self, section: Section) -> None:
         group, sink, loops = self.group, self.group.sink, self.group.members[self.group.sink]
@@ -63,10 +62,6 @@ class RowChain(Recipe):
             blocks = section.result("blocks") if is_batched else None
         tiles: dict[int, int | t.Expression] = dict.fromkeys(loops, 1)
         tiles[loops[-1]] = section.param("rows", rows, (rows // 2, rows * 3 // 2, rows * 2, rows * 4))
-        if group.has_halo and all(work.depth == 1 for work in group.members):
-            width = _HALO_VECTORS * section.target.lanes(F32)
-            if sink.parallel_loops[-1] not in tiles:
-                tiles[sink.parallel_loops[-1]] = section.param("columns", width, (width // 4, width // 2, 2 * width))
         section.tile(sink.op, tiles, fused)
         for work, product in products.items():
             _product_of_rows(section, work, product, blocks)

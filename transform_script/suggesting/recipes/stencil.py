@@ -1,0 +1,100 @@
+"""A pipeline of stencils: each stage slides down a few stored rows, so that it is computed once and stays in cache."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from attrs import frozen
+
+from payload_ir.core.ir import Operation, Value
+from payload_ir.core.types import is_tensor
+from payload_ir.interfaces.boxes import Subarray
+from payload_ir.target import Target
+from transform_script.language import tree as t
+from transform_script.suggesting.hints import add_cache_hints
+from transform_script.suggesting.nodes import call
+from transform_script.suggesting.recipe import Free, Recipe
+from transform_script.suggesting.rows import RowGroup, fills_of, row_group
+from transform_script.suggesting.section import Section, Sizes
+from transform_script.suggesting.tiles import WORTH_THREADS, spread
+from transform_script.suggesting.work import Work
+
+_PAD = "tensor.pad"
+_VECTORS = 4  # that pass from stage to stage in registers
+_FEW_TAPS = 9  # an op that reads no more is bound by memory, and gains nothing from rows that share their loads
+_REGISTERS_PER_ROW = 5
+
+
+@frozen
+class Stencil(Recipe):
+    rank = 29
+
+    group: RowGroup
+
+    @classmethod
+    def find(cls, last: Operation, free: Free, target: Target) -> Self | None:
+        if last not in free or not last.results:
+            return None
+        group = row_group(free[last], free, target)
+        loops = group.members[group.sink]
+        if not loops or group.sink.wide_results[-1] in loops or any(work.depth > 1 for work in group.members):
+            return None
+        return cls(group) if group.has_halo or _pads_of(list(group.members)) else None
+
+    @property
+    def ops(self) -> Sequence[Operation]:
+        return [work.op for work in self.group.members]
+
+    @property
+    def noun(self) -> str:
+        return "stencil"
+
+    def write(self, section: Section) -> None:
+        works, sink, target = list(self.group.members), self.group.sink, section.target
+        loops, column = self.group.members[sink], sink.wide_results[-1]
+        section.comment = f"{sink.shape_text}, and what leads to it, sliding down a few rows"
+        section.handle(sink.op, "result")
+        stages: list[t.Expression] = [section.handle_of_all("before", self.ops[:-1])] if works[1:] else []
+        stages += [*fills_of(works), *([call("match", _PAD)] if _pads_of(works) else [])]
+        is_heavy = max(len(work.structured.inputs) for work in works) > _FEW_TAPS
+        height = target.vector_registers // _REGISTERS_PER_ROW if is_heavy else 1
+        if sum(work.iterations for work in works) >= WORTH_THREADS:
+            section.tile(sink.op, spread(sink, loops, height), stages, parallel=True)
+        rows = section.param("rows", height, (1, 2, 3, 4, 6))
+        section.tile(sink.op, {**dict.fromkeys(loops, 1), loops[-1]: rows}, stages, slide=True)
+        lanes = target.lanes(sink.element)
+        if not is_heavy and (together := _in_step(works)):
+            columns = section.param("columns", _VECTORS * lanes, (lanes, 2 * lanes, 8 * lanes))
+            section.tile(sink.op, {column: columns}, [section.handle_of_all("in_step", together)])
+        add_cache_hints(section, works, height * sink.extents[column], streams=not is_heavy)
+        for work in works if is_heavy else ():
+            block: Sizes = {self.group.members[work][-1]: rows, work.wide_results[-1]: lanes}
+            section.step(
+                "vectorize", section.handle(work.op), sizes=[block.get(i, 1) for i in range(len(work.extents))]
+            )
+
+
+def _taps(works: Sequence[Work]) -> dict[Value, list[tuple[Work, Subarray]]]:
+    """For each tensor that these ops read, who reads which part of it."""
+    found: dict[Value, list[tuple[Work, Subarray]]] = {}
+    for work in works:
+        for value in filter(lambda value: is_tensor(value.type), work.structured.inputs):
+            part = Subarray.behind(value)
+            found.setdefault(part.root, []).append((work, part))
+    return found
+
+
+def _pads_of(works: Sequence[Work]) -> list[Value]:
+    """The padded tensors that are read at several shifts."""
+    return [root for root, taps in _taps(works).items() if root.defined_by(_PAD) and len({p for _, p in taps}) > 1]
+
+
+def _in_step(works: Sequence[Work]) -> list[Operation]:
+    """The stages of which a few columns of the last need just the same columns. Others would compute some twice."""
+    taps, found = _taps(works), [works[-1]]
+    for work in reversed(works[:-1]):
+        reads = [read for result in work.op.results for read in taps.get(result, ())]
+        if all(reader in found for reader, _ in reads) and len({part.box[-1] for _, part in reads}) == 1:
+            found.append(work)
+    return [work.op for work in found[1:]]
