@@ -40,6 +40,14 @@ CASES = {
     "outlined": ('outline(tile(matmul, [4]), "rows")\ngeneralize(matmul)', {"func.call": 1, "linalg.matmul": 0}, []),
     "padded": ("pad(matmul, [5, 0, 3])", {"tensor.pad": 3}, []),
     "packed": ("pack(matmul, [4, 8, 4])", {"linalg.pack": 3}, []),
+    "packed buffers": ("pack(matmul, [5, 8, 4])\nbufferize(deallocate=false)", {"linalg.pack": 0, "linalg.unpack": 0, "tensor.pad": 0}, []),
+    "interchanged": ("interchange(matmul, [2, 0, 1])\ntile(matmul, [4, 6, 8])\nvectorize(matmul)", {"linalg.generic": 0, "linalg.matmul": 0}, []),
+    "cut": ("split(matmul, 1, [5])", {"linalg.matmul": 2}, []),
+    "transposed": ("transpose_operand(matmul, 1)", {"linalg.transpose": 1}, []),
+    "loops": ("bufferize(deallocate=false)\nto_loops(matmul)\nhoist_buffers()", {"scf.for": 3}, []),
+    "jammed": ("bufferize(deallocate=false)\nunroll_and_jam(tile(matmul, [3, 4])[0], 2)", {"scf.for": 2, "linalg.matmul": 2}, []),
+    "coalesced": ("bufferize(deallocate=false)\ncoalesce(tile(matmul, [3, 4])[0])", {"scf.for": 1}, []),
+    "after a step that was left out": ("stream(matmul)\nsplit(matmul, 1, [5])", {"linalg.matmul": 1}, ["stream", "split"]),
 }  # fmt: skip
 
 
@@ -77,6 +85,18 @@ def test_what_suggest_writes_for_a_model(model):
     module = payload_ir.load(ROOT / "tests/data/models" / f"{model}.mlir")
     after, _ = exported(module, transform_script.suggest(module), by_mlir_opt)
     assert count(after, "vector.transfer_write") > 0
+
+
+@pytest.mark.parametrize(("dilation", "left"), [(1, 0), (2, 1)])
+def test_windows_are_unrolled_unless_they_have_gaps(dilation, left):
+    image, filter, result = "tensor<1x7x7x2xf32>", "tensor<2x2x2x3xf32>", "tensor<1x3x3x3xf32>"
+    module = payload_ir.parse(f"""func.func @main(%x: {image}, %w: {filter}, %y: {result}) -> {result} {{
+      %r = linalg.conv_2d_nhwc_hwcf {{strides = dense<2> : tensor<2xi64>, dilations = dense<{dilation}> : tensor<2xi64>}}
+        ins(%x, %w : {image}, {filter}) outs(%y : {result}) -> {result}
+      return %r : {result}
+    }}""")
+    after, named = exported(module, transform_script.parse('img2col(match("linalg.conv_2d_nhwc_hwcf"))'), by_mlir_opt)
+    assert (count(after, "linalg.conv_2d_nhwc_hwcf"), named) == (left, ["img2col"] * left)
 
 
 def test_a_tile_that_upstream_gets_wrong_is_left_out():

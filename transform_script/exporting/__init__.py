@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.support.errors import Note
+from transform_script.exporting import single_ops  # noqa: F401
 from transform_script.exporting.mirror import Mirror
 from transform_script.exporting.steps import EXPORTS
 from transform_script.interpreter.apply import apply_schedule

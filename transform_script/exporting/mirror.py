@@ -57,9 +57,12 @@ class Mirror(Listener):
         originals = [op for op in payload.walk_post_order() if _can_be_named(op)]
         twins = [op for op in ours.walk_post_order() if _can_be_named(op)]
         self.ours, self.script, self._rewriter = ours, Script(payload, rewriter.on_undo), rewriter
+        self.payload = payload
         self.of_original = {op: StandIn(op.name, op) for op in originals}
         self.places = {each: Place(partial(self._match, each)) for each in self.of_original.values()}
         self.nest_of: dict[StandIn, Nest] = {}
+        self.loop_order: dict[StandIn, list[int]] = {}
+        """Of an op that was interchanged, the loops of its original in their new order."""
         self.differences: dict[Note, None] = {}
         self.step = Note(UNKNOWN, "")
         self._stand_ins: dict[Operation, tuple[StandIn, ...]] = {
@@ -99,6 +102,16 @@ class Mirror(Listener):
 
     def stand_ins(self, op: Operation) -> list[StandIn]:
         return [each for each in self._stand_ins.get(op, ()) if each in self.places]
+
+    def has_twin(self, op: Operation) -> bool:
+        """Whether each step so far was written as it was taken, and no copy of our op shares its stand-in."""
+        own = {*self.stand_ins(op)}
+        sharing = (other for other in self.ours.walk() if other is not op and own & {*self.stand_ins(other)})
+        return not self.differences and not self._clean_ups and not any(sharing)
+
+    def reordered(self, stand_in: StandIn, of_each_loop: Sequence[V]) -> list[V]:
+        """What is given for the loops of its original, in the order that those have by now."""
+        return [of_each_loop[loop] for loop in self.loop_order.get(stand_in, range(len(of_each_loop)))]
 
     def nests_around(self, op: Operation) -> tuple[Nest, ...]:
         """The tilings of the script that one of our ops lies wholly in."""

@@ -90,19 +90,25 @@ class Script:
 
     def cast(self, handle: Value, name: str) -> Value:
         """For an op that wants the name of its target in the handle's type."""
-        typed = self.add("cast", [handle], [stem_of(name)]).result
-        self._rewriter.set_type(typed, DialectType("transform.op", str(StringAttr(name))))
-        return typed
+        return self.add_typed("cast", handle, [name]).result
+
+    def add_typed(self, kind: str, target: Value, names: Sequence[str]) -> Operation:
+        """An op whose handles say in their types which ops they hold."""
+        op = self.add(kind, [target], [*map(stem_of, names)])
+        for result, name in zip(op.results, names, strict=True):
+            self._rewriter.set_type(result, DialectType("transform.op", str(StringAttr(name))))
+        return op
 
     def labelled(self, label: str) -> Value:
         return self.add("structured.match", [self.root], [label], op_attrs=DictionaryAttr(((label, UNIT),))).result
 
-    def attempt_on_each(self, kind: str, target: Value) -> None:
-        """An op that may fail for some of the handle's ops, which are then passed over."""
+    @contextmanager
+    def attempting_each(self, target: Value) -> Iterator[Value]:
+        """Gives one of the handle's ops at a time. Those for which the new ops fail are passed over."""
         with self._inside(self.add("foreach", [target])) as each:
             sequence = self.add("sequence", [each], failure_propagation_mode=_SUPPRESS)
         with self._inside(sequence) as same:
-            self.add(kind, [same])
+            yield same
 
     @contextmanager
     def _inside(self, holder: Operation) -> Iterator[Value]:

@@ -35,7 +35,8 @@ def leading_stand_in(mirror: Mirror, op: Operation) -> StandIn | None:
     fitting = [
         (each.original.order, each)
         for each in mirror.stand_ins(op)
-        if each.original and upstream_tiles_right(each.original) and Structured(each.original).reductions == kinds
+        if each.original and upstream_tiles_right(each.original)
+        if tuple(mirror.reordered(each, Structured(each.original).reductions)) == kinds
         if mirror.places[each].nests == nests or not mirror.places[each].is_plain
     ]
     return max(fitting, key=lambda pair: pair[0])[1] if fitting else None
@@ -146,10 +147,12 @@ def vectorize(mirror: Mirror, target: StandIn, bounds: Sequence[int | None] | No
     if not view.rank or not _upstream_vectorizes(view):
         mirror.differs(f"leaves a `{target.name}` scalar")
         return
-    block = _block_of(view, bounds or view.static_extents, cpu)
+    loops = mirror.reordered(target, range(view.rank))
+    extents = [bounds[loops.index(loop)] for loop in range(view.rank)] if bounds else view.static_extents
+    block = mirror.reordered(target, _block_of(view, extents, cpu))
     handle: Value = mirror.handle(target)
     if block != bounds:
-        order = sorted(range(view.rank), key=view.reductions.__getitem__)
+        order = sorted(range(view.rank), key=mirror.reordered(target, view.reductions).__getitem__)
         handle = _tile_serially(mirror, target, block, order if order != sorted(order) else None).results[0]
     mirror.script.add("annotate", [handle], name=_TO_VECTORIZE)
     mirror.put(mirror.places, target, None)
@@ -161,4 +164,5 @@ def peel_all_loops(script: Script) -> None:
 
 
 def vectorize_full_blocks(script: Script) -> None:
-    script.attempt_on_each("structured.vectorize", script.labelled(_TO_VECTORIZE))
+    with script.attempting_each(script.labelled(_TO_VECTORIZE)) as block:
+        script.add("structured.vectorize", [block])

@@ -92,6 +92,7 @@ PLAIN, PACKED = "f[8x15]", "f[5x4x3x2]"
 
 # A set, a payload, and how many there are of some ops afterwards. With no counts, nothing may change.
 CASES = {
+    "arithmetic on tensors": ("decompose_arithmetic", main("%x: f[2x3]", "f[2x3]", "%r = arith.mulf %x, %x : f[2x3]"), {"linalg.generic": 1}),
     "a fused product of broadcasts": ("lane_moves_last", main("%x: f32", "v[4]", "%b = vector.broadcast %x : f32 to v[4]\n%r = vector.fma %b, %b, %b : v[4]"), {"math.fma": 1}),
     "a lane of a fused product": ("single_lanes", main("%x: v[4]", "f32", "%p = vector.fma %x, %x, %x : v[4]\n%r = vector.extract %p[1] : f32 from v[4]"), {"math.fma": 1}),
     "units of tensors": ("unit_dimensions", unit_sum("f"), {"tensor.extract_slice": 3, "tensor.insert_slice": 1, "linalg.index": 1}),
