@@ -12,10 +12,14 @@ from functools import partial
 from typing import Any
 
 from payload_ir import call_convention, evaluate
+from payload_ir.call_convention import Signature, find_entry
 from payload_ir.call_convention.arrays import Array
+from payload_ir.call_convention.prototype import Runnable
 from payload_ir.core.ir import Operation
+from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.native import targets
+from payload_ir.native.runtime.compiling import compile_module
 from payload_ir.support.errors import Error, Location
 from payload_ir.target import Target
 from transform_script.interpreter.apply import check_params
@@ -51,8 +55,7 @@ def search(
     """`hosts` are by default those that the settings name."""
     deadline = time.monotonic() + (settings.timeout or math.inf)
     check_params(schedule, module, settings.params)
-    reference = evaluate.prepare(module, settings.entry)
-    signature, given = reference.signature, settings.arguments
+    signature, given = Signature(find_entry(module, settings.entry)), settings.arguments
     arguments = (
         call_convention.random_arguments(signature, settings.seed)
         if given is None
@@ -68,7 +71,10 @@ def search(
         study.claim(
             _subject(module, space, settings, signature.name, arguments, hosts.processor) if settings.study else {}
         )
-        expected, tolerance = signature.observe(reference, arguments), call_convention.tolerance_of(module)
+        expected, tolerance = (
+            signature.observe(_judge(module, signature.name), arguments),
+            call_convention.tolerance_of(module),
+        )
         bench = Bench(settings.objective, signature.name, threads, settings.cpu, arguments, expected, tolerance)
         hosts.prepare(bench, settings.limits)
         applier = ForkedWorker(Applier(module, space, target, signature.name, arguments, threads), settings.limits)
@@ -83,6 +89,13 @@ def search(
         result = conclude(explorer, (schedule.body[0] if schedule.body else module).location.file)
     keep_winners(space.params(study.trials[result.best_trial].candidate))
     return result
+
+
+def _judge(module: Operation, entry: str) -> Runnable:
+    """The unscheduled payload. The reference engine takes a loop one trip at a time, which for a real nest is hours."""
+    if any(map(is_loop, module.walk())):
+        return compile_module(module, entry, threads=1)
+    return evaluate.prepare(module, entry)
 
 
 def _keeper(module: Operation, space: Space, settings: Settings, target: Target) -> Callable[[dict[str, Any]], None]:

@@ -6,6 +6,7 @@ import pytest
 
 import payload_ir
 import transform_script
+from payload_ir import evaluate
 from payload_ir.native import targets
 from transform_script.tuning import measuring
 from transform_script.tuning.hosts import Station
@@ -70,6 +71,15 @@ def test_refusals_are_recorded_and_never_compiled(matmul, measured):
     assert (result.written, result.gain, len(measured)) == (None, None, 1)
     (rejection,) = result.rejections
     assert rejection.count == 2 and rejection.reason.startswith("<schedule>:4:9: cannot fuse")
+
+
+def test_a_nest_of_many_trips_is_not_run_on_the_reference_engine(examples, monkeypatch):
+    monkeypatch.delattr(evaluate, "prepare")
+    module, schedule = payload_ir.load(examples / "paths.mlir"), transform_script.load(examples / "paths.tfs")
+    result = transform_script.tune(
+        module, schedule, objective="ops", params={"columns": 64, "depth": 0, "order": [0, 1, 2], "rows": 4}
+    )
+    assert result.choices == {"lanes": "64"}
 
 
 def test_the_written_schedule_wins_a_tie(matmul):
