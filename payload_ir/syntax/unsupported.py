@@ -19,7 +19,6 @@ _FOR_ACCELERATORS = "we make code for CPUs: leave it out, and use `scf.forall` f
 _UNSAFE = "it could change the results: edit the payload"
 
 INSTEAD = {
-    "transform.apply_conversion_patterns*": "leave it out: `run` and `build` finish the lowering",
     "transform.*gpu.*": _FOR_ACCELERATORS,
     "transform.*pdl*": "match with `transform.structured.match` or `transform.foreach_match`",
     "transform.irdl.*": "match with `transform.collect_matching`",

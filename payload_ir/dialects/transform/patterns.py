@@ -9,6 +9,9 @@ from payload_ir.core.types import I32
 from payload_ir.dialects import declare as d
 from payload_ir.dialects.transform import syntax
 from payload_ir.dialects.transform.declare import CALL, DICTIONARY, TO, op
+from payload_ir.syntax.format import Directive
+from payload_ir.syntax.parser import Parser, State
+from payload_ir.syntax.printer import Printer
 
 _SETS = {
     "linalg": """decompose_pack_unpack decompose_pad erase_unnecessary_inputs fold_add_into_dest
@@ -49,6 +52,19 @@ def _give_block(holder: Operation) -> None:
         holder.regions[0].append(Block())
 
 
+def _read_converter(parser: Parser, state: State, name: str) -> None:
+    state.regions[name] = []
+    if parser.peek_word() == "with":
+        parser.expect("with", "type_converter")
+        state.regions[name].append(parser.region((), state))
+
+
+def _write_converter(printer: Printer, op: Operation, _: str) -> None:
+    for region in op.regions[1:]:
+        printer.token("with type_converter")
+        printer.region(region)
+
+
 # fmt: off
 for _name in ("apply_cse", "apply_dce", "apply_licm"):
     op(_name, TO)
@@ -73,4 +89,12 @@ _set("vector.lower_transpose", lowering_strategy=_cases("eltwise llvmintr shuffl
 _set("vector.split_transfer_full_partial",
      split_transfer_strategy=_cases("none vector-transfer linalg-copy force-in-bounds"))
 _set("vector.transfer_to_scf", max_transfer_rank=d.INTEGER, full_unroll=d.BOOLEAN)
+
+op("apply_conversion_patterns", "`to` $target $patterns custom<Converter>($converter) attr-dict `:` type($target)",
+   regions=["patterns", "converter*"], traits={Trait.SINGLE_BLOCK, Trait.NO_TERMINATOR}, finish=_give_block,
+   custom={"Converter": Directive(_read_converter, _write_converter)})
+op("apply_conversion_patterns.dialect_to_llvm", "$dialect_name attr-dict", "", properties={"dialect_name": d.STRING})
+for _name in ("func.func_to_llvm", "memref.memref_to_llvm_type_converter", "scf.scf_to_control_flow",
+              "scf.structural_conversions", "vector.vector_to_llvm"):
+    op(f"apply_conversion_patterns.{_name}", "attr-dict", "")
 # fmt: on

@@ -20,7 +20,7 @@ Conditions = Callable[[Translator, t.Variable, Options], Iterable[t.Expression]]
 
 _ALL_TRIPS = 1 << 30
 _DEEPEST_TILED = 8
-_NUMERIC = ("-size", "-sizes", "-factor", "-nested")
+_NUMERIC = ("-size", "-sizes", "-factor", "-factors", "-multiples", "mnk-order", "-nested")
 
 
 class Pass(NamedTuple):
@@ -64,8 +64,17 @@ def _unrolling(given: Options) -> list[Arguments]:
 
 def _vectorizing(given: Options) -> list[Arguments]:
     """Along one loop only."""
-    lanes = given.get("virtual-vector-size")
-    return [{"sizes": lanes[-1:] if isinstance(lanes, list) else None if lanes is None else [lanes]}]
+    lanes = _as_list(given.get("virtual-vector-size"))
+    return [{"sizes": lanes and lanes[-1:]}]
+
+
+def _as_list(option: Plain | None) -> list[Plain] | None:
+    return None if option is None else option if isinstance(option, list) else [option]
+
+
+def _blocking(given: Options) -> list[Arguments]:
+    names = {"sizes": "block-factors", "order": "mnk-order", "multiples": "mnk-padded-multiples"}
+    return [{ours: _as_list(given.get(name)) for ours, name in names.items()}] if "block-factors" in given else []
 
 
 def _may_be_parallel(out: Translator, loop: t.Variable, given: Options) -> Iterator[t.Expression]:
@@ -119,11 +128,13 @@ PASSES = {
         then=Pass("parallelize", {"op": "scf.parallel"}, {"name": "scf.for"}, only_if=_may_be_parallel),
     ),
     "convert-linalg-to-affine-loops": Pass("to_loops", on=_STRUCTURED),
+    "linalg-block-pack-matmul": Pass("pack_product", on={"kind": "contraction"}, options=_blocking),
     "linalg-fold-unit-extent-dims": _sets("unit_dimensions_by_reshapes"),
     "linalg-fuse-elementwise-ops": Pass("fuse_elementwise"),
     "linalg-generalize-named-ops": Pass("generalize", on=_STRUCTURED),
     "linalg-specialize-generic-ops": Pass("specialize", on={"name": "linalg.generic"}),
     "convert-elementwise-to-linalg": _sets("decompose_arithmetic"),
+    "convert-tensor-to-linalg": _sets("decompose_pads"),
     "fold-memref-alias-ops": _sets("slices", "accesses"),
     "fold-tensor-subset-ops": _sets("slices", "accesses"),
     "resolve-ranked-shaped-type-result-dims": _sets("sizes"),
@@ -144,6 +155,9 @@ LOWERING = (
     "reconcile-unrealized-casts", "buffer-deallocation-simplification", "bufferization-lower-deallocations",
     "empty-tensor-to-alloc-tensor", "expand-realloc", "promote-buffers-to-stack", "strip-debuginfo",
     "affine-expand-index-ops", "affine-expand-index-ops-as-affine", "optimize-allocation-liveness",
+    "arith-emulate-unsupported-floats", "arith-unsigned-when-equivalent", "convert-math-to-funcs", "flatten-memref",
+    "llvm-legalize-for-export", "lower-vector-to-from-elements-to-shuffle-tree", "math-extend-to-supported-types",
+    "math-sincos-fusion", "math-uplift-to-fma", "mem2reg", "scf-for-to-while", "sroa", "test-lower-to-llvm",
 )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from payload_ir.core.definition import DEFINITIONS
 from payload_ir.core.ir import Operation
 from payload_ir.syntax.unsupported import missing_op
 from transform_script.language.upstream.translator import Translator, flag, translates
@@ -82,3 +83,12 @@ def _patterns(out: Translator, op: Operation) -> None:
     if flag(op, "apply_cse"):
         out.run("cse", target)
         out.run("canonicalize", target)
+
+
+@translates("apply_conversion_patterns", becomes="nothing")
+def _conversions(out: Translator, op: Operation) -> None:
+    """Those to LLVM and to branches are left to the back end, and the payload keeps its ops."""
+    for pattern in [*op.walk()][1:]:
+        if pattern.name not in DEFINITIONS or not pattern.name.startswith(f"{op.name}."):
+            out.missing.append(missing_op(pattern.name, pattern.location))
+    out.left_to_back_end["apply_conversion_patterns"] = None
