@@ -53,7 +53,7 @@ def command(
     kernel = cached_compile(module, threads, entry, cpu).linked(link) if is_native else evaluate.prepare(module, entry)
     with running_native_code():
         returned = kernel(*arguments)
-    results = named_results(signature, returned if isinstance(returned, tuple) else [returned])
+    results: dict[str, Any] = named_results(signature, returned if isinstance(returned, tuple) else [returned])
     if output is None:
         lines = (
             f"{name}: {a.dtype}{list(a.shape)}\n{np.array2string(a, threshold=200)}\n" for name, a in results.items()
