@@ -48,6 +48,8 @@ class ModelKernel:
         self._lock = threading.Lock() if self.state else nullcontext()
 
     def __getattr__(self, name: str) -> Any:
+        if name == "flat":  # `copy.copy` asks before it has filled in the copy
+            raise AttributeError(name)
         return getattr(self.flat, name)
 
     def _initial_state(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A kernel is called as its model is, or refuses."""
 
+import copy
 import dataclasses
 
 import numpy as np
@@ -83,7 +84,7 @@ def test_unsigned_arrays():
 def test_an_argument_changed_in_place():
     kernel, x = kernel_of(lambda x, y: x.add_(1) * y, torch.zeros(2), torch.zeros(2)), torch.ones(2)
     assert (kernel(x, torch.full((2,), 3.0)).tolist(), x.tolist()) == ([6, 6], [2, 2])
-    assert refusal(kernel, x, x) == "the model changes arg0, which overlaps arg1"
+    assert refusal(copy.copy(kernel), x, x) == "the model changes arg0, which overlaps arg1"
 
 
 def test_state_lasts_until_it_is_reset_and_is_saved_as_it_began(tmp_path):
