@@ -60,5 +60,5 @@ def command(
         )
         write_output("-", "".join(lines))
     else:
-        np.savez(archive := io.BytesIO(), **results)
+        np.savez(archive := io.BytesIO(), allow_pickle=False, **results)
         write_output(output, archive.getvalue())
