@@ -64,7 +64,8 @@ def fuse_elementwise(rewriter: Rewriter, target: Scope) -> None:
 
     It merges among the given ops, or those inside them, and moves reshapes out of the way. Nothing costly is computed
     twice, but a product of up to 8 rows takes in the op that widens or dequantizes its weights. Reductions that read
-    the same tensor become one pass. The handles of merged ops all hold the result.
+    the same tensor become one pass, as do elementwise ops that share three inputs. The handles of merged ops all hold
+    the result.
 
         t = x - m; e = exp(t); s = sum(e)   ->   e, s = (exp(x - m), and its sum), in one pass
     """

@@ -17,6 +17,7 @@ from payload_ir.core.types import INDEX, is_memref
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.rewrites.fusion.expand_loops import expand_to_widenings
 from payload_ir.rewrites.fusion.merge_reductions import merge_reductions
+from payload_ir.rewrites.fusion.merge_siblings import merge_siblings
 from payload_ir.rewrites.fusion.sink_reshapes import sink_reshapes
 from payload_ir.symbolic.constants import constant
 
@@ -40,7 +41,7 @@ def fuse_elementwise(rewriter: Rewriter, ops: Sequence[Operation]) -> None:
                 rewriter.succeed(producer, [merged])
                 rewriter.erase(producer)
             members.add(op := expand_to_widenings(rewriter, merged, members))
-    merge_reductions(rewriter, sorted(members, key=lambda op: op.order))
+    merge_reductions(rewriter, merge_siblings(rewriter, sorted(members, key=lambda op: op.order)))
 
 
 def _on_tensors(op: Operation) -> bool:

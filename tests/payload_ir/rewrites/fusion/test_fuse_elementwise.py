@@ -39,6 +39,28 @@ def test_an_op_that_came_to_have_two_results_is_merged_into_their_only_reader():
     assert (count(after, "linalg.generic"), count(after, "math.exp")) == (1, 1)
 
 
+@pytest.mark.parametrize(("third", "passes"), [("%z", 1), ("%a", 2), ("%y", 2)])
+def test_ops_that_share_three_inputs_become_one_pass_unless_one_needs_the_other(third, passes):
+    def of_three(result, op, last):
+        maps = ", ".join(["affine_map<(i, j) -> (i, j)>"] * (3 + len(last)))
+        return f"""{result} = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel"]}}
+            ins(%x, %y, {", ".join(last)} : {", ".join([MATRIX] * (2 + len(last)))}) outs(%x : {MATRIX}) {{
+          ^bb0(%p: f32, %q: f32, {"".join(f"%r{at}: f32, " for at in range(len(last)))}%out: f32):
+            %s = arith.{op} %p, %q : f32
+            %t = arith.{op} %s, %r{len(last) - 1} : f32
+            linalg.yield %t : f32
+        }} -> {MATRIX}"""
+
+    seen = f"%seen = tensor.insert_slice %a into %z[0, 0] [3, 19] [1, 1] : {MATRIX} into {MATRIX}"
+    text = f"""func.func @main(%x: {MATRIX}, %y: {MATRIX}, %z: {MATRIX}) -> ({MATRIX}, {MATRIX}) {{
+      {of_three("%a", "addf", ["%z"])}
+      {seen if third == "%a" else ""}
+      {of_three("%b", "subf", ["%z", "%seen"] if third == "%a" else [third])}
+      return %a, %b : {MATRIX}, {MATRIX}
+    }}"""
+    assert count(check(text, "fuse_elementwise()"), "linalg.generic") == passes
+
+
 def test_reductions_of_one_tensor_become_one_pass_that_both_handles_hold():
     fill = f"%one = arith.constant 1.0 : f32\n%ones = linalg.fill ins(%one : f32) outs(%start : {COLUMN}) -> {COLUMN}"
     text = payload(reduce("%a", "addf"), fill, reduce("%b", "maximumf", init="%ones"))
