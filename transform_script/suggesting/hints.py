@@ -14,8 +14,8 @@ _PAST_THE_CACHES = 8 << 20  # bytes
 _LEAST_AHEAD, _MOST_AHEAD = 2048, 16384  # bytes
 
 
-def add_cache_hints(section: Section, works: Sequence[Work], tile_elements: int, streams: bool = True) -> None:
-    """The ops are computed together, and the last gives the result. Stream only if it writes whole cache lines."""
+def add_cache_hints(section: Section, works: Sequence[Work], tile_elements: int) -> None:
+    """The ops are computed together, and the last gives the result."""
     inside, sink = {work.op for work in works}, works[-1]
     if not sink.op.results:
         return
@@ -31,7 +31,7 @@ def add_cache_hints(section: Section, works: Sequence[Work], tile_elements: int,
         ahead = min(max(_LEAST_AHEAD, tile_elements * byte_size(element_of(value.type))), _MOST_AHEAD)
         section.step("prefetch", section.handle(work.op), operand=position, ahead=ahead)
     is_in_order = all(map.is_identity or not map.is_permutation for map in sink.structured.maps)
-    if streams and size_in_bytes(sink.op.results[0].type) >= _PAST_THE_CACHES and is_in_order:
+    if size_in_bytes(sink.op.results[0].type) >= _PAST_THE_CACHES and is_in_order:
         section.step("stream", section.handle(sink.op))
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 from attrs import frozen
 
 from payload_ir.core.ir import Operation, Value
-from payload_ir.core.types import is_tensor
+from payload_ir.core.types import byte_size, is_tensor
 from payload_ir.interfaces.boxes import Subarray
 from payload_ir.target import Target
 from transform_script.language import tree as t
@@ -18,12 +18,12 @@ from transform_script.suggesting.recipe import Free, Recipe
 from transform_script.suggesting.rows import RowGroup, fills_of, row_group
 from transform_script.suggesting.section import Section, Sizes
 from transform_script.suggesting.tiles import WORTH_THREADS, spread
-from transform_script.suggesting.work import Work
+from transform_script.suggesting.work import Work, size_in_bytes
 
 _PAD = "tensor.pad"
 _VECTORS = 4  # that pass from stage to stage in registers
 _FEW_TAPS = 9  # an op that reads no more is bound by memory, and gains nothing from rows that share their loads
-_REGISTERS_PER_ROW = 5
+_SHARING_ROWS = 4
 
 
 @frozen
@@ -58,43 +58,67 @@ class Stencil(Recipe):
         stages: list[t.Expression] = [section.handle_of_all("before", self.ops[:-1])] if works[1:] else []
         stages += [*fills_of(works), *([call("match", _PAD)] if _pads_of(works) else [])]
         is_heavy = max(len(work.structured.inputs) for work in works) > _FEW_TAPS
-        height = target.vector_registers // _REGISTERS_PER_ROW if is_heavy else 1
+        height = _SHARING_ROWS if is_heavy else 1
         if sum(work.iterations for work in works) >= WORTH_THREADS:
             section.tile(sink.op, spread(sink, loops, height), stages, parallel=True)
         rows = section.param("rows", height, (1, 2, 3, 4, 6))
         section.tile(sink.op, {**dict.fromkeys(loops, 1), loops[-1]: rows}, stages, slide=True)
         lanes = target.lanes(sink.element)
-        if not is_heavy and (together := _in_step(works)):
+        if is_heavy:
+            _fetch_next_rows(section, self.group, height)
+            for work, own in self.group.members.items():
+                block: Sizes = {own[-1]: rows, work.wide_results[-1]: lanes}
+                sizes = [block.get(loop, 1) for loop in range(len(work.extents))]
+                section.step("vectorize", section.handle(work.op), sizes=sizes)
+            return
+        if together := _in_step(works):
             columns = section.param("columns", _VECTORS * lanes, (lanes, 2 * lanes, 8 * lanes))
             section.tile(sink.op, {column: columns}, [section.handle_of_all("in_step", together)])
-        add_cache_hints(section, works, height * sink.extents[column], streams=not is_heavy)
-        for work in works if is_heavy else ():
-            block: Sizes = {self.group.members[work][-1]: rows, work.wide_results[-1]: lanes}
-            section.step(
-                "vectorize", section.handle(work.op), sizes=[block.get(i, 1) for i in range(len(work.extents))]
-            )
+        add_cache_hints(section, works, sink.extents[column])
 
 
-def _taps(works: Sequence[Work]) -> dict[Value, list[tuple[Work, Subarray]]]:
+def _fetch_next_rows(section: Section, group: RowGroup, rows: int) -> None:
+    """Of each large image, and of the result: blocks write parts of several cache lines, which stream badly."""
+    inside, sink = {work.op for work in group.members}, group.sink
+    lowest: dict[Value, tuple[Work, int]] = {sink.op.results[0]: (sink, len(sink.structured.inputs))}
+    for root, taps in _taps(list(group.members)).items():
+        if root.op not in inside and root.shaped.rank > 1:
+            work, position, _ = max(taps, key=lambda tap: tap.part.box[-2].offset.constant)
+            lowest[root] = work, position
+    for image, (work, position) in lowest.items():
+        if size_in_bytes(image.type) > section.target.l2_bytes and (width := image.shaped.shape[-1]):
+            ahead = rows * width * byte_size(image.shaped.element)
+            section.step("prefetch", section.handle(work.op), operand=position, ahead=ahead)
+
+
+class _Tap(NamedTuple):
+    reader: Work
+    position: int
+    part: Subarray
+
+
+def _taps(works: Sequence[Work]) -> dict[Value, list[_Tap]]:
     """For each tensor that these ops read, who reads which part of it."""
-    found: dict[Value, list[tuple[Work, Subarray]]] = {}
+    found: dict[Value, list[_Tap]] = {}
     for work in works:
-        for value in filter(lambda value: is_tensor(value.type), work.structured.inputs):
-            part = Subarray.behind(value)
-            found.setdefault(part.root, []).append((work, part))
+        for position, value in enumerate(work.structured.inputs):
+            if is_tensor(value.type):
+                part = Subarray.behind(value)
+                found.setdefault(part.root, []).append(_Tap(work, position, part))
     return found
 
 
 def _pads_of(works: Sequence[Work]) -> list[Value]:
     """The padded tensors that are read at several shifts."""
-    return [root for root, taps in _taps(works).items() if root.defined_by(_PAD) and len({p for _, p in taps}) > 1]
+    taps = _taps(works)
+    return [root for root in taps if root.defined_by(_PAD) and len({tap.part for tap in taps[root]}) > 1]
 
 
 def _in_step(works: Sequence[Work]) -> list[Operation]:
     """The stages of which a few columns of the last need just the same columns. Others would compute some twice."""
     taps, found = _taps(works), [works[-1]]
     for work in reversed(works[:-1]):
-        reads = [read for result in work.op.results for read in taps.get(result, ())]
-        if all(reader in found for reader, _ in reads) and len({part.box[-1] for _, part in reads}) == 1:
+        reads = [tap for result in work.op.results for tap in taps.get(result, ())]
+        if all(tap.reader in found for tap in reads) and len({tap.part.box[-1] for tap in reads}) == 1:
             found.append(work)
     return [work.op for work in found[1:]]
