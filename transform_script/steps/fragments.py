@@ -29,6 +29,14 @@ def parse_attribute(text: str) -> Attribute:
     return _whole(text, Parser.attribute, "attribute")
 
 
+def attribute_spelled(text: str) -> Attribute | None:
+    """As `parse_attribute`, for text that may be anything."""
+    try:
+        return parse_attribute(text)
+    except Error:
+        return None
+
+
 def parse_type(text: str) -> Type:
     """The type that MLIR text such as `tensor<4xf32>` stands for."""
     return _whole(text, Parser.type, "type")

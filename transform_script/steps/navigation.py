@@ -31,6 +31,7 @@ from transform_script.steps.declaration import (
     step,
 )
 from transform_script.steps.filters import Kinds, tests_for
+from transform_script.steps.fragments import attribute_spelled
 
 _MOST_LISTED = 8
 
@@ -157,8 +158,11 @@ def parent(
 
 
 @step(example='annotate(matmul, "hot")')
-def annotate(rewriter: Rewriter, target: Ops, name: Name, value: Anything = None) -> None:
-    """Give ops an attribute that `match` can find. `value` may be a list, with one item or with one for each op."""
+def annotate(rewriter: Rewriter, target: Ops, name: Name, value: Anything = None, *, parse: Flag = False) -> None:
+    """Give ops an attribute that `match` can find. `value` may be a list, with one item or with one for each op.
+
+    With `parse`, a string that is the MLIR text of an attribute, such as `"[1, 2]"`, stands for that attribute.
+    """
     values = value if isinstance(value, list) else [value]
     if len(values) not in (1, len(target)):
         raise Error(f"there are {len(values)} values for {len(target)} ops", help="give one, or one for each op")
@@ -167,7 +171,8 @@ def annotate(rewriter: Rewriter, target: Ops, name: Name, value: Anything = None
             raise Refusal(
                 f"`{name}` cannot label `{op.name}`: it could change its meaning", op.location, help="pick another name"
             )
-        rewriter.set_attribute(op, name, _as_attribute(item))
+        spelled = attribute_spelled(item) if parse and isinstance(item, str) else None
+        rewriter.set_attribute(op, name, _as_attribute(item) if spelled is None else spelled)
 
 
 @step(name="print", example='print(matmul, "after tiling")')

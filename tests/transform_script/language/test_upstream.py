@@ -337,3 +337,20 @@ def test_a_script_may_be_a_bare_sequence():
     )
     after = transform_script.apply(payload_ir.parse(PAYLOAD + bare), None)
     assert count(after, "linalg.generic") == 1 and "transform" not in str(after)
+
+
+def _annotated(value, passes_on):
+    body = f"{M}%p = transform.param.constant {value} -> !transform.any_param\n"
+    body += "%q = transform.merge_handles %p : !transform.any_param\n" * passes_on
+    body += f'transform.annotate %m "label" = {"%q" if passes_on else "%p"} : !op, !transform.any_param'
+    return [str(op.attributes["label"]) for op in applied(body).walk() if "label" in op.attributes]
+
+
+@pytest.mark.parametrize("passes_on", [False, True])
+@pytest.mark.parametrize("value", ["[true, false]", "#iree.config<tile = 4>", "f32", '"f32"', '"a word"', '""', "true"])
+def test_a_param_labels_an_op_with_the_attribute_that_it_is(value, passes_on):
+    assert _annotated(value, passes_on) == [value]
+
+
+def test_a_constant_labels_an_op_with_its_width():
+    assert _annotated("3 : i32", False) == ["3 : i32"]

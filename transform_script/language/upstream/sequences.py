@@ -13,7 +13,7 @@ from payload_ir.core.attributes import (
     StringAttr,
     UnitAttr,
 )
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import I1
 from payload_ir.support.errors import Error
 from transform_script.language import tree as t
@@ -29,6 +29,7 @@ from transform_script.language.upstream.translator import (
     string,
     translates,
 )
+from transform_script.steps.fragments import attribute_spelled
 
 _KINDS = ("structured", "tileable", "loop")
 
@@ -164,9 +165,10 @@ def _consumers(out: Translator, op: Operation) -> None:
 
 @translates("param.constant", becomes="a list of one value")
 def _constant(out: Translator, op: Operation) -> None:
-    """An integer loses its width, and an attribute that is neither an integer nor a string becomes its text."""
+    """An integer loses its width. Any other attribute becomes its text, which `annotate` reads back."""
     item = op.attribute("value", Attribute)
-    plain = item.value if isinstance(item, IntegerAttr | StringAttr) else str(item)
+    is_word = isinstance(item, StringAttr) and attribute_spelled(item.value) is None  # which needs no quotes
+    plain = item.value if isinstance(item, IntegerAttr) or (isinstance(item, StringAttr) and is_word) else str(item)
     out.bind(op.results, [bool(plain) if isinstance(item, IntegerAttr) and item.type == I1 else plain], ["constant"])
 
 
@@ -178,7 +180,13 @@ def _count(out: Translator, op: Operation) -> None:
 @translates("annotate", becomes="`annotate`")
 def _annotate(out: Translator, op: Operation) -> None:
     """A name that is one of the op's own attributes is refused, since it could change the results."""
-    out.run("annotate", op.operand("target"), string(op, "name") or "", *op.group("param"))
+    values = [_with_width(param) for param in op.group("param")]
+    out.run("annotate", op.operand("target"), string(op, "name") or "", *values, parse=bool(values) or None)
+
+
+def _with_width(param: Value) -> Plain:
+    constant = param.defined_by("transform.param.constant")
+    return str(constant.attributes["value"]) if constant else param
 
 
 @translates("print", becomes="`print`")

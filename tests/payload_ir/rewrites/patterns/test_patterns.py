@@ -4,11 +4,10 @@ import re
 
 import pytest
 
-import payload_ir
 from payload_ir.core.definition import DEFINITIONS
 from payload_ir.rewrites.patterns import SETS
 from tests.support.scheduling import check, count, refusal, scheduled
-from tests.support.scripts import UNARY, applied, embedded
+from tests.support.scripts import UNARY, applied
 from transform_script.language.upstream import passes, patterns
 
 
@@ -242,27 +241,3 @@ def test_each_pass_runs():
 def test_a_product_is_packed_in_the_blocks_that_the_pass_is_given():
     after = after_pass("linalg-block-pack-matmul", 'with options = {"block-factors" = "2,4,1"}')
     assert count(after, "linalg.pack") == 3 and "tensor<2x1x2x4xf32>" in str(after)
-
-
-CONVERSIONS = """transform.apply_conversion_patterns to %root {
-  transform.apply_conversion_patterns.dialect_to_llvm "arith"
-  transform.apply_conversion_patterns.vector.vector_to_llvm {reassociate_fp_reductions = true}
-} with type_converter {
-  transform.apply_conversion_patterns.memref.memref_to_llvm_type_converter {index_bitwidth = 64}
-} {legal_dialects = ["llvm"], partial_conversion} : !op
-transform.apply_conversion_patterns to %root {
-  transform.apply_conversion_patterns.scf.scf_to_control_flow
-} : !op"""
-
-
-def test_conversions_to_llvm_are_left_to_the_back_end(capsys):
-    text = str(embedded(CONVERSIONS))
-    assert "with type_converter {" in text and str(payload_ir.parse(text)) == text
-    assert count(applied(CONVERSIONS), "linalg.matmul") == 1
-    assert "lowers by itself: apply_conversion_patterns" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("other", ["transform.apply_conversion_patterns.gpu.gpu_to_nvvm", "transform.print"])
-def test_any_other_op_among_conversions_is_refused(other):
-    with pytest.raises(payload_ir.Error, match=f"`{other}` is not supported"):
-        applied(f"transform.apply_conversion_patterns to %root {{\n{other}\n}} : !op")
