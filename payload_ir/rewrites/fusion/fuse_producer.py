@@ -16,7 +16,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
-from payload_ir.interfaces.boxes import box_within, shows_subarray, whole_box
+from payload_ir.interfaces.boxes import Box, box_within, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.reshapes import is_regrouping
 from payload_ir.interfaces.views import shown_by
@@ -146,8 +146,7 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
     search = Search(rewriter, tiler, target.nest, spare=target.level is not Level.SLICE)
     sites = [site_of(rewriter, tiler, read, target.top, target.level) for read in search.reads]
     if target.only_if_tiled:
-        needed_whole = any(site.domain == whole for site in sites)
-        sites = [site for site in sites if not needed_whole and not is_fixed_before(site.domain, target.top)]
+        sites = _worth_fusing(sites, whole, target)
     sliding = slide(rewriter, tiler, sites, Loop(target.nest[-1])) if target.slides else None
     sites = sliding or merge_sites(sites, whole)
     if not sites and (search.reads or not search.freed_destinations):
@@ -170,6 +169,15 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
             rewriter.erase(producer)
             erase_unused(rewriter, sources)
     return [tile.op for tile in tiles]
+
+
+def _worth_fusing(sites: Sequence[Site], whole: Box, target: Target) -> list[Site]:
+    """Those that differ from trip to trip. With them go those of a sliding window's first trip, which run once."""
+    moving = [site for site in sites if not is_fixed_before(site.domain, target.top)]
+    if not moving or any(site.domain == whole for site in sites):
+        return []
+    on_first_trip = (site for site in sites if target.slides and site.anchor.parent not in target.nest)
+    return [*moving, *(site for site in on_first_trip if site not in moving)]
 
 
 def _not_read(producer: Operation) -> Refusal:

@@ -21,9 +21,11 @@ def rows_computed(module):
     return [[op.result.shaped.shape[0] for op in ops if op.parent.name == name] for name in ("scf.if", "scf.for")]
 
 
-@pytest.mark.parametrize("rows", [1, 2, 4])
-def test_each_trip_computes_only_its_new_rows_of_every_stage(rows):
-    module = scheduled(pipeline([BOX, COLUMN, BOX, BOX], 8, 5), SLIDE.format(sizes=[rows]))
+@pytest.mark.parametrize("rows", [1, 4])
+@pytest.mark.parametrize("schedule", [SLIDE, STAGES + "tile_and_fuse(last, sizes={sizes}, slide=true)"])
+def test_each_trip_computes_only_its_new_rows_of_every_stage(schedule, rows):
+    module = scheduled(pipeline([BOX, COLUMN, BOX, BOX], 8, 5), schedule.format(sizes=[rows]))
+    assert len(ops_named(module, "linalg.generic")) == 7
     assert rows_computed(module) == [[6, 4, 2], [rows] * 4]
     assert len(ops_named(module, "scf.if")) == 1
 
