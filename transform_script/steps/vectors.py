@@ -27,7 +27,8 @@ def vectorize(
 ) -> None:
     """Turn structured ops, or a loop of scalar code, into vector code for the processor.
 
-    Given the module or a loop around structured ops, it takes all of those that can be.
+    Given the module or a loop around structured ops, it takes all of those that can be. Given the insertion of a
+    slice, it takes the copy that that stands for.
 
     A tile that fits the registers becomes one block of vectors; a larger op gets loops over such blocks. Reduction
     loops go innermost and keep their sums in registers, as do the loops that `tile` made around the op. Any size

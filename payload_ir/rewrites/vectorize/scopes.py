@@ -10,8 +10,10 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
+from payload_ir.rewrites.bufferize.bufferizable import is_insertion
 from payload_ir.rewrites.cleanup.canonicalize.transfers import FORWARDING
 from payload_ir.rewrites.driver import apply_patterns
+from payload_ir.rewrites.layout.destinations import copy_explicitly
 from payload_ir.rewrites.loops.hoist_subsets import hoist_from
 from payload_ir.rewrites.vectorize import vectorize
 from payload_ir.support.errors import Refusal
@@ -40,7 +42,7 @@ def vectorize_all(
         nests.update(dict.fromkeys(around[-1:]))
         loops.update(dict.fromkeys(around))
 
-    for root in roots:
+    for root in dict.fromkeys([_as_copy(rewriter, root) for root in roots]):
         if is_structured(root) or can_decompose(root):
             one(root)
             continue
@@ -68,6 +70,11 @@ def vectorize_all(
                 hoist_from(rewriter, Loop(loop))
     for nest in nests:
         apply_patterns(rewriter, nest, FORWARDING)
+
+
+def _as_copy(rewriter: Rewriter, op: Operation) -> Operation:
+    """For the insertion of a slice, the copy that it stands for. Any other op is itself."""
+    return copy_explicitly(rewriter, op) if op.definition.subset is not None and is_insertion(op) else op
 
 
 def _vectorize_loop(

@@ -169,3 +169,14 @@ EVERY = 'match(["linalg.generic", "linalg.copy"])'
 )  # fmt: skip
 def test_refusals(payload, schedule, cause):
     assert cause in refusal(payload, schedule)
+
+
+@pytest.mark.parametrize("options", ["", ", whole=true", ", sizes=[2, 4]"])
+@pytest.mark.parametrize("strides", ["1, 1, 1", "1, 2, 2"])
+def test_the_insertion_of_a_slice(strides, options):
+    payload = f"""func.func @main(%x: tensor<3x5xf32>, %y: tensor<2x8x12xf32>) -> tensor<2x8x12xf32> {{
+      %r = tensor.insert_slice %x into %y[1, 2, 1] [1, 3, 5] [{strides}] : tensor<3x5xf32> into tensor<2x8x12xf32>
+      return %r : tensor<2x8x12xf32>
+    }}"""
+    after = check(payload, f'vectorize(match("tensor.insert_slice"){options})')
+    assert count(after, "vector.transfer_write") > 0 and count(after, "linalg.copy") == 0
