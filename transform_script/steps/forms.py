@@ -11,6 +11,8 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.algebra import flatten as flattening
+from payload_ir.rewrites.algebra import fold_repeats as repeating
+from payload_ir.rewrites.algebra import skip_masked as skipping
 from payload_ir.rewrites.algebra import specialize as naming
 from payload_ir.rewrites.algebra import winograd as transforming
 from payload_ir.rewrites.algebra.generalize import structured_view
@@ -99,6 +101,33 @@ def winograd(
         [each.product for each in done],
         [op for each in done for op in each.outputs],
     )
+
+
+@step(example="fold_repeats(scores)")
+def fold_repeats(rewriter: Rewriter, target: Ops) -> None:
+    """Make the batches of a `linalg.batch_matmul` that share their right operand rows of one batch.
+
+    The operand is then read in place, not repeated, as the keys and values of grouped-query attention should be.
+    Transposes, elementwise ops and collapses may follow the repeat. The numbers of batches and rows must be static.
+
+        batch_matmul(x[32, 1, k], repeat(y[8, k, n], 4))   ->   batch_matmul(x as [8, 4, k], y)
+    """
+    for op in target:
+        repeating.fold_repeats(rewriter, op)
+
+
+@step(example="skip_masked(mix)")
+def skip_masked(rewriter: Rewriter, target: Ops) -> None:
+    """Leave out the terms of `softmax(scores) @ values` that a mask hides from all of the product's rows.
+
+    The mask must compare positions and give -inf, as causal and sliding-window ones do. Use `tile_and_fuse` on the
+    rows first: each block then computes scores, softmax and product for its own range of keys. A NaN or an infinity
+    in a key or a value that is left out no longer reaches the result.
+
+        softmax(mask(q[i:+8] @ k)) @ v   ->   softmax(mask(q[i:+8] @ k[:, 0:i + 8])) @ v[0:i + 8]
+    """
+    for op in target:
+        skipping.skip_masked(rewriter, op)
 
 
 def _as_size(builder: BoxBuilder, form: Linear) -> int | Operation:

@@ -9,6 +9,7 @@ from payload_ir.core.clone import clone
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import F32
 from payload_ir.native.targets import named
+from payload_ir.rewrites.algebra.fold_repeats import repeats_of
 from payload_ir.rewrites.size_checks import sizes_checked
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import UNKNOWN, Error, Source
@@ -19,12 +20,13 @@ from transform_script.language import tree as t
 from transform_script.language.files import read_schedule
 from transform_script.suggesting.alike import Alike, detail_of, sort_groups
 from transform_script.suggesting.locating import Locator, globs_of
-from transform_script.suggesting.nodes import call, item, under
+from transform_script.suggesting.nodes import call, item, items, under
 from transform_script.suggesting.recipe import groups_in
 from transform_script.suggesting.section import OPS, Section
 from transform_script.suggesting.winners import Winners
 
 _DECOMPOSED = "linalg.softmax"
+_BATCHED = "linalg.batch_matmul"
 _MOST_SOURCES = 4
 
 
@@ -72,7 +74,10 @@ class _Undo(Exception):
 
 def _preparation(module: Operation) -> t.Block:
     present = {op.name for op in module.walk()}
-    steps = [call("inline")] if "func.call" in present else []
+    products = [op for op in module.walk() if op.name == _BATCHED]
+    repeated = [at for at, op in enumerate(products) if repeats_of(op)]
+    steps = [call("fold_repeats", items(call("match", _BATCHED), repeated))] if repeated else []
+    steps += [call("inline")] if "func.call" in present else []
     steps += [call("decompose", call("match", _DECOMPOSED))] if _DECOMPOSED in present else []
     return tuple(map(t.Run, [*steps, call("canonicalize"), call("fuse_elementwise"), call("canonicalize")]))
 

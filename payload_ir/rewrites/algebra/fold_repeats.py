@@ -48,7 +48,9 @@ def repeats_of(op: Operation) -> list[Link]:
             dimension = max(at for at in reassociation_of(collapse)[dimension] if value.shaped.shape[at] != 1)
         elif view := _elementwise(value):
             loop = view.init_maps[0].positions[dimension]
-            reads = [(i, at) for i, map in enumerate(view.input_maps) for at, p in enumerate(map.positions) if p == loop]
+            reads = [
+                (i, at) for i, map in enumerate(view.input_maps) for at, p in enumerate(map.positions) if p == loop
+            ]
             if len(reads) != 1:
                 return [] if reads else [*links, Link(view.op, dimension, None)]
             links.append(Link(view.op, dimension, reads[0][0]))
