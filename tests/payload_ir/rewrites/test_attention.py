@@ -59,3 +59,8 @@ def test_refusals():
     assert "no index arithmetic" in refusal(causal(predicate="ne"), BLOCKS)
     assert "not a softmax" in refusal(causal().replace("maximumf", "minimumf"), BLOCKS)
     assert "not a product" in refusal(causal(), 'skip_masked(match("linalg.transpose"))')
+
+
+def test_suggest_uses_both_steps():
+    assert "skip_masked(" in str(transform_script.suggest(payload_ir.parse(causal(400))))
+    assert "fold_repeats(" in str(transform_script.suggest(payload_ir.parse(decode())))
