@@ -42,4 +42,4 @@ def test_compiling_an_unknown_op_on_tensors_does_not_advise_a_step_that_cannot_h
     }""")
     with pytest.raises(payload_ir.Error, match=r"`my\.op`") as refusal:
         payload_ir.compile(module)
-    assert "cannot be compiled" in refusal.value.help
+    assert "it cannot run" in refusal.value.help and "bufferize" not in str(refusal.value)
