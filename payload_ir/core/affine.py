@@ -49,18 +49,22 @@ def _term_order(term: tuple[Hashable, int]) -> tuple[int, int]:
     return (0, atom.position) if isinstance(atom, Dim) else (1, atom.position) if isinstance(atom, Symbol) else (2, 0)
 
 
+def _wrapped(number: int) -> int:
+    return (number + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
 def unflatten(form: Linear) -> AffineExpr:
-    """The expression of a sum over `Dim` and `Symbol`."""
+    """The expression of a sum over `Dim` and `Symbol`. Its numbers wrap to 64 bits, as its value would."""
     total: AffineExpr | None = None
     for atom, weight in sorted(form.terms.items(), key=_term_order):
         if isinstance(atom, Nonlinear):
             atom = Binary(atom.kind, unflatten(atom.left), unflatten(atom.right))
         assert isinstance(atom, Dim | Symbol | Binary), atom
-        term = atom if weight == 1 else Binary("*", atom, weight)
+        term = atom if weight == 1 else Binary("*", atom, _wrapped(weight))
         total = term if total is None else Binary("+", total, term)
     if total is None:
-        return form.constant
-    return Binary("+", total, form.constant) if form.constant else total
+        return _wrapped(form.constant)
+    return Binary("+", total, _wrapped(form.constant)) if form.constant else total
 
 
 @frozen(cache_hash=True)

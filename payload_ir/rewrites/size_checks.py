@@ -35,6 +35,7 @@ from payload_ir.interfaces.requirements import (
     size_requirements,
 )
 from payload_ir.rewrites.driver import has_fixed_body
+from payload_ir.rewrites.wrapping_maps import spell_out_wrapping_maps
 from payload_ir.symbolic.constants import constant
 
 
@@ -184,6 +185,7 @@ def sizes_checked(module: Operation) -> Iterator[None]:
     A check of an entry's arguments is written afterwards, so that a schedule does not see it.
     """
     rewriter, entries = Rewriter(), _entries(module)
+    spell_out_wrapping_maps(rewriter, module)  # nothing is proved of a map until then
     postponed: dict[Operation, list[_Check]] = {}
     written: list[list[Operation]] = []
     for check in _unproved(module):

@@ -37,6 +37,7 @@ from payload_ir.rewrites.loops.lower_affine import lower_affine
 from payload_ir.rewrites.loops.specialize_edges import specialize_edges
 from payload_ir.rewrites.loops.to_loops import convert_to_loops
 from payload_ir.rewrites.size_checks import assert_sizes
+from payload_ir.rewrites.wrapping_maps import spell_out_wrapping_maps
 from payload_ir.syntax.unsupported import cannot_run
 from payload_ir.target import Target
 
@@ -102,6 +103,7 @@ def _count_in_index(job: Lowering) -> None:
 
 PASSES: Mapping[str, Callable[[Lowering], object]] = {
     "drop_unused": _drop_unused,
+    "spell_out_wrapping_maps": lambda job: spell_out_wrapping_maps(job.rewriter, job.module),
     "lower_affine": lambda job: lower_affine(job.rewriter, job.module),
     "inline": _inline,
     "assert_sizes": lambda job: assert_sizes(job.rewriter, job.module),
