@@ -10,12 +10,11 @@ from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX
-from payload_ir.rewrites.loops.lower_affine import keeping_affine_valid
+from payload_ir.rewrites.loops.lower_affine import ARITH_OPS, keeping_affine_valid
 from payload_ir.symbolic.constants import constant
 
 _HUGE = 1 << 31  # a smaller factor cannot make a counter of 32 bits wrap
 _CHOOSING = {"affine.apply": "", "affine.min": "arith.minsi", "affine.max": "arith.maxsi"}
-_OPERATORS = {"+": "arith.addi", "*": "arith.muli", "floordiv": "arith.floordivsi", "ceildiv": "arith.ceildivsi"}
 
 
 def _factor(expression: AffineExpr) -> int:
@@ -35,7 +34,7 @@ def _spelt(rewriter: Rewriter, op: Operation, map: AffineMap, expression: Affine
         return op.operands[expression.position + (map.dims if isinstance(expression, Symbol) else 0)]
     left, right = (_spelt(rewriter, op, map, side) for side in (expression.left, expression.right))
     if expression.kind != "mod":
-        return rewriter.value(_OPERATORS[expression.kind], [left, right], INDEX)
+        return rewriter.value(ARITH_OPS[expression.kind], [left, right], INDEX)
     whole = rewriter.value("arith.muli", [rewriter.value("arith.floordivsi", [left, right], INDEX), right], INDEX)
     return rewriter.value("arith.subi", [left, whole], INDEX)
 

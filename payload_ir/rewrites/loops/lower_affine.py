@@ -32,7 +32,8 @@ _ACCESSES = {
     "affine.load": "memref.load", "affine.store": "memref.store", "affine.prefetch": "memref.prefetch",
     "affine.vector_load": "vector.load", "affine.vector_store": "vector.store",
 }  # fmt: skip
-_OPERATORS = {"*": "arith.muli", "floordiv": "arith.floordivsi", "ceildiv": "arith.ceildivsi"}
+ARITH_OPS = {"+": "arith.addi", "*": "arith.muli", "floordiv": "arith.floordivsi", "ceildiv": "arith.ceildivsi"}
+"""For each affine operator but `mod`, which no one op computes."""
 
 
 def has_affine_ops(root: Operation) -> bool:
@@ -146,7 +147,7 @@ def _computed(rewriter: Rewriter, form: Linear) -> Value:
         assert isinstance(atom, Nonlinear)
         left, right = _computed(rewriter, atom.left), _computed(rewriter, atom.right)
         if atom.kind != "mod":
-            return arith(_OPERATORS[atom.kind], left, right)
+            return arith(ARITH_OPS[atom.kind], left, right)
         return arith("arith.subi", left, arith("arith.muli", arith("arith.floordivsi", left, right), right))
 
     terms = [
