@@ -50,7 +50,7 @@ def float_graph(seed):
 
 
 KINDS = {
-    # What makes a payload from a seed, and its share of the cases.
+    # What makes a payload from a seed, and its weight among the cases.
     "integer_graph": (integer_graph, 0.15),
     "float_graph": (float_graph, 0.3),
     "dividing_graph": (lambda seed: copied(*DividingWriter(seed).graph()), 0.1),

@@ -12,13 +12,14 @@ from tests.properties.payloads import KINDS
 
 CASES = int(os.environ.get("PROPERTY_CASES", 200))
 SHARDS = max(1, CASES // 1000)  # so that several processes can share them
+WEIGHT = sum(weight for _, weight in KINDS.values())
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_and_errors_stay(kind, shard):
     changes, failures = [], []
-    for seed in range(shard, round(CASES * KINDS[kind][1]), SHARDS):
+    for seed in range(shard, round(CASES * KINDS[kind][1] / WEIGHT), SHARDS):
         notes = []
         try:
             changes += run_case(kind, seed, notes.append)
