@@ -13,7 +13,7 @@ from payload_ir.rewrites.fusion import fuse_producer as producer_fusion
 from payload_ir.rewrites.fusion import tile_and_fuse as greedy_fusion
 from payload_ir.rewrites.layout import group_terms as grouping
 from payload_ir.rewrites.layout import pack_operand as packing
-from payload_ir.rewrites.loops.tile import tile as tile_nest
+from payload_ir.rewrites.nests.tile import tile as tile_nest
 from payload_ir.rewrites.tiling import tile as tiling
 from payload_ir.target import Target
 from transform_script.steps.declaration import Count, Counts, Flag, Loop, Name, Ops, step
