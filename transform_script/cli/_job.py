@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ import transform_script
 from payload_ir.core.ir import Operation
 from payload_ir.native.targets import named
 from payload_ir.support.errors import Error, Location
+from transform_script.cli._options import Request
 from transform_script.interpreter.apply import apply_schedule, check_params, embedded_schedule, may_hold_a_script
 from transform_script.interpreter.statements import Applied, Interpreter
 from transform_script.language import tree as t
-from transform_script.language.files import Libraries, included_files, spelling_of
+from transform_script.language.files import included_files, spelling_of
 
 AUTO = "auto"
 
@@ -35,14 +36,8 @@ def output_spelling(path: str) -> str:
 
 
 class Job:
-    def __init__(
-        self,
-        payload: str,
-        schedule: str | None,
-        settings: Mapping[str, str],
-        cpu: str | None,
-        libraries: Libraries = (),
-    ) -> None:
+    def __init__(self, request: Request) -> None:
+        payload, schedule, settings, cpu, libraries = request
         if payload == schedule == "-":
             raise click.UsageError("only one of the payload and the schedule can come from standard input")
         if cpu is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import reduce
+from functools import reduce, wraps
 from typing import Any, NamedTuple
 
 import click
@@ -17,6 +17,25 @@ _SHAPE = re.compile(r"(?:arg(\d{1,6})=)?(\d{1,12}(?:[x,]\d{1,12})*)", re.ASCII)
 class Shapes(NamedTuple):
     sizes: list[int]  # for the dynamic dimensions, in order
     by_argument: dict[int, list[int]]
+
+
+class Request(NamedTuple):
+    """What a command line says of the payload and its schedule, before anything is read."""
+
+    payload: str
+    schedule: str | None
+    settings: dict[str, str]
+    cpu: str | None
+    libraries: tuple[str, ...]
+
+
+def _as_request(command: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(command)
+    def gathering(**given: Any) -> Any:
+        request = Request(*map(given.pop, Request._fields))
+        return command(request, **given)
+
+    return gathering
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -61,8 +80,9 @@ scheduling = _together(
     ),
     cpu,
     libraries,
+    _as_request,
 )
-"""Passes `payload`, `schedule`, `settings`, `cpu` and `libraries`: the arguments of `Job`."""
+"""Passes a `Request`, as the first argument."""
 
 entry = click.option("--entry", metavar="NAME", help="The function.  [default: main, or the only public one]")
 

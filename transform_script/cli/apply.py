@@ -29,11 +29,7 @@ if TYPE_CHECKING:
 @options.link
 @options.inputs
 def command(
-    payload: str,
-    schedule: str | None,
-    settings: dict[str, str],
-    libraries: tuple[str, ...],
-    cpu: str | None,
+    request: options.Request,
     output: str,
     emit: str,
     check: bool,
@@ -50,8 +46,8 @@ def command(
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_outputs, write_output
 
-    job = Job(payload, schedule, settings, cpu, libraries)
-    is_update = emit == "mlir" and not payload.lower().endswith(".onnx")
+    job = Job(request)
+    is_update = emit == "mlir" and not request.payload.lower().endswith(".onnx")
     check_outputs(output, inputs=[*(job.schedule_files if is_update else job.files), *link, inputs["input"]])
     if stop_after is not None:
         _watching.stop_after(job, stop_after)
@@ -74,11 +70,11 @@ def command(
     if emit == "mlir":
         write_output(output, str(module))
     elif emit in ("passes", "lowered"):
-        write_output(output, _lowered(module, entry, cpu, emit == "passes"))
+        write_output(output, _lowered(module, entry, job.cpu, emit == "passes"))
     else:
         from payload_ir.native.runtime.compiling import compile_module
 
-        kernel = compile_module(module, entry, threads, cpu)
+        kernel = compile_module(module, entry, threads, job.cpu)
         write_output(output, kernel.llvm if emit == "llvm" else kernel.assembly)
 
 

@@ -17,11 +17,7 @@ from transform_script.cli import _options as options
 @options.link
 @options.inputs
 def command(
-    payload: str,
-    schedule: str | None,
-    settings: dict[str, str],
-    libraries: tuple[str, ...],
-    cpu: str | None,
+    request: options.Request,
     as_json: bool,
     seconds: int,
     no_baseline: bool,
@@ -43,16 +39,16 @@ def command(
     from transform_script.cli._measuring import count_flops, time_calls
     from transform_script.cli._output import write_output
 
-    job = Job(payload, schedule, settings, cpu, libraries)
+    job = Job(request)
     module, unscheduled = job.apply(), job.unscheduled()
     signature = call_convention.Signature(call_convention.find_entry(unscheduled, entry))
     arguments = arguments_for(signature, **inputs)
     flops = count_flops(signature.function, arguments)
-    kernel = cached_compile(module, threads, entry, cpu).linked(link)
+    kernel = cached_compile(module, threads, entry, job.cpu).linked(link)
     with running_native_code():
         results, baseline = signature.observe(kernel, arguments), None
         if not no_baseline:
-            plain = cached_compile(unscheduled, threads, entry, cpu).linked(link)
+            plain = cached_compile(unscheduled, threads, entry, job.cpu).linked(link)
             if difference := call_convention.compare(
                 results, signature.observe(plain, arguments), call_convention.tolerance_of(module)
             ):

@@ -13,16 +13,7 @@ _HEADER_START = "/* Written by transform-script"
 @options.scheduling
 @options.output("The object file. Its name is the C function's too.", "NAME.o", required=True)
 @options.compiling
-def command(
-    payload: str,
-    schedule: str | None,
-    settings: dict[str, str],
-    libraries: tuple[str, ...],
-    cpu: str | None,
-    output: str,
-    entry: str | None,
-    threads: int | None,
-) -> None:
+def command(request: options.Request, output: str, entry: str | None, threads: int | None) -> None:
     """Write an object file, and NAME.h beside it.
 
     Link it with `cc main.c NAME.o -lm -lpthread`.
@@ -34,9 +25,9 @@ def command(
     path = Path(output)
     if output == "-" or path.name in ("", "..") or path.suffix.lower() == ".h":
         raise click.BadParameter("give the name of an object file, such as kernel.o", param_hint="-o")
-    job = Job(payload, schedule, settings, cpu, libraries)
+    job = Job(request)
     header = str(path.with_suffix(".h"))
     check_outputs(output, header, inputs=job.files)
     check_is_ours(header, _HEADER_START)
-    built = build_object(job.apply(), path.stem, entry, threads, cpu)
+    built = build_object(job.apply(), path.stem, entry, threads, job.cpu)
     write_outputs({output: built.object, header: built.header})

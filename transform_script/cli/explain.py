@@ -14,16 +14,7 @@ from transform_script.cli import _options as options
 @options.seconds
 @options.compiling
 @options.inputs
-def command(
-    payload: str,
-    schedule: str | None,
-    settings: dict[str, str],
-    libraries: tuple[str, ...],
-    cpu: str | None,
-    html: str | None,
-    profile: bool,
-    **running: Any,
-) -> None:
+def command(request: options.Request, html: str | None, profile: bool, **running: Any) -> None:
     """Show the loop nest after each step, and what is still slow.
 
     If a step is refused, it explains the steps before that one, and then fails.
@@ -33,9 +24,9 @@ def command(
     from transform_script.report.findings import findings_of
     from transform_script.report.trace import trace_of
 
-    job = Job(payload, schedule, settings, cpu, libraries)
+    job = Job(request)
     check_outputs(html, inputs=[*job.files, running["input"]])
-    trace = trace_of(job.unscheduled(), job.schedule, job.params, cpu)
+    trace = trace_of(job.unscheduled(), job.schedule, job.params, job.cpu)
     if trace.refusal is None or trace.records:
         findings = findings_of(trace, job.module, running["entry"])
         timed = None

@@ -16,11 +16,7 @@ from transform_script.cli import _options as options
 @options.link
 @options.inputs
 def command(
-    payload: str,
-    schedule: str | None,
-    settings: dict[str, str],
-    libraries: tuple[str, ...],
-    cpu: str | None,
+    request: options.Request,
     output: str | None,
     engine: str,
     entry: str | None,
@@ -41,7 +37,7 @@ def command(
     from transform_script.cli._job import Job
     from transform_script.cli._output import check_outputs, write_output
 
-    job = Job(payload, schedule, settings, cpu, libraries)
+    job = Job(request)
     check_outputs(output, inputs=[*job.files, *link, inputs["input"]])
     module = job.apply()
     # Sizes that must agree show best in the unscheduled payload.
@@ -50,7 +46,9 @@ def command(
         inputs["shape"] = with_some_size(signature, inputs["shape"])
     arguments = arguments_for(signature, **inputs)
     is_native = engine == "native"
-    kernel = cached_compile(module, threads, entry, cpu).linked(link) if is_native else evaluate.prepare(module, entry)
+    kernel = (
+        cached_compile(module, threads, entry, job.cpu).linked(link) if is_native else evaluate.prepare(module, entry)
+    )
     with running_native_code():
         returned = kernel(*arguments)
     results: dict[str, Any] = named_results(signature, returned if isinstance(returned, tuple) else [returned])

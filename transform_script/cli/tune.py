@@ -36,10 +36,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @options.compiling
 @options.inputs
 def command(
-    payload: str,
-    schedule: str | None,
-    settings: dict[str, str],
-    libraries: tuple[str, ...],
+    request: options.Request,
     output: str,
     report: str | None,
     as_json: bool,
@@ -61,6 +58,7 @@ def command(
     from transform_script.tuning.search import search
     from transform_script.tuning.settings import Settings
 
+    payload, schedule = request.payload, request.schedule
     if schedule is None:
         raise click.UsageError("tune needs a schedule: give -s FILE, or -s auto")
     if [output, report].count(STANDARD) + as_json > 1:
@@ -70,13 +68,13 @@ def command(
         raise click.BadParameter("a study is a file, and cannot go to standard output", param_hint="--study")
     if winners == STANDARD:
         raise click.BadParameter("winners are kept in a file, and cannot go to standard output", param_hint="--winners")
-    job = Job(payload, schedule, settings, search_options["cpu"], libraries)
+    job = Job(request)
     updated = schedule if schedule != AUTO and spelling == job.schedule.spelling else None
     inputs = [payload, *included_files(job.schedule)] if updated else job.files
     check_outputs(output, report, study, winners, inputs=[*inputs, input], updated=updated)
     signature = Signature(find_entry(job.module, search_options["entry"]))
     arguments = arguments_for(signature, input, search_options["seed"], shape)
-    wanted = Settings(params=job.params, arguments=arguments, is_sample=input is None, **search_options)
+    wanted = Settings(params=job.params, cpu=job.cpu, arguments=arguments, is_sample=input is None, **search_options)
     try:
         with progress(wanted.objective) as watcher:
             result = search(job.module, job.schedule, wanted, watcher)
