@@ -17,11 +17,10 @@ from payload_ir.core.types import INDEX, IntegerType
 from payload_ir.interfaces.loops import Range, loop_counted_by
 from payload_ir.interfaces.shapes import size_asked, trace_size
 from payload_ir.interfaces.structured import extent_counted_by
-from payload_ir.symbolic.indices import Index, arithmetic_of, exact, linear
+from payload_ir.symbolic.indices import EXTREMES, Index, arithmetic_of, exact, linear
 from payload_ir.symbolic.prover import MAX_SIZE, WORD, Facts, Prover
 
 _ZERO = Linear(0)
-_MINIMA, _MAXIMA = ("affine.min", "arith.minsi"), ("affine.max", "arith.maxsi")
 _DIVISIONS = {"arith.floordivsi": "floordiv", "arith.ceildivsi": "ceildiv"}
 _DIVISIONS_OF_NATURALS = {
     "arith.divsi": "floordiv", "arith.divui": "floordiv", "arith.ceildivui": "ceildiv",
@@ -147,11 +146,11 @@ class PayloadProver(Prover):
 
     def _of_result(self, value: Value, op: Operation) -> Facts:
         name, operands = op.name, op.operands
-        if name in _MINIMA or name in _MAXIMA:
+        if name in EXTREMES:
             choices = [self._read(operand) for operand in operands]
             if (map := op.find("map", AffineMapAttr)) is not None:
                 choices = map.value.apply(choices)
-            return self._of_extreme(value, "min" if name in _MINIMA else "max", choices)
+            return self._of_extreme(value, EXTREMES[name], choices)
         if name == "arith.select":
             return self._one_of([self._read(operand) for operand in operands[1:]])
         if op.has(Trait.SIZE_QUERY):

@@ -11,7 +11,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.types import I64, INDEX, is_tensor
 from payload_ir.interfaces.boxes import whole_box
 from payload_ir.interfaces.comparisons import predicate_of
-from payload_ir.interfaces.structured import Structured, is_structured, loop_of
+from payload_ir.interfaces.structured import Structured, is_counter, is_structured, loop_of
 from payload_ir.interfaces.views import locate
 from payload_ir.symbolic.constants import splat_of
 from payload_ir.symbolic.indices import exact
@@ -100,9 +100,9 @@ class Formulas:
             at = arguments.index(value)
             is_input = at < len(view.inputs)
             return self.element(view.inputs[at], view.maps[at].apply(loops), depth + 1) if is_input else None
-        if op is None or op.block is not view.op.body or not (op.operands or op.name == "linalg.index"):
+        if op is None or op.block is not view.op.body or not (op.operands or is_counter(op)):
             return self.element(value, (), depth + 1)
-        if op.name == "linalg.index":
+        if is_counter(op):
             return Formula("sum", detail=loops[loop_of(op)])
         found = [self._scalar(view, operand, loops, running, depth + 1) for operand in op.operands]
         parts = tuple(part for part in found if part is not None)

@@ -5,9 +5,8 @@ from __future__ import annotations
 from payload_ir.call_convention.parameters import Agreement, Axis
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import ShapedType
-from payload_ir.interfaces.shapes import trace_size
+from payload_ir.interfaces.shapes import size_asked, trace_size
 from payload_ir.interfaces.structured import Structured, is_structured
-from payload_ir.symbolic.constants import integer_of
 
 
 def agreements(function: Operation) -> list[Agreement]:
@@ -51,10 +50,6 @@ def _origin(function: Operation, value: Value, dimension: int) -> Axis | int | N
             return found
         if isinstance(found, tuple):
             return Axis(found[0].position, found[1]) if found[0].owner is function.body else None
-        query = found.defined_by("tensor.dim", "memref.dim")
-        if query is None or not isinstance(query.operands[0].type, ShapedType):
+        if (asked := size_asked(found)) is None:
             return None
-        value, asked = query.operands[0], integer_of(query.operands[1])
-        if asked is None or not 0 <= asked < value.shaped.rank:
-            return None
-        dimension = asked
+        value, dimension = asked

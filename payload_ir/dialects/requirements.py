@@ -15,7 +15,7 @@ from payload_ir.dialects.shape_checks import shape_text
 from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.boxes import ONE, ZERO
 from payload_ir.interfaces.loops import Loop
-from payload_ir.interfaces.packing import Packing, packed_side, padding_of, plain_side
+from payload_ir.interfaces.packing import PACKING_OPS, Packing, packed_side, padding_of, plain_side
 from payload_ir.interfaces.padding import Pad
 from payload_ir.interfaces.requirements import (
     ELEMENT_REQUIREMENTS,
@@ -29,7 +29,7 @@ from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.structured import Structured
 from payload_ir.interfaces.transfers import Transfer
 from payload_ir.symbolic.constants import splat_of
-from payload_ir.symbolic.indices import Index, exact, linear, merge_mixed
+from payload_ir.symbolic.indices import MAP_OPS, Index, exact, linear, merge_mixed
 
 _UNKNOWABLE = Requirement(ONE, ZERO, "depends on its data", None)
 
@@ -137,7 +137,7 @@ def _expansion(op: Operation) -> Iterator[Requirement]:
         yield _equal(product, size, "finds that the new sizes do not multiply to the old ones")
 
 
-@SIZE_REQUIREMENTS.of("linalg.pack", "linalg.unpack")
+@SIZE_REQUIREMENTS.of(*PACKING_OPS)
 def _packing(op: Operation) -> Iterator[Requirement]:
     packing, packed, problem = Packing.of(op), _sizes(packed_side(op)), "has tiles that do not cover its plain side"
     for tile, size in zip(packing.tiles, packed[len(packing.order) :], strict=True):
@@ -235,7 +235,7 @@ def _steps(op: Operation) -> Iterator[Requirement]:
             yield Requirement(ONE, exact(step), problem)
 
 
-@POSITION_REQUIREMENTS.of("affine.apply", "affine.min", "affine.max")
+@POSITION_REQUIREMENTS.of(*MAP_OPS)
 def _affine_divisors(op: Operation) -> Iterator[Requirement]:
     forms = op.attribute("map", AffineMapAttr).value.apply([Linear.atom(operand) for operand in op.operands])
     for form in forms:

@@ -22,7 +22,7 @@ from payload_ir.evaluate.memory import Buffer, check_indices
 from payload_ir.evaluate.numbers import Lanes, constant_value
 from payload_ir.evaluate.tensors import element_at
 from payload_ir.support.trampoline import Task
-from payload_ir.symbolic.indices import merge_mixed
+from payload_ir.symbolic.indices import MAP_OPS, merge_mixed
 
 _OPERATORS: dict[str, Function] = {
     "+": operator.add, "*": operator.mul, "floordiv": operator.floordiv, "mod": operator.mod,
@@ -45,7 +45,7 @@ def _evaluate(expression: AffineExpr, inputs: Sequence[Lanes], dims: int) -> Lan
     return _OPERATORS[expression.kind](left, right)
 
 
-@runs("affine.apply", "affine.min", "affine.max")
+@runs(*MAP_OPS)
 def _apply(evaluator: Evaluator, op: Operation) -> Function:
     map = op.attribute("map", AffineMapAttr).value
     pick: Function = np.minimum if op.name == "affine.min" else np.maximum

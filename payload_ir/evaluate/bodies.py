@@ -14,6 +14,7 @@ from payload_ir.evaluate.elementwise import LANEWISE
 from payload_ir.evaluate.evaluator import Evaluator, Step
 from payload_ir.evaluate.numbers import Lanes
 from payload_ir.support.trampoline import Task
+from payload_ir.symbolic.indices import MAP_OPS
 
 Box = Sequence[range]
 """A rectangular set of points."""
@@ -21,7 +22,7 @@ Box = Sequence[range]
 BOX_POINTS = 1 << 16  # the temporaries of a body then stay in the cache
 _ALSO_LANEWISE = {
     "arith.constant", "ub.poison", "linalg.index", "cf.assert", "tensor.extract", "tensor.dim", "memref.load",
-    "memref.dim", "affine.apply", "affine.min", "affine.max", "affine.linearize_index", "affine.delinearize_index",
+    "memref.dim", *MAP_OPS, "affine.linearize_index", "affine.delinearize_index",
 }  # fmt: skip
 
 

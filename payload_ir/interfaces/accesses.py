@@ -8,6 +8,9 @@ from payload_ir.core.ir import Operation, Use
 from payload_ir.core.memory import Access
 from payload_ir.symbolic.indices import linear
 
+BUFFER_COPIES = ("memref.copy", "linalg.copy")
+"""They copy their first operand to their second."""
+
 
 def access_of(op: Operation) -> Access | None:
     """None if it is no such op, or if subscripts cannot say what it touches. Its effects still say which buffer."""

@@ -9,6 +9,8 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import Shape
 from payload_ir.symbolic.indices import Index, merge_mixed, split_mixed, static_shape
 
+PACKING_OPS = ("linalg.pack", "linalg.unpack")
+
 
 @frozen
 class Packing:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from payload_ir.core.attributes import ArrayAttr, integer_array, integers_of
 from payload_ir.core.ir import Operation
-from payload_ir.core.types import Shape
+from payload_ir.core.types import Shape, is_tensor
 from payload_ir.symbolic.indices import Index, merge_mixed
 
 Groups = Sequence[Sequence[int]]
@@ -17,6 +17,10 @@ Groups = Sequence[Sequence[int]]
 def is_regrouping(op: Operation) -> bool:
     """Whether it is one of these ops: a view of `src` that splits or merges its dimensions."""
     return op.definition.view is not None and "reassociation" in op.attributes
+
+
+def regroups_tensor(op: Operation) -> bool:
+    return is_regrouping(op) and is_tensor(op.result.type)
 
 
 def reassociation_of(op: Operation) -> list[tuple[int, ...]]:

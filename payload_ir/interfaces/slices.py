@@ -47,6 +47,10 @@ class Slice:
         return {part: values for part, (_, values) in named}, {f"static_{part}": static for part, (static, _) in named}
 
 
+def is_insertion(op: Operation) -> bool:
+    return op.definition.subset is not None and op.definition.subset.part is not None
+
+
 def whole_of(op: Operation) -> Value:
     """The array that a slice op takes its part out of, or puts it into."""
     assert op.definition.subset is not None, f"{op.name} is no slice op"

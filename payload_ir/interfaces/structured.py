@@ -16,6 +16,11 @@ def is_structured(op: Operation) -> bool:
     return op.definition.indexing is not None
 
 
+def is_counter(op: Operation) -> bool:
+    """Whether it gives the counter of one of the loops of the structured op around it."""
+    return op.name == "linalg.index"
+
+
 class Structured:
     """A snapshot: make a new one after changing the op. `maps[i]` indexes `op.operands[i]`."""
 
@@ -58,7 +63,7 @@ class Structured:
         return [
             inner
             for inner in self.op.walk()
-            if inner.name == "linalg.index" and next(filter(is_structured, inner.ancestors())) is self.op
+            if is_counter(inner) and next(filter(is_structured, inner.ancestors())) is self.op
         ]
 
     def extent_sources(self, loop: int) -> list[tuple[Value, int]]:

@@ -15,6 +15,11 @@ from payload_ir.symbolic.constants import constant, integer_of
 Index = int | Value
 """An offset or a size: known now, or when the payload runs."""
 
+AFFINE_EXTREMES = {"affine.min": "min", "affine.max": "max"}
+EXTREMES = {**AFFINE_EXTREMES, "arith.minsi": "min", "arith.maxsi": "max"}
+MAP_OPS = ("affine.apply", *AFFINE_EXTREMES)
+"""They give the one result of their `map`, or choose among several."""
+
 _LOOK_THROUGH = 24  # ops per query, which keeps long chains linear in time
 _OPERATORS = {"arith.addi": Linear.__add__, "arith.subi": Linear.__sub__, "arith.muli": Linear.__mul__}
 

@@ -18,7 +18,7 @@ from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.guards import guard_of
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import Structured, is_structured
-from payload_ir.symbolic.indices import Index, linear
+from payload_ir.symbolic.indices import AFFINE_EXTREMES, Index, linear
 from transform_script.report.carried import carried_in
 from transform_script.report.stages import Stages, names_in
 
@@ -218,6 +218,6 @@ def _atom(atom: Hashable, counters: Mapping[Hashable, str], depth: int) -> str:
             for side in (atom.left, atom.right)
         )
         return f"({left} {_OPERATORS.get(atom.kind, atom.kind)} {right})"
-    if isinstance(atom, Value) and depth < 2 and (op := atom.defined_by("affine.min", "affine.max")):
+    if isinstance(atom, Value) and depth < 2 and (op := atom.defined_by(*AFFINE_EXTREMES)):
         return f"{_word(op)}({', '.join(_index(choice, counters, depth + 1) for choice in choices_of(op))})"
     return counters.get(atom) or (isinstance(atom, Value) and atom.op is None and atom.name) or "?"

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.accesses import BUFFER_COPIES
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites import bufferize as rewrites
@@ -14,7 +15,7 @@ from payload_ir.rewrites.layout.promote import promote_in_loop, promote_operands
 from payload_ir.support.errors import Refusal
 from transform_script.steps.declaration import Counts, Flag, Kind, Log, Names, Ops, Scope, one_of, step
 
-_CopyOp = Annotated[str, one_of("memref.copy", "linalg.copy")]
+_CopyOp = Annotated[str, one_of(*BUFFER_COPIES)]
 _Padded = Annotated[
     bool | list[int],
     Kind(

@@ -31,6 +31,7 @@ from payload_ir.dialects.arith.templates import (
 )
 from payload_ir.dialects.declare import Kind, is_signless, numbered_enum, op, require
 from payload_ir.interfaces.comparisons import PREDICATES
+from payload_ir.interfaces.extensions import INTEGER_EXTENSIONS
 from payload_ir.syntax.format import Directive
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
@@ -141,7 +142,7 @@ for _sign, _read in (("si", signed), ("ui", unsigned)):
     conversion(f"arith.ext{_sign}", FIXED_INTEGERS, FIXED_INTEGERS, verify=casts.WIDENS, fold=_fold)
     conversion(f"arith.{_sign}tofp", FIXED_INTEGERS, FLOATS, fold=fold_with(casts.to_float(_read)))
     conversion(f"arith.fpto{_sign}", FLOATS, FIXED_INTEGERS, fold=fold_with(casts.to_integer(_read)))
-_fold = fold_with(casts.resize(signed), casts.undoes("arith.extsi", "arith.extui"))
+_fold = fold_with(casts.resize(signed), casts.undoes(*INTEGER_EXTENSIONS))
 conversion("arith.trunci", FIXED_INTEGERS, FIXED_INTEGERS, WRAPS, casts.NARROWS, fold=_fold)
 conversion("arith.extf", FLOATS, FLOATS, _ANY_FAST, casts.WIDENS, fold=fold_with(casts.convert_float))
 _fold = fold_with(casts.convert_float, casts.undoes("arith.extf"))

@@ -10,6 +10,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import I1, element_of
 from payload_ir.dialects.arith.folding import Computation, Identity, signed, unsigned, width_of
 from payload_ir.interfaces.comparisons import predicate_of
+from payload_ir.interfaces.extensions import INTEGER_EXTENSIONS
 from payload_ir.symbolic.constants import constant_of, splat_of
 
 Reading = Callable[[IntegerAttr], int]
@@ -179,7 +180,7 @@ def comparison_identity(op: Operation) -> Value | bool | None:
     for a, b in either_order(op):
         if element_of(a.type) == I1 and predicate in ("eq", "ne") and _is(b, predicate == "eq"):
             return a
-        widened = a.defined_by("arith.extui", "arith.extsi")
+        widened = a.defined_by(*INTEGER_EXTENSIONS)
         if widened and predicate == "ne" and _is(b, 0) and widened.operand("in").type == op.result.type:
             return widened.operand("in")
     return None

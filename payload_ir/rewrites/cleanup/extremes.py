@@ -12,10 +12,8 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.support.errors import Refusal
-from payload_ir.symbolic.indices import as_map, as_value, exact
+from payload_ir.symbolic.indices import AFFINE_EXTREMES, as_map, as_value, exact
 from payload_ir.symbolic.prover import Facts
-
-_SIGNS = {"affine.min": 1, "affine.max": -1}
 
 
 class _Assuming(PayloadProver):
@@ -33,7 +31,7 @@ class _Assuming(PayloadProver):
 
 def simplify_extreme(rewriter: Rewriter, op: Operation, ranges: Mapping[Value, range]) -> None:
     """If that takes the `ranges` of some values, they are checked at run time first."""
-    if op.name not in _SIGNS:
+    if op.name not in AFFINE_EXTREMES:
         raise Refusal(f"`{op.name}` is not an `affine.min` or an `affine.max`", op.location)
     ranges = {value: span for value, span in ranges.items() if dominates(value, op)}
     proved, assumed = _winners(op, PayloadProver()), _winners(op, _Assuming(ranges))
@@ -50,7 +48,7 @@ def simplify_extreme(rewriter: Rewriter, op: Operation, ranges: Mapping[Value, r
 
 
 def _winners(op: Operation, prover: PayloadProver) -> list[Linear]:
-    forms, sign = list(dict.fromkeys(choices_of(op))), _SIGNS[op.name]
+    forms, sign = list(dict.fromkeys(choices_of(op))), 1 if AFFINE_EXTREMES[op.name] == "min" else -1
     for form in forms[::-1]:
         if any(other is not form and prover.proves(exact((form - other) * sign)) for other in forms):
             forms.remove(form)

@@ -17,7 +17,7 @@ from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
-from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.reshapes import reassociation_of, regroups_tensor
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.fusion.motion import erase_unused
 
@@ -29,7 +29,7 @@ def expand_to_widenings(rewriter: Rewriter, op: Operation, members: set[Operatio
     """Returns the op that stands for `op` afterwards. `members` are the producers that may change, and follows them."""
     for position in range(len(Structured(op).inputs)):
         reshape, view = op.operands[position].op, Structured(op)
-        if reshape is None or reshape.name not in ("tensor.expand_shape", "tensor.collapse_shape"):
+        if reshape is None or not regroups_tensor(reshape):
             continue
         source = reshape.operand("src")
         producer = widening_of(source)

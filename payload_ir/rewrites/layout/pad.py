@@ -22,6 +22,7 @@ from payload_ir.interfaces.padding import padded_shape
 from payload_ir.interfaces.slices import Slice
 from payload_ir.interfaces.structured import Structured, updated_by
 from payload_ir.rewrites.algebra.generalize import generalize, structured_view
+from payload_ir.rewrites.layout.destinations import COPY_OPS
 from payload_ir.rewrites.layout.neutral_padding import Number, guard_body, loop_counter, padding_value, plan_padding
 from payload_ir.rewrites.reordering import allow_padding
 from payload_ir.rewrites.replacing import replace_with_cast
@@ -30,7 +31,7 @@ from payload_ir.rewrites.tiling.tileable import clone_onto
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import Index, emit, linear, maximum, static_shape
 
-COPY_BACK_OPS = ("bufferization.materialize_in_destination", "linalg.copy", "none")
+COPY_BACK_OPS = (*COPY_OPS, "none")
 
 
 class Padded(NamedTuple):

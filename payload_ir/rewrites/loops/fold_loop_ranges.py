@@ -14,6 +14,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, IntegerType, Type
 from payload_ir.dialects.affine.operands import is_affine
 from payload_ir.interfaces.accesses import access_of
+from payload_ir.interfaces.extensions import INTEGER_EXTENSIONS
 from payload_ir.interfaces.loops import Bound, Loop, Range, is_loop, loop_counted_by
 from payload_ir.rewrites.driver import Patterns, Replacement, apply_patterns
 from payload_ir.symbolic.constants import constant, integer_of
@@ -118,7 +119,7 @@ def _interval(index: Bound, type: Type, is_small: bool) -> Interval:
     if type == INDEX:
         least, most = (-_USUAL, _USUAL) if is_small else (WORD[0], WORD[-1])
         return min(least, high or 0) if low is None else low, max(most, low or 0) if high is None else high
-    widened = index.defined_by("arith.extsi", "arith.extui") if isinstance(index, Value) else None
+    widened = index.defined_by(*INTEGER_EXTENSIONS) if isinstance(index, Value) else None
     narrow = widened.operand("in").type if widened else type
     assert isinstance(narrow, IntegerType)
     if widened is not None and widened.name == "arith.extui":

@@ -13,9 +13,8 @@ from payload_ir.core.types import INDEX
 from payload_ir.dialects.affine.operands import is_affine, spelled
 from payload_ir.interfaces.loops import Bound, Loop
 from payload_ir.rewrites.loops.lower_affine import lowered
-from payload_ir.symbolic.indices import as_value, linear, without_extremes
+from payload_ir.symbolic.indices import EXTREMES, as_value, linear, without_extremes
 
-_EXTREMES = {"affine.min": "min", "arith.minsi": "min", "affine.max": "max", "arith.maxsi": "max"}
 _MOST_OPENED = 8  # minima and maxima in one bound
 
 
@@ -26,13 +25,13 @@ def opened(bound: Bound) -> Linear:
     def open_sum(form: Linear) -> Linear:
         nonlocal budget
         for atom, weight in list(form.terms.items()):
-            op = atom.defined_by(*_EXTREMES) if isinstance(atom, Value) and atom.type == INDEX and budget else None
+            op = atom.defined_by(*EXTREMES) if isinstance(atom, Value) and atom.type == INDEX and budget else None
             if op is not None:
                 budget -= 1
                 choices = [linear(operand) for operand in op.operands]
                 if (map := op.find("map", AffineMapAttr)) is not None:
                     choices = map.value.apply(choices)
-                extreme = Linear.extreme(_EXTREMES[op.name], [open_sum(choice) for choice in choices])
+                extreme = Linear.extreme(EXTREMES[op.name], [open_sum(choice) for choice in choices])
                 return form + (extreme - Linear.atom(atom)) * weight  # a sum of several would have too many choices
         return form
 

@@ -12,6 +12,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import VectorType, element_of
 from payload_ir.dialects.vector.reductions import contraction_loops
+from payload_ir.interfaces.extensions import SIGNED_EXTENSIONS
 from payload_ir.rewrites.cleanup.canonicalize.rules import edit_if_valid
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.rewrites.patterns.sets import pattern_set
@@ -63,7 +64,7 @@ def _only_adds_dimensions(broadcast: Operation) -> bool:
 
 @EXTENSIONS.on("vector.contract")
 def widen_inside(rewriter: Rewriter, op: Operation) -> None:
-    lhs, rhs = (op.operand(side).defined_by("arith.extf", "arith.extsi") for side in ("lhs", "rhs"))
+    lhs, rhs = (op.operand(side).defined_by(*SIGNED_EXTENSIONS) for side in ("lhs", "rhs"))
     if lhs and rhs and lhs.result.shaped.element == element_of(op.result.type):
         narrow = lhs.operand("in"), rhs.operand("in")
         if narrow[0].shaped.element == narrow[1].shaped.element:

@@ -9,7 +9,7 @@ from payload_ir.builders.padding import uniform_padding
 from payload_ir.builders.tensors import empty_tensor
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.interfaces.packing import Packing, packed_side, padding_of
+from payload_ir.interfaces.packing import PACKING_OPS, Packing, packed_side, padding_of
 from payload_ir.interfaces.padding import Pad
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.rewrites.driver import Replacement
@@ -23,7 +23,7 @@ DECOMPOSING = pattern_set(
 )
 
 
-@DECOMPOSING.on("linalg.pack", "linalg.unpack")
+@DECOMPOSING.on(*PACKING_OPS)
 def spell_out_one_tile(rewriter: Rewriter, op: Operation) -> None:
     packing, shape = Packing.of(op), packed_side(op).shaped.shape
     if all(shape[packing.order.index(dimension)] == 1 for dimension in packing.dims):
@@ -77,7 +77,7 @@ def _inverse(order: Sequence[int]) -> list[int]:
     return [order.index(position) for position in range(len(order))]
 
 
-@FOLDING.on("linalg.pack", "linalg.unpack")
+@FOLDING.on(*PACKING_OPS)
 def take_over_the_transpose_before(rewriter: Rewriter, op: Operation) -> Replacement:
     transpose = op.operand("source").defined_by("linalg.transpose")
     if transpose is None:
@@ -91,7 +91,7 @@ def take_over_the_transpose_before(rewriter: Rewriter, op: Operation) -> Replace
 
 @FOLDING.on("linalg.transpose")
 def take_over_the_transpose_after(rewriter: Rewriter, op: Operation) -> Replacement:
-    inner = op.operand("input").defined_by("linalg.pack", "linalg.unpack")
+    inner = op.operand("input").defined_by(*PACKING_OPS)
     if inner is None:
         return None
     source, order, dest = inner.operand("source"), op.integers("permutation"), op.operand("init")

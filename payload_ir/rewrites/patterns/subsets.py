@@ -13,7 +13,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import is_memref
 from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.interfaces.slices import Slice, dropped_dims, is_insertion
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.interfaces.views import locate, shown_by, viewed
 from payload_ir.rewrites.driver import Replacement
@@ -49,7 +49,7 @@ def slice_once(rewriter: Rewriter, op: Operation) -> Replacement:
     return extract_slice(rewriter, whole, *_composed(rewriter, middle.op, op))
 
 
-@SLICES.on("tensor.insert_slice", "tensor.parallel_insert_slice")
+@SLICES.on(is_insertion)
 def insert_once(rewriter: Rewriter, op: Operation) -> None:
     """The inner insertion must fill its destination, as when it only adds dimensions of size 1."""
     inner = op.operand("source").defined_by("tensor.insert_slice")

@@ -15,11 +15,11 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import extent_of
-from payload_ir.interfaces.packing import padding_of
+from payload_ir.interfaces.packing import PACKING_OPS, padding_of
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.reshapes import reassociation_of
+from payload_ir.interfaces.reshapes import reassociation_of, regroups_tensor
 from payload_ir.interfaces.shapes import size_asked
-from payload_ir.interfaces.slices import Slice, dropped_dims
+from payload_ir.interfaces.slices import Slice, dropped_dims, is_insertion
 from payload_ir.interfaces.views import shown_by, viewed
 from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.cleanup.canonicalize.data_movement import reshape_once, reshape_one_way
@@ -37,10 +37,8 @@ SLICES_FIRST = pattern_set("slices_before_reshapes", "A slice of a reshape becom
 PADS = pattern_set("decompose_pads", "A pad becomes a fill and an insertion.")
 CONCATS = pattern_set("decompose_concats", "A concatenation becomes insertions.")
 ARITHMETIC = pattern_set("decompose_arithmetic", "Arithmetic on whole tensors becomes a `linalg.generic`.")
-_RESHAPING = ("tensor.collapse_shape", "tensor.expand_shape")
-
-RESHAPES.on(*_RESHAPING)(reshape_once)
-RESHAPES.on(*_RESHAPING)(reshape_one_way)
+RESHAPES.on(regroups_tensor)(reshape_once)
+RESHAPES.on(regroups_tensor)(reshape_one_way)
 
 
 @PADS.on("tensor.pad")
@@ -76,7 +74,7 @@ def stay_empty(rewriter: Rewriter, op: Operation) -> Replacement:
     return empty_tensor(rewriter, list(map(BoxBuilder(rewriter).index, sizes)), result.shaped.element)
 
 
-@EMPTY.on("linalg.pack", "linalg.unpack")
+@EMPTY.on(*PACKING_OPS)
 def pack_nothing(rewriter: Rewriter, op: Operation) -> Replacement:
     is_padded = op.name == "linalg.pack" and padding_of(op) is not None
     return op.operand("dest") if _is_empty(op.operand("source")) and not is_padded else None
@@ -124,10 +122,10 @@ def slice_with_unit_dimensions(rewriter: Rewriter, op: Operation) -> Replacement
     return None
 
 
-@RESHAPES.on("tensor.insert_slice", "tensor.parallel_insert_slice")
+@RESHAPES.on(is_insertion)
 def insert_without_a_reshape(rewriter: Rewriter, op: Operation) -> None:
     tile, sizes = op.operand("source"), static_shape(Slice.of(op).sizes)
-    if (reshape := tile.defined_by(*_RESHAPING)) is not None:
+    if (reshape := tile.op) is not None and regroups_tensor(reshape):
         source = reshape.operand("src")
         expanded = max(source, tile, key=lambda value: value.shaped.rank)
         if expanded.shaped.shape == sizes and _unit_dimensions(reshape, expanded) is not None:

@@ -13,6 +13,7 @@ from payload_ir.core.attributes import Attribute
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import VectorType
+from payload_ir.interfaces.extensions import INTEGER_EXTENSIONS, SIGNED_EXTENSIONS
 from payload_ir.rewrites.vectorize.block import Block
 from payload_ir.symbolic.constants import constant
 
@@ -41,11 +42,11 @@ def sum_of_products(combiner: Combiner) -> SumOfProducts | None:
         return None
     left, right = (_only_for(factor, product) for factor in product.operands)
     # A contraction widens its factors by itself, and in that form one instruction may multiply several.
-    if left and right and left.name == right.name and left.name in ("arith.extf", "arith.extsi"):
+    if left and right and left.name == right.name and left.name in SIGNED_EXTENSIONS:
         narrow = left.operand("in"), right.operand("in")
         if narrow[0].type == narrow[1].type:
             return SumOfProducts(narrow, (left, right, product, combiner.op))
-    if left and right and {left.name, right.name} <= {"arith.extsi", "arith.extui"}:
+    if left and right and {left.name, right.name} <= {*INTEGER_EXTENSIONS}:
         narrow = left.operand("in"), right.operand("in")
         return SumOfProducts(narrow, (left, right, product, combiner.op), (left.name, right.name))
     return SumOfProducts(product.operands, (product, combiner.op))

@@ -11,6 +11,7 @@ from payload_ir.core.attributes import ArrayAttr, Attribute, DictionaryAttr, Int
 from payload_ir.core.ir import Operation, Value
 from payload_ir.dialects.transform.syntax import PARAM_OPERAND
 from payload_ir.support.errors import Error
+from payload_ir.symbolic.indices import AFFINE_EXTREMES
 from transform_script.language import tree as t
 from transform_script.language.upstream.translator import Plain, Translator, Unsupported, string, translates
 
@@ -118,7 +119,7 @@ PASSES = {
     "affine-super-vectorize": Pass("vectorize", on={**_SERIAL, "kind": "innermost_loop"}, options=_vectorizing),
     "affine-data-copy-generate": Pass("promote", on=_OUTERMOST),
     "affine-scalrep": Pass("cse", then=Pass("dce", {"stores": True})),
-    "affine-simplify-min-max": Pass("simplify_extremes", on={"name": ["affine.min", "affine.max"]}),
+    "affine-simplify-min-max": Pass("simplify_extremes", on={"name": [*AFFINE_EXTREMES]}),
     "affine-simplify-structures": Pass("canonicalize"),
     "affine-fold-memref-alias-ops": _sets("slices", "accesses"),
     "convert-linalg-to-loops": Pass("to_loops", on=_STRUCTURED),

@@ -10,7 +10,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.operands import FALSE
-from payload_ir.symbolic.indices import merge_mixed
+from payload_ir.symbolic.indices import MAP_OPS, merge_mixed
 
 
 def _positive(e: Emitter, divisor: Linear) -> Linear:
@@ -32,7 +32,7 @@ def _evaluate(e: Emitter, form: Linear, dims: Sequence[Linear], symbols: Sequenc
     return e.indices.settled(total)
 
 
-@emits("affine.apply", "affine.min", "affine.max")
+@emits(*MAP_OPS)
 def _map(e: Emitter, op: Operation) -> Linear:
     map, operands = op.attribute("map", AffineMapAttr).value, e.index_list(op.operands)
     results = [_evaluate(e, form, operands[: map.dims], operands[map.dims :]) for form in map.forms]

@@ -13,13 +13,14 @@ from payload_ir.core.types import MemRefType, ShapedType, TensorType, Type
 from payload_ir.interfaces.buffer_types import only_loosens
 from payload_ir.interfaces.padding import Pad, padded_shape
 from payload_ir.interfaces.reshapes import collapsed_shape, reassociation_of
-from payload_ir.interfaces.slices import Slice, dropped_dims, slice_type
+from payload_ir.interfaces.slices import Slice, dropped_dims, is_insertion, slice_type
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.rewrites.cleanup.canonicalize.rules import edit_if_valid, rule
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.symbolic.constants import integer_of
 from payload_ir.symbolic.indices import Index, split_mixed, static_shape
 
+_CASTS = ("tensor.cast", "memref.cast")
 _ANY_SHAPE_WILL_DO = (
     "tensor.extract", "tensor.insert", "linalg.pack", "linalg.unpack", "linalg.softmax", "vector.transfer_read",
     "vector.transfer_write", "memref.load", "memref.store", "memref.copy", "memref.dealloc",
@@ -35,7 +36,7 @@ def _is_at_least_as_static(tight: Type, loose: Type) -> bool:
 
 def tighter_source(value: Value) -> Value | None:
     """What `value` is a cast of, if the cast only forgets sizes or strides."""
-    op = value.defined_by("tensor.cast", "memref.cast")
+    op = value.defined_by(*_CASTS)
     return op.operands[0] if op and _is_at_least_as_static(op.operands[0].type, value.type) else None
 
 
@@ -67,7 +68,7 @@ def look_through_casts(rewriter: Rewriter, op: Operation) -> None:
         edit_if_valid(rewriter, op, edit)
 
 
-@rule("tensor.cast", "memref.cast")
+@rule(*_CASTS)
 def cast_once(rewriter: Rewriter, op: Operation) -> None:
     inner = op.operands[0].defined_by(op.name)
     if inner is not None:
@@ -122,7 +123,7 @@ def make_a_slice_static(rewriter: Rewriter, op: Operation) -> None:
         edit_if_valid(rewriter, op, edit)
 
 
-@rule("tensor.insert_slice", "tensor.parallel_insert_slice")
+@rule(is_insertion)
 def make_an_insertion_static(rewriter: Rewriter, op: Operation) -> None:
     (tile, whole), part, dropped = op.operands[:2], _known_slice(Slice.of(op)), dropped_dims(op)
     tight, sizes = tighter_source(tile) or tile, list(part.sizes)

@@ -10,9 +10,9 @@ from payload_ir.builders.reshapes import collapse_shape, expand_shape
 from payload_ir.core.attributes import DenseArrayAttr
 from payload_ir.core.ir import Operation, Use
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import MemRefType, is_tensor
-from payload_ir.interfaces.accesses import use_of
-from payload_ir.interfaces.reshapes import is_regrouping, reassociation_attribute, reassociation_of
+from payload_ir.core.types import MemRefType, is_memref, is_tensor
+from payload_ir.interfaces.accesses import BUFFER_COPIES, use_of
+from payload_ir.interfaces.reshapes import is_regrouping, reassociation_attribute, reassociation_of, regroups_tensor
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.cleanup.canonicalize.rules import edit_if_valid, rule
 from payload_ir.rewrites.driver import Replacement
@@ -50,7 +50,7 @@ def _groups_between(fine: tuple[int, ...], coarse: tuple[int, ...]) -> list[list
     return groups if all(size == 1 for size in fine[position:]) else None
 
 
-@rule("tensor.collapse_shape", "tensor.expand_shape")
+@rule(regroups_tensor)
 def reshape_one_way(rewriter: Rewriter, op: Operation) -> Replacement:
     inner = op.operand("src").op
     source = inner.operand("src") if inner and is_regrouping(inner) else None
@@ -80,14 +80,19 @@ def skip_an_overwritten_insertion(rewriter: Rewriter, op: Operation) -> None:
         rewriter.set_operand(*use_of(op, "dest"), earlier.operand("dest"))
 
 
-@rule("memref.copy", "linalg.copy")
+@rule(*BUFFER_COPIES)
 def drop_a_copy_onto_itself(rewriter: Rewriter, op: Operation) -> Replacement:
     source, target = op.operands
     is_same = source is target or (isinstance(source.type, MemRefType) and Aliasing().are_identical(source, target))
     return None if not is_same else [source] if is_tensor(source.type) else []
 
 
-@rule("memref.alloc", "memref.alloca")
+def _makes_blank_buffer(op: Operation) -> bool:
+    allocation = op.definition.allocation
+    return allocation is not None and allocation.is_blank and is_memref(op.result.type)
+
+
+@rule(_makes_blank_buffer)
 def drop_a_buffer_that_is_never_read(rewriter: Rewriter, op: Operation) -> None:
     def only_writes(use: Use) -> bool:
         return use.op.name == "memref.dealloc" or (use.op.name == "memref.store" and use == use_of(use.op, "memref"))

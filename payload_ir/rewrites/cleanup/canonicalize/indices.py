@@ -6,6 +6,7 @@ import itertools
 
 from payload_ir.analysis.bounds import choices_of, is_nonnegative
 from payload_ir.core.attributes import AffineMapAttr
+from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.rewriter import Rewriter
@@ -16,7 +17,7 @@ from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement
 from payload_ir.rewrites.size_checks import replace_by_checks
 from payload_ir.symbolic.constants import constant, integer_of
-from payload_ir.symbolic.indices import as_map, as_value
+from payload_ir.symbolic.indices import MAP_OPS, as_map, as_value
 
 _MAX_LEAVES = 32  # composing maps can double their size each time
 
@@ -37,7 +38,7 @@ def _has_too_many_divisions(op: Operation) -> bool:
     return leaves > 2 * _MAX_LEAVES
 
 
-@rule("affine.apply", "affine.min", "affine.max")
+@rule(*MAP_OPS)
 def compose_and_simplify(rewriter: Rewriter, op: Operation) -> Replacement:
     if _has_too_many_divisions(op):
         return None
@@ -57,7 +58,7 @@ def compose_and_simplify(rewriter: Rewriter, op: Operation) -> Replacement:
     return None
 
 
-@rule("tensor.dim", "memref.dim")
+@rule(lambda op: op.has(Trait.SIZE_QUERY))
 def ask_where_the_size_comes_from(rewriter: Rewriter, op: Operation) -> Replacement:
     source, dimension = op.operands[0], integer_of(op.operands[1])
     if dimension is None or not isinstance(source.type, ShapedType) or not 0 <= dimension < source.type.rank:
