@@ -82,6 +82,16 @@ def test_results(name, kind):
     np.testing.assert_allclose(kernel(*arguments), wanted, rtol=1e-4, atol=0 if name == "softmax" else 1e-4)
 
 
+def test_winograd_stays_within_its_tolerance():
+    random, shapes = np.random.default_rng(0), [(1, 128, 56, 56), (128, 128, 3, 3), (128,)]
+    x, weight, bias = (random.standard_normal(shape, np.float32) for shape in shapes)
+    weight /= math.sqrt(weight[0].size)
+    module = transform_script.apply(load("conv_deep"), shipped("conv_deep"))
+    assert [op.name for op in module.walk() if op.name.startswith("linalg.")] == []
+    wanted = conv_relu(x.astype(np.float64), weight, bias)
+    np.testing.assert_allclose(payload_ir.compile(module, threads=2)(x, weight, bias), wanted, rtol=0, atol=2e-4)
+
+
 @pytest.mark.parametrize("cpu", ["haswell", "skylake-avx512", "neoverse-n1"])
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_nothing_stays_scalar_and_no_fused_tensor_is_stored(name, cpu):

@@ -88,9 +88,11 @@ def winograd(
     """Compute a convolution by Winograd's method, with fewer products. The op must be marked with `fast_math`.
 
     A 3 by 3 window takes tiles of 4 or 2, and a 5 by 5 one tiles of 2. It needs static sizes and no stride, in any
-    layout. It returns the ops that transform the filter and the image, the `linalg.batch_matmul`, and the ops that
-    transform that back. Each transform is two structured ops with the channels last or, without `as_products`, one
-    `linalg.winograd_*` op. Results round differently, and a NaN or an infinity spreads over its tile.
+    layout. It returns the ops that transform the filter and the image, the products, and the ops that
+    transform that back. Each transform is two structured ops with the channels last. The pads and transposes that lead
+    to them come first in their handles, and last of all comes an op that adds the first values, in the result's layout.
+    Without `as_products`, each transform is one `linalg.winograd_*` op, and the products a `linalg.batch_matmul`.
+    Results round differently, and a NaN or an infinity spreads over its tile.
 
         y = conv(x, w)   ->   u = G w G'; v = B' x B; m = batch_matmul(v, u); y = A' m A
     """

@@ -35,6 +35,13 @@ def transposed(rewriter: Rewriter, source: Value, order: Sequence[int]) -> Value
     return updated_by(build_transpose(rewriter, source, room, order))[0]
 
 
+def permuted(rewriter: Rewriter, tensor: Value, order: Sequence[int]) -> Value:
+    """Like `transposed`, for a tensor, with as few copies as can be: none, or one in the place of two."""
+    if earlier := tensor.defined_by("linalg.transpose"):
+        tensor, order = earlier.operand("input"), [earlier.integers("permutation")[at] for at in order]
+    return tensor if list(order) == sorted(order) else transposed(rewriter, tensor, order)
+
+
 def transpose_operand(rewriter: Rewriter, op: Operation, operand: int, order: Sequence[int] | None = None) -> None:
     """By default the last two dimensions swap. A named op stays named if some name says what it then does."""
     view = structured_view(op, "transpose an operand of")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import payload_ir
+import transform_script
 from payload_ir import evaluate
 from payload_ir.native.lowering.precompute import precomputed_ops
 from tests.support.scheduling import count, refusal, scheduled
@@ -22,10 +23,10 @@ NHWC = convolution("nhwc_fhwc", "2x10x10x5", "2x3x3x5", "2x8x8x2")
 WIDE = convolution("nhwc_hwcf", "1x1x11x2", "1x5x2x3", "1x1x7x3")
 
 
-def assert_close(payload, after, engine=evaluate.prepare):
+def assert_close(payload, after, engine=evaluate.prepare, tolerance=2e-4):
     before, random = evaluate.prepare(payload_ir.parse(payload)), np.random.default_rng(0)
     arrays = [random.standard_normal(each.shape, dtype=np.float32) for each in before.signature.parameters]
-    np.testing.assert_allclose(engine(after)(*arrays), before(*arrays), atol=2e-4)
+    np.testing.assert_allclose(engine(after)(*arrays), before(*arrays), atol=tolerance)
 
 
 @pytest.mark.parametrize(("payload", "tile"), [(NCHW, 4), (NHWC, 2), (WIDE, 2)], ids=["F(4,3)", "F(2,3)", "F(2,5)"])
@@ -33,7 +34,7 @@ def assert_close(payload, after, engine=evaluate.prepare):
 def test_each_form_gives_the_convolution(payload, tile, form):
     schedule = f"fast_math()\nw, x, p, y = winograd({CONV}, {tile}, as_products={str(form == 'products').lower()})\n"
     after = scheduled(payload, schedule + "decompose(w + x + y, in_loops=true)" * (form == "loops"))
-    assert count(after, "linalg.batch_matmul") == 1
+    assert count(after, "linalg.batch_matmul") == (form != "products")
     assert count(after, "linalg.winograd_input_transform") == (form == "ops")
     assert count(after, "scf.for") == 10 * (form == "loops")
     assert_close(payload, after)
@@ -54,8 +55,46 @@ def test_a_constant_filter_is_transformed_at_compile_time():
         "%r =", f"%w = arith.constant dense<{weights}> : tensor<2x3x3x5xf32>\n%r ="
     )
     after = scheduled(payload, f"fast_math()\nwinograd({CONV})")
-    (product,) = (op for op in after.walk() if op.name == "linalg.batch_matmul")
+    product = [op for op in after.walk() if op.name == "linalg.generic"][4]
     assert product.group("inputs")[1].op in precomputed_ops(product.block)
+
+
+def padded(number):
+    pad = f"""%v = arith.constant {number} : f32
+      %x = tensor.pad %small low[0, 0, 1, 2] high[0, 0, 1, 0] {{
+      ^bb0(%n: index, %c: index, %i: index, %j: index):
+        tensor.yield %v : f32
+      }} : tensor<2x3x7x10xf32> to tensor<2x3x9x12xf32>"""
+    plain = convolution("nchw_fchw", "2x3x9x12", "5x3x3x3", "2x5x7x10")
+    return plain.replace("%x: tensor<2x3x9x12xf32>", "%small: tensor<2x3x7x10xf32>").replace("%r =", pad + "\n%r =")
+
+
+@pytest.mark.parametrize(("number", "pads"), [(0.0, 1), (3.0, 2)])
+def test_zeros_for_whole_tiles_join_those_of_the_payload(number, pads):
+    after = scheduled(padded(number), f"fast_math()\nwinograd({CONV})")
+    assert count(after, "tensor.pad") == pads
+    assert_close(padded(number), after)
+
+
+MARK = "{fastmath = #arith.fastmath<reassoc>}"
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [("nchw_fchw", "2x40x24x29", "48x40x3x3", "2x48x22x27"), ("nhwc_hwcf", "1x14x14x64", "3x3x64x48", "1x12x12x48")],
+    ids=["strips", "whole"],
+)
+def test_suggest_uses_it_only_on_a_marked_op(shapes):
+    assert "winograd(" not in str(transform_script.suggest(payload_ir.parse(convolution(*shapes))))
+    payload = convolution(*shapes, attributes=MARK)
+    schedule = transform_script.suggest(payload_ir.parse(payload))
+    assert "winograd(" in str(schedule) and "fast_math(" not in str(schedule)
+    assert_close(payload, scheduled(payload, schedule), payload_ir.compile, 2e-3)
+
+
+def test_suggest_leaves_a_marked_op_with_few_channels():
+    payload = convolution("nchw_fchw", "1x3x34x34", "16x3x3x3", "1x16x32x32", attributes=MARK)
+    assert "winograd(" not in str(transform_script.suggest(payload_ir.parse(payload)))
 
 
 STRIDED = convolution("nhwc_fhwc", "1x9x9x1", "1x3x3x1", "1x4x4x1", attributes="{strides = dense<2> : tensor<2xi64>}")

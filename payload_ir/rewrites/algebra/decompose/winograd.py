@@ -24,6 +24,8 @@ from payload_ir.interfaces.boxes import ONE, Box, Span
 from payload_ir.interfaces.loops import Range
 from payload_ir.interfaces.reshapes import collapsed_shape
 from payload_ir.rewrites.algebra.decompose.decomposable import DECOMPOSITIONS
+from payload_ir.rewrites.fusion.motion import erase_unused
+from payload_ir.rewrites.layout.transpose_operand import permuted
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.rewrites.tiling import tiler_of
 from payload_ir.rewrites.tiling.winograd import WinogradTiler
@@ -33,7 +35,7 @@ from payload_ir.symbolic.indices import Index, static_shape
 
 # The operands of each of the two products, with a letter per loop. `H` and `W` are a position in a tile of an image.
 _PRODUCTS = {
-    FILTER: ("ai fijc ajcf", "bj ajcf abcf"),
+    FILTER: ("ai cijf ajcf", "bj ajcf abcf"),
     INPUT: ("ai nHxc ahnxc", "bj ahnWc abhwnc"),
     OUTPUT: ("ia abhwnf ibhwnf", "jb ibhwnf nhiwjf"),
 }
@@ -62,6 +64,8 @@ def _at_once(rewriter: Rewriter, op: Operation) -> list[Operation]:
     """The channels stay the last dimension, for `vectorize`."""
     element, (down, across) = _element(op), axes_of(op)
     value, output = op.operand("source"), op.operand("output")
+    if op.name == FILTER:
+        value = permuted(rewriter, value, [3, 1, 2, 0])
     first, last = _PRODUCTS[op.name][0].split()[1], _PRODUCTS[op.name][1].split()[2]
     sizes: dict[str, Index] = {"i": down.tile, "j": across.tile} if op.name == OUTPUT else {}
     sizes |= dict(zip(last, sizes_of(rewriter, output), strict=True)) if op.name != OUTPUT else {}
@@ -71,17 +75,26 @@ def _at_once(rewriter: Rewriter, op: Operation) -> list[Operation]:
         words = spelling.split()
         shape = [sizes[letter] for letter in words[2]]
         if op.name == OUTPUT and words[2] == last:
-            merged = output.shaped.with_shape(collapsed_shape(static_shape(shape), _PIXELS))
-            init = expand_shape(rewriter, cast(rewriter, output, merged), _PIXELS, shape)
+            init = _in_tiles(rewriter, output, shape)
         else:
             init = zeros(rewriter, shape, element)
         matrix = _constant(rewriter, axis.matrix(op.name), element, axis.scale if op.name == OUTPUT else 1)
         made.append(_product(rewriter, words, axis.tile, [matrix, value], init))
         value = made[-1].result
+    sources = [operand.op for operand in op.operands]
     replace_with_cast(
         rewriter, op, [collapse_shape(rewriter, value, _PIXELS) if op.name == OUTPUT else value], made[-1:]
     )
+    erase_unused(rewriter, sources)
     return made
+
+
+def _in_tiles(rewriter: Rewriter, image: Value, shape: Sequence[Index]) -> Value:
+    """With its rows and columns cut into tiles. A fill is made anew in that shape, so that it can be fused."""
+    if fill := image.defined_by("linalg.fill"):
+        return build_fill(rewriter, fill.operand("inputs"), empty_tensor(rewriter, shape, image.shaped.element)).result
+    merged = image.shaped.with_shape(collapsed_shape(static_shape(shape), _PIXELS))
+    return expand_shape(rewriter, cast(rewriter, image, merged), _PIXELS, shape)
 
 
 def _product(rewriter: Rewriter, words: Sequence[str], tile: int, inputs: Sequence[Value], init: Value) -> Operation:
@@ -89,7 +102,10 @@ def _product(rewriter: Rewriter, words: Sequence[str], tile: int, inputs: Sequen
     forms = {letter: dim(position) for position, letter in enumerate(loops)}
     forms |= {letter: forms[letter.lower()] * tile + forms[loops[-1]] for letter in "HW" if letter in words[1]}
     maps = tuple(AffineMap.of(len(loops), [forms[letter] for letter in word]) for word in words)
-    indexing = Indexing(maps, tuple(letter not in words[2] for letter in loops))
+    return build_product(rewriter, inputs, init, Indexing(maps, tuple(letter not in words[2] for letter in loops)))
+
+
+def build_product(rewriter: Rewriter, inputs: Sequence[Value], init: Value, indexing: Indexing) -> Operation:
     multiply_add = NAMED_OPS["linalg.matmul"].body
     return build_generic(rewriter, inputs, [init], indexing, lambda elements: [multiply_add(rewriter, elements, {})])
 
@@ -136,6 +152,4 @@ def _transformed(rewriter: Rewriter, op: Operation, tile: Value, total: Value | 
     if total is None or scale == 1:
         return tile
     indexing = Indexing((AffineMap.projection(2, ()), AffineMap.identity(2), AffineMap.identity(2)), (False, False))
-    multiply_add = NAMED_OPS["linalg.matmul"].body
-    inputs = [constant(rewriter, scale, element), tile]
-    return build_generic(rewriter, inputs, [total], indexing, lambda at: [multiply_add(rewriter, at, {})]).result
+    return build_product(rewriter, [constant(rewriter, scale, element), tile], total, indexing).result
