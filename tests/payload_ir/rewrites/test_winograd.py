@@ -81,7 +81,7 @@ MARK = "{fastmath = #arith.fastmath<reassoc>}"
 
 @pytest.mark.parametrize(
     "shapes",
-    [("nchw_fchw", "2x40x24x29", "48x40x3x3", "2x48x22x27"), ("nhwc_hwcf", "1x14x14x64", "3x3x64x48", "1x12x12x48")],
+    [("nchw_fchw", "2x40x24x29", "48x40x3x3", "2x48x22x27"), ("nhwc_hwcf", "1x26x26x48", "3x3x48x64", "1x24x24x64")],
     ids=["strips", "whole"],
 )
 def test_suggest_uses_it_only_on_a_marked_op(shapes):
