@@ -15,7 +15,7 @@ from payload_ir.analysis.call_graph import CallGraph
 from payload_ir.analysis.origins import Global, Origins, Tracer, global_of
 from payload_ir.analysis.places import Frame, Place
 from payload_ir.core import symbols
-from payload_ir.core.definition import Effect, EffectKind, Resource, Trait
+from payload_ir.core.definition import Effect, EffectKind, Resource, Token, Trait
 from payload_ir.core.dominance import dominates
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.layouts import strided_layout
@@ -41,7 +41,7 @@ _Claim = tuple[Value, Value | Global, bool]
 """That two buffers share no element or, with the flag, not even an allocation."""
 
 
-class _Memory(enum.Enum):
+class _Memory(Token):
     UNKNOWN = enum.auto()
     ARGUMENTS = enum.auto()  # a caller may pass one buffer twice, or a global
     SOME_GLOBAL = enum.auto()

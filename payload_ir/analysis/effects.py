@@ -10,6 +10,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.interfaces.accesses import access_of
 
 _MOST_FED = 32  # ops that one question looks through
+_PINNING = frozenset({Trait.TERMINATOR, Trait.SYMBOL, Trait.SYMBOL_TABLE})
 
 
 def _run_by(op: Operation) -> Iterator[Operation]:
@@ -47,7 +48,7 @@ def is_speculatable(op: Operation) -> bool:
 
 def is_pinned(op: Operation) -> bool:
     """Whether its place is part of its meaning, so that it may not be erased, merged or moved on its own."""
-    if op.has(Trait.TERMINATOR) or op.has(Trait.SYMBOL) or op.has(Trait.SYMBOL_TABLE) or op.successors:
+    if op.successors or not _PINNING.isdisjoint(op.definition.traits):
         return True
     parent = op.parent
     if parent is None or parent.has(Trait.WRAPPER):

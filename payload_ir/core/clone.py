@@ -18,8 +18,8 @@ def clone(
             for block in region.blocks:
                 blocks[block] = Block(argument.type for argument in block.arguments)
                 _pair(block.arguments, blocks[block].arguments, values)
-        regions = [Region(blocks[block] for block in region.blocks) for region in op.regions]
-        successors = [blocks.get(block, block) for block in op.successors]
+        regions = [Region(blocks[block] for block in region.blocks) for region in op.regions] if op.regions else ()
+        successors = [blocks.get(block, block) for block in op.successors] if op.successors else ()
         types = [result.type for result in op.results]
         copy = Operation(op.name, (), types, dict(op.attributes), regions, successors, op.location, op.properties)
         copy.definition = op.definition  # a schedule may have declared the effects of an unknown op
@@ -28,7 +28,8 @@ def clone(
         if op is not root and op.block is not None:
             blocks[op.block].link(copy)
     for op in originals:  # only now, since a block may use a value of a later one
-        ops[op].assign_operands([values.get(value, value) for value in op.operands])
+        ops[op].operands = tuple(map(values.get, op.operands, op.operands))
+        ops[op].add_uses()
     return ops[root]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from attrs import field, frozen
@@ -18,7 +19,13 @@ if TYPE_CHECKING:
     from payload_ir.core.types import Type
 
 
-class Trait(enum.Enum):
+class Token(enum.Enum):
+    """An enum for what is looked up for every op. The hash of a plain one is written in Python, and slow."""
+
+    __hash__ = object.__hash__
+
+
+class Trait(Token):
     TERMINATOR = enum.auto()
     COMMUTATIVE = enum.auto()
     CONSTANT = enum.auto()  # its result is its `value` attribute
@@ -34,8 +41,6 @@ class Trait(enum.Enum):
     FUNCTION = enum.auto()  # calls pass the arguments of its body
     CALL = enum.auto()  # it passes its operands to the function that its `callee` names
     RETURN = enum.auto()  # its operands are the results of the function around it
-
-    __hash__ = object.__hash__  # Enum's own is written in Python, and traits are looked up for every op
 
 
 class EffectKind(enum.Enum):
@@ -170,6 +175,13 @@ class OpDefinition:
     """See `interfaces.accesses`."""
     defaults: Mapping[str, Attribute] = field(init=False)
     """Of the properties that have one."""
+    positions: Mapping[str, int] = field(init=False)
+    """Of the single operands that only single ones come before."""
+
+    @positions.default
+    def _positions(self) -> Mapping[str, int]:
+        leading = takewhile(lambda group: group.arity == "1", self.operands)
+        return {group.name: position for position, group in enumerate(leading)}
 
     @defaults.default
     def _defaults(self) -> Mapping[str, Attribute]:

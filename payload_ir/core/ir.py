@@ -63,7 +63,7 @@ class Value:
 
     @property
     def users(self) -> list[Operation]:
-        return list(dict.fromkeys(use.op for use in self.uses))
+        return [*{op: None for op, _ in self.uses}]
 
     def defined_by(self, *names: str) -> Operation | None:
         """The defining op, if it has one of these names."""
@@ -180,8 +180,10 @@ class Operation(Printable):
         return self.operands[positions.start : positions.stop]
 
     def operand(self, name: str) -> Value:
-        (value,) = self.group(name)
-        return value
+        position = self.definition.positions.get(name)
+        if position is None:
+            (position,) = self.group_range(name)
+        return self.operands[position]
 
     @property
     def destinations(self) -> tuple[Value, ...]:
@@ -194,9 +196,12 @@ class Operation(Printable):
         while pending:
             op = pending.pop()
             yield op
-            for region in reversed(op.regions):
-                for block in reversed(region.blocks):
-                    pending.extend(reversed(block))
+            for region in op.regions[::-1]:
+                for block in region.blocks[::-1]:
+                    inner = block.last
+                    while inner is not None:
+                        pending.append(inner)
+                        inner = inner.previous
 
     def form(self) -> Hashable:
         """Equal for ops of one name, shape, types and attributes, while they are unchanged. Most ops share theirs."""
@@ -227,7 +232,7 @@ class Operation(Printable):
 
     def drop_uses(self) -> None:
         for position, value in enumerate(self.operands):
-            del value.uses[Use(self, position)]
+            del value.uses[tuple.__new__(Use, (self, position))]
 
     def assign_operand(self, position: int, value: Value) -> None:
         use = Use(self, position)

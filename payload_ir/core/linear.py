@@ -68,7 +68,7 @@ class Linear:
                 left, right = atom.left.substitute(replacement), atom.right.substitute(replacement)
                 total += left.combine(atom.kind, right) * weight
             else:
-                total += replacement(atom) * weight
+                total = total.plus(_linear(replacement(atom)), weight)
         return total
 
     def combine(self, kind: str, other: Linear | int) -> Linear:
@@ -115,21 +115,25 @@ class Linear:
                 return [other + choice * weight for choice in inner for other in others]
         return [self]
 
-    def __add__(self, other: Linear | int) -> Linear:
-        if isinstance(other, int):
-            return Linear(self.constant + other, self.terms)
-        terms = dict(self.terms)
+    def plus(self, other: Linear, times: int) -> Linear:
+        """`self + other * times`, in one step."""
+        terms = dict(self.terms) if other.terms else self.terms
         for atom, weight in other.terms.items():
-            if total := terms.get(atom, 0) + weight:
+            if total := terms.get(atom, 0) + weight * times:
                 terms[atom] = total
             else:
-                del terms[atom]
-        return Linear(self.constant + other.constant, terms)
+                terms.pop(atom, None)
+        return Linear(self.constant + other.constant * times, terms)
+
+    def __add__(self, other: Linear | int) -> Linear:
+        return Linear(self.constant + other, self.terms) if isinstance(other, int) else self.plus(other, 1)
 
     __radd__ = __add__
 
     def __mul__(self, other: Linear | int) -> Linear:
         if isinstance(other, int):
+            if other == 1:
+                return self
             terms = {atom: weight * other for atom, weight in self.terms.items()} if other else None
             return Linear(self.constant * other, terms)
         if not other.terms:
@@ -142,7 +146,7 @@ class Linear:
         return self * -1
 
     def __sub__(self, other: Linear | int) -> Linear:
-        return self + -other
+        return Linear(self.constant - other, self.terms) if isinstance(other, int) else self.plus(other, -1)
 
     def __rsub__(self, other: int) -> Linear:
         return -self + other

@@ -19,6 +19,7 @@ class Models(Generic[Model]):
     def __init__(self) -> None:
         self._by_name: dict[str, Model] = {}
         self._by_family: list[tuple[Family, Model]] = []
+        self._of_family: dict[OpDefinition, Model | None] = {}
 
     def of(self, *kinds: str | Family) -> Callable[[Model], Model]:
         """A decorator that attaches a model to the ops of these names and families."""
@@ -30,6 +31,7 @@ class Models(Generic[Model]):
                     self._by_name[kind] = model
                 else:
                     self._by_family.append((kind, model))
+            self._of_family.clear()
             return model
 
         return attach
@@ -38,7 +40,10 @@ class Models(Generic[Model]):
         """A model for the op's own name comes before one for its family."""
         if op.name in self._by_name:
             return self._by_name[op.name]
-        return next((model for is_member, model in self._by_family if is_member(op.definition)), None)
+        record = op.definition
+        if record not in self._of_family:
+            self._of_family[record] = next((model for is_member, model in self._by_family if is_member(record)), None)
+        return self._of_family[record]
 
     @property
     def names(self) -> list[str]:

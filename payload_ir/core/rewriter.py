@@ -85,35 +85,25 @@ class Rewriter:
 
     def _edited(self, undo: Callable[[], object], modified: Operation | None = None) -> None:
         self.edits += 1
-        self.on_undo(undo)
+        if self._undo is not None:
+            self._undo.append(undo)
         if modified is not None:
             for listener in self.listeners:
                 listener.modified(modified)
 
     # The insertion point. The op that it lies before must stay in place while it is used.
 
-    @contextmanager
-    def _at(self, block: Block | None, before: Operation | None, origin: Operation | None) -> Iterator[None]:
-        saved = self._block, self._before, self.location
-        self._block, self._before = block, before
-        if origin is not None:
-            self.location = origin.location
-        try:
-            yield
-        finally:
-            self._block, self._before, self.location = saved
-
     def before(self, op: Operation) -> AbstractContextManager[None]:
-        return self._at(op.block, op, op)
+        return _Placed(self, op.block, op, op)
 
     def after(self, op: Operation) -> AbstractContextManager[None]:
-        return self._at(op.block, op.next, op)
+        return _Placed(self, op.block, op.next, op)
 
     def at_start(self, block: Block) -> AbstractContextManager[None]:
-        return self._at(block, block.first, block.op)
+        return _Placed(self, block, block.first, block.op)
 
     def at_end(self, block: Block) -> AbstractContextManager[None]:
-        return self._at(block, None, block.op)
+        return _Placed(self, block, None, block.op)
 
     def after_definition(self, value: Value) -> AbstractContextManager[None]:
         return self.after(value.op) if value.op else self.at_start(value.block)
@@ -314,6 +304,23 @@ class Rewriter:
         yielded = block.terminator.operands
         self.erase(block.terminator)
         return yielded
+
+
+class _Placed:
+    """An insertion point, for a `with`. As a generator it would take several times as long."""
+
+    __slots__ = ("_outer", "_place", "_rewriter")
+
+    def __init__(self, rewriter: Rewriter, block: Block | None, before: Operation | None, origin: Operation | None):
+        self._rewriter, self._place = rewriter, (block, before, origin.location if origin else rewriter.location)
+
+    def __enter__(self) -> None:
+        rewriter = self._rewriter
+        self._outer = rewriter._block, rewriter._before, rewriter.location
+        rewriter._block, rewriter._before, rewriter.location = self._place
+
+    def __exit__(self, *_: object) -> None:
+        self._rewriter._block, self._rewriter._before, self._rewriter.location = self._outer
 
 
 def is_erased(op: Operation, root: Operation) -> bool:

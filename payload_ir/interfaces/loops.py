@@ -29,8 +29,9 @@ def is_serial_loop(op: Operation) -> bool:
 
 def loop_counted_by(value: object) -> Loop | None:
     """The loop of which `value` is a counter."""
-    op = value.block.op if isinstance(value, Value) and value.op is None else None
-    return Loop(op) if op is not None and is_loop(op) and value in Loop(op).counters else None
+    op = value.owner.op if isinstance(value, Value) and isinstance(value.owner, Block) else None
+    loop = Loop(op) if op is not None and is_loop(op) else None
+    return loop if loop and value in loop.counters else None
 
 
 class Range(NamedTuple):
@@ -144,8 +145,8 @@ class Loop:
     @property
     def span(self) -> Range:
         """The range of the only counter."""
-        (span,) = self.ranges
-        return span
+        ((lower, upper, step),) = self._record.ranges(self.op)
+        return Range(_plainest(lower), _plainest(upper), _folded(step))
 
     @property
     def known_values(self) -> range | None:
@@ -153,11 +154,14 @@ class Loop:
         return self.values_in(self.span)
 
     def values_in(self, span: Range) -> range | None:
+        lower, upper, step = span
+        if not (isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int)):
+            return None
         type = self.body.arguments[0].type
         assert isinstance(type, IntegerType | IndexType)
         least = 0 if self.is_unsigned else -(1 << type.width) // 2
-        numbers = [(bound - least) % (1 << type.width) + least for bound in span if isinstance(bound, int)]
-        return range(*numbers) if len(numbers) == len(span) and numbers[-1] > 0 else None
+        numbers = [(bound - least) % (1 << type.width) + least for bound in (lower, upper, step)]
+        return range(*numbers) if numbers[-1] > 0 else None
 
     @property
     def parallel_inserts(self) -> Block:
@@ -214,9 +218,10 @@ def loop_edges(op: Operation, prune: bool = True) -> list[Edge]:
     loop, body = Loop(op), op.regions[0]
     if loop.is_parallel:
         return [Edge(source, target, (), ()) for source in (None, body) for target in (body, None)]
-    inits, yielded = loop.init_uses, [Use(loop.body.terminator, at) for at in range(len(loop.yielded))]
-    skip, enter = Edge(None, None, inits, op.results), Edge(None, body, inits, loop.carried)
-    again, leave = Edge(body, body, yielded, loop.carried), Edge(body, None, yielded, op.results)
+    end, inits, carried = loop.body.terminator, loop.init_uses, loop.carried
+    yielded = [Use(end, at) for at in range(len(end.operands))]
+    skip, enter = Edge(None, None, inits, op.results), Edge(None, body, inits, carried)
+    again, leave = Edge(body, body, yielded, carried), Edge(body, None, yielded, op.results)
     span = loop.span if prune else None
     values = None if span is None else range(0) if span.lower == span.upper else loop.values_in(span)
     if values is None:

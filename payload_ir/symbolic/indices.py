@@ -49,6 +49,8 @@ def promises_no_wrap(op: Operation) -> bool:
 
 
 def _expanded(index: Index | Linear, through_wrapping: bool) -> Linear:
+    if not isinstance(index, Value):
+        return Linear(index) if isinstance(index, int) else index
     budget = _LOOK_THROUGH
 
     def expand(value: Value, through_wrapping: bool) -> Linear:
@@ -65,12 +67,11 @@ def _expanded(index: Index | Linear, through_wrapping: bool) -> Linear:
             return map.apply([expand(operand, through_wrapping) for operand in op.operands])[0]
         if op.name in _OPERATORS and (through_wrapping or promises_no_wrap(op)):
             budget -= 1
-            return _OPERATORS[op.name](*(expand(operand, through_wrapping) for operand in op.operands))
+            left, right = op.operands
+            return _OPERATORS[op.name](expand(left, through_wrapping), expand(right, through_wrapping))
         return Linear.atom(value)
 
-    if isinstance(index, Value):
-        return expand(index, through_wrapping)
-    return Linear(index) if isinstance(index, int) else index
+    return expand(index, through_wrapping)
 
 
 def same_index(a: Index | Linear, b: Index | Linear) -> bool:

@@ -35,6 +35,11 @@ class Facts(NamedTuple):
     """A number that divides it."""
 
 
+def _with_atom_as(form: Linear, atom: Hashable, value: Linear) -> Linear:
+    others = {other: weight for other, weight in form.terms.items() if other != atom}
+    return Linear(form.constant, others).plus(value, form.terms[atom])
+
+
 class Prover(ABC):
     def __init__(self) -> None:
         self._steps = _STEPS
@@ -59,7 +64,7 @@ class Prover(ABC):
 
     def lowest(self, form: Linear, enough: float = math.inf) -> int | None:
         """A number that the sum is never below. The search stops at one that is `enough`."""
-        return self._query(form, enough, in_words=False)
+        return self._query(form, enough, in_words=False) if form.terms else form.constant
 
     def highest(self, form: Linear) -> int | None:
         bound = self.lowest(-form)
@@ -127,11 +132,10 @@ class Prover(ABC):
                 best = -(-bound // scale)
                 if best >= enough:
                     return best
-        others = form - Linear.atom(atom) * weight
-        if not eliminations:
-            best = self._least_case([others + case * weight for case in self.facts(atom).cases], enough, used)
+        if not eliminations and (cases := self.facts(atom).cases):
+            best = self._least_case([_with_atom_as(form, atom, case) for case in cases], enough, used)
         if self._in_words and (best is None or best < enough) and (word := self.word(atom)):
-            return self._lowest(others + word[0 if weight > 0 else -1] * weight, enough, used)
+            return self._lowest(_with_atom_as(form, atom, Linear(word[0 if weight > 0 else -1])), enough, used)
         return best
 
     def _eliminations(self, form: Linear, atom: Hashable, used: tuple[int, ...]) -> list[tuple[Linear, int, Linear]]:
@@ -141,8 +145,8 @@ class Prover(ABC):
         for fact in facts.floors if weight > 0 else facts.ceilings:
             if id(fact) not in used:
                 scale = abs(fact.terms[atom])
-                found.append(((form if scale == 1 else form * scale) + fact * -abs(weight), scale, fact))
-        return sorted(found, key=lambda step: len(step[0].terms))
+                found.append(((form * scale).plus(fact, -abs(weight)), scale, fact))
+        return sorted(found, key=lambda step: len(step[0].terms)) if found[1:] else found
 
     def _least_case(self, cases: Sequence[Linear], enough: float, used: tuple[int, ...]) -> int | None:
         bounds = []

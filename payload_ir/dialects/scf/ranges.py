@@ -19,6 +19,10 @@ BOUNDS = ("lowerBound", "upperBound", "step")
 MIXED_BOUNDS = tuple((f"dynamic{part}", f"static{part}") for part in ("LowerBound", "UpperBound", "Step"))
 
 
+def _of_one_counter(op: Operation) -> list[Bounds]:
+    return [(op.operand("lowerBound"), op.operand("upperBound"), op.operand("step"))]
+
+
 def _in_operands(op: Operation) -> list[Bounds]:
     lowers, uppers, steps = map(op.group, BOUNDS)
     return list(zip(lowers, uppers, steps, strict=True))
@@ -48,6 +52,6 @@ def _set_mixed(rewriter: Rewriter, op: Operation, spans: Sequence[Bounds]) -> No
         rewriter.set_attribute(op, static, numbers)
 
 
-FOR = Looping(_in_operands, _set_operands, "initArgs", is_unsigned=lambda op: "unsignedCmp" in op.attributes)
+FOR = Looping(_of_one_counter, _set_operands, "initArgs", is_unsigned=lambda op: "unsignedCmp" in op.attributes)
 FORALL = Looping(_mixed, _set_mixed, "outputs", is_parallel=True)
 PARALLEL = Looping(_in_operands, _set_operands, is_parallel=True)

@@ -158,8 +158,8 @@ def _starts_afresh(op: Operation) -> bool:
 
 
 def _runs_one_region_once(op: Operation) -> bool:
-    edges = edges_of(op)
-    return bool(edges) and not is_loop(op) and all(edge.source is None or edge.target is None for edge in edges)
+    edges = () if is_loop(op) else edges_of(op)
+    return bool(edges) and all(edge.source is None or edge.target is None for edge in edges)
 
 
 class _Graph:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from payload_ir.analysis.bounds import lower_bound, upper_bound
+from payload_ir.analysis.bounds import PayloadProver, lower_bound
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
@@ -18,7 +18,7 @@ from payload_ir.interfaces.extensions import INTEGER_EXTENSIONS
 from payload_ir.interfaces.loops import Bound, Loop, Range, is_loop, loop_counted_by
 from payload_ir.rewrites.driver import Patterns, Replacement, apply_patterns
 from payload_ir.symbolic.constants import constant, integer_of
-from payload_ir.symbolic.indices import Index, arithmetic_of, emit, promises_no_wrap
+from payload_ir.symbolic.indices import Index, arithmetic_of, emit, exact, promises_no_wrap
 from payload_ir.symbolic.prover import WORD
 
 Interval = tuple[int, int]
@@ -100,11 +100,13 @@ def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsig
         return False
     least, most = 0 if is_unsigned else -(1 << width - 1), (1 << width - 1) - 1
 
+    prover = PayloadProver()
+    amounts, lower, upper, step = (_interval(prover, index, type, is_small) for index in (amount, *span))
+
     def image(interval: Interval) -> Interval:
-        corners = [_ARITHMETIC[name](*pair) for pair in itertools.product(interval, _interval(amount, type, is_small))]
+        corners = [_ARITHMETIC[name](*pair) for pair in itertools.product(interval, amounts)]
         return min(corners), max(corners)
 
-    lower, upper, step = (_interval(index, type, is_small) for index in (span.lower, span.upper, span.step))
     trips = span.trips.as_constant
     # The counter is compared once more, after its last step.
     past = lower[1] + max(trips, 0) * step[1] if trips is not None else upper[1] + step[1] - 1
@@ -113,9 +115,10 @@ def _keeps_the_trips(span: Range, name: str, amount: Index, type: Type, is_unsig
     return all(least <= low and high <= most for low, high in intervals)
 
 
-def _interval(index: Bound, type: Type, is_small: bool) -> Interval:
+def _interval(prover: PayloadProver, index: Bound, type: Type, is_small: bool) -> Interval:
     """The values that an integer may have."""
-    low, high = lower_bound(index), upper_bound(index)
+    form = exact(index)
+    low, high = prover.lowest(form), prover.highest(form)
     if type == INDEX:
         least, most = (-_USUAL, _USUAL) if is_small else (WORD[0], WORD[-1])
         return min(least, high or 0) if low is None else low, max(most, low or 0) if high is None else high

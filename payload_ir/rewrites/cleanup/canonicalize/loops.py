@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from payload_ir.analysis.bounds import is_nonnegative
+from payload_ir.analysis.bounds import PayloadProver, is_nonnegative
 from payload_ir.builders.loops import bound_value
 from payload_ir.builders.tensors import cast
 from payload_ir.core.attributes import DialectAttr
@@ -25,9 +25,10 @@ from payload_ir.symbolic.indices import Index, as_value, linear
 
 def _few_trips(length: Linear, step: Index | Linear) -> int | None:
     """0 or 1, if a range of this length is known to have that many values."""
-    if is_nonnegative(-length):
+    proves = PayloadProver().proves
+    if proves(-length):
         return 0
-    return 1 if is_nonnegative(length - 1) and is_nonnegative(linear(step) - length) else None
+    return 1 if proves(length - 1) and proves(linear(step) - length) else None
 
 
 def _trips_of_range(span: Range) -> int | None:
@@ -35,11 +36,11 @@ def _trips_of_range(span: Range) -> int | None:
 
 
 def _trips_of_serial(loop: Loop) -> int | None:
-    lower, upper, step = loop.span
-    if (known := loop.known_values) is not None:
+    lower, upper, step = span = loop.span
+    if (known := loop.values_in(span)) is not None:
         return None if known[1:] else len(known)
     if loop.counts_in_index:
-        return _trips_of_range(loop.span)
+        return _trips_of_range(span)
     sum = upper.defined_by("arith.addi") if isinstance(upper, Value) else None
     if sum is not None and lower in sum.operands:
         flags, length = (
@@ -49,7 +50,7 @@ def _trips_of_serial(loop: Loop) -> int | None:
         is_exact = flags is not None and ("nuw" if loop.is_unsigned else "nsw") in (flags.body or "")
         if is_exact and (not loop.is_unsigned or (is_nonnegative(length) and is_nonnegative(step))):
             return _few_trips(linear(length), step)
-    return None if loop.is_unsigned else _trips_of_range(loop.span)
+    return None if loop.is_unsigned else _trips_of_range(span)
 
 
 @rule(is_serial_loop)
