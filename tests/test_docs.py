@@ -1,7 +1,8 @@
 """Runs every example in the README and the docs.
 
 A fence with `title="NAME"` is saved under that name. A `console` fence is a transcript, in which `...` stands for any
-text. An untitled `python` fence is run, and untitled payloads and schedules must be readable.
+text; in one marked `measured`, any number stands for any other. An untitled `python` fence is run, and untitled
+payloads and schedules must be readable.
 """
 
 import os
@@ -18,7 +19,8 @@ import transform_script
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
+FENCE = re.compile(r'^```(\w*)( measured)?(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
+NUMBER = re.compile(r"\b\d+(\.\d+)?")
 
 
 def run(command, folder):
@@ -42,13 +44,14 @@ def test_examples(page, tmp_path):
     for folder in ("workloads", "schedules", "examples"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     script = ""
-    for language, title, text in FENCE.findall(page.read_text()):
+    for language, is_measured, title, text in FENCE.findall(page.read_text()):
         if title:
             (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / title).write_text(text)
         elif language == "console":
             for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
                 done = run(command, tmp_path)
+                expected = NUMBER.sub("...", expected) if is_measured else expected
                 assert matches(expected, done.stdout), f"$ {command}\n{done.stdout}"
                 assert done.returncode == 0 or "error" in expected.lower() or "warning" in expected, command
         elif language == "python":
