@@ -6,7 +6,7 @@ FUZZ_TARGETS := payload text yaml upstream
 # These make OpenBLAS pick an older, slower kernel.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint properties fuzz bench bench-layers bench-loops bench-models bench-scaling bench-tuning
+.PHONY: demo test lint properties fuzz bench bench-layers bench-loops bench-models bench-scaling bench-tuning bench-model-tuning
 
 demo: .venv/has-demo
 	$(FAIR) $(BIN)/python benchmarks/demo.py
@@ -43,6 +43,9 @@ bench-scaling: .venv/has-demo
 
 bench-tuning: .venv/has-demo
 	$(BIN)/python benchmarks/tuning.py
+
+bench-model-tuning: .venv/has-bench
+	$(BIN)/python benchmarks/model_tuning.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,99 +1,129 @@
 """The tuner beside random search with four times its trials, on four problems, from poor defaults.
 
-Each distinct IR is timed once and remembered in a file, so both searches see the same times, and a second run takes
-no timing at all. A ratio is the best time that a search found, over the best that any found.
+Each candidate is applied once and each distinct IR timed once, and both are remembered in a folder. So the searches see
+the same times, and a second run is quick. Delete the folder after a change to the steps, the estimates or the compiler.
+A ratio is the best time that a search found, over the best that any has found.
 """
 
 import argparse
 import itertools
-import json
 import math
 import random
+import shelve
 import statistics
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
+from contextlib import closing
 from pathlib import Path
+
+from timing import keep_freed_memory
 
 import payload_ir
 import transform_script
 from payload_ir.call_convention import Signature, find_entry, random_arguments
 from payload_ir.native import targets
-from transform_script.tuning.choices import key_of
-from transform_script.tuning.hosts import Processor
+from transform_script.tuning.applying import Applied, Applier
+from transform_script.tuning.choices import Candidate, key_of
+from transform_script.tuning.exploring import Explorer
 from transform_script.tuning.params import Requirements, open_params
-from transform_script.tuning.programs import Whole
-from transform_script.tuning.search import search
 from transform_script.tuning.settings import Settings
 from transform_script.tuning.space import Space
-from transform_script.tuning.trials import Outcome
+from transform_script.tuning.study import Study
+from transform_script.tuning.trials import Outcome, ranked
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples" / "tuning"
 CLOSE = 1.10
-CALLS = 12  # of a candidate that is near the best
+CALLS = {1.25: 30, 2: 8, 4: 2, math.inf: 1}  # for a candidate within so many times the best
 PROBLEMS = {
-    "product": (ROOT / "workloads/matmul_1024.mlir", "matmul.tfs"),
+    "product": (EXAMPLES / "matmul.mlir", "matmul.tfs"),
     "convolution": (ROOT / "workloads/conv_relu.mlir", "conv.tfs"),
     "loop nest": (EXAMPLES / "paths.mlir", "paths.tfs"),
     "order": (EXAMPLES / "layer.mlir", "phases.tfs"),
 }
 
 
-class RememberingHost:
-    """Stands in for the tuner's workers. It takes the thread's processor time, which other programs disturb least."""
+class Problem:
+    """Stands in for the tuner's workers, both the one that applies steps and those that measure."""
 
-    def __init__(self, file: Path, arguments: list) -> None:
-        self.processor, self.file, self.arguments = Processor.here(), file, arguments
-        self.times = dict(map(json.loads, file.read_text().splitlines())) if file.exists() else {}
-        self.best = math.inf
-        self.asked: list[str] = []
+    def __init__(self, name: str, applied: MutableMapping[str, Applied], times: MutableMapping[str, float]) -> None:
+        payload, steps = PROBLEMS[name]
+        module, schedule, target = payload_ir.load(payload), transform_script.load(EXAMPLES / steps), targets.host()
+        self.space = Space(schedule, open_params(module, schedule, {}, target), {})
+        self.best = min(times.values(), default=math.inf)
+        self._requirements = Requirements(module, schedule, target)
+        self._arguments = random_arguments(Signature(find_entry(module, None)))
+        self._applier = Applier(module, self.space, target, "main", self._arguments, threads=1)
+        self._yardstick = payload_ir.compile(
+            transform_script.apply(module, transform_script.suggest(module)), threads=1
+        )
+        self._applied, self._times, self._submitted = applied, times, []
 
-    def time(self, program: Whole) -> float:
-        digest = program.digest
-        if digest not in self.times:
-            kernel, times = payload_ir.compile(payload_ir.parse(program.text), threads=1), []
-            while len(times) < (CALLS if not times or min(times) < 1.5 * self.best else 2):
-                started = time.thread_time()
-                kernel(*self.arguments)
-                times.append(time.thread_time() - started)
-            self.times[digest] = min(times)
-            with self.file.open("a") as file:
-                print(json.dumps([digest, min(times)]), file=file)
-        self.best = min(self.best, self.times[digest])
-        return self.times[digest]
+    def is_allowed(self, candidate: Candidate) -> bool:
+        return self.space.allows(candidate) and self._requirements.hold(self.space.params(candidate))
 
-    def prepare(self, bench: object, limits: object) -> None:
-        """It has all that it needs."""
+    def call(self, method: str, candidate: Candidate, form: str) -> Applied:
+        if (key := key_of(candidate)) not in self._applied:
+            self._applied[key] = self._applier.apply(candidate, form)
+        return self._applied[key]
+
+    def time(self, digest: str, text: str) -> float:
+        """Over that of the suggested schedule, which is called in turn with it, since the machine's speed drifts."""
+        if digest not in self._times:
+            kernel, own, other = payload_ir.compile(payload_ir.parse(text), threads=1), [], []
+            while not own or len(own) < next(n for k, n in CALLS.items() if min(own) / min(other) <= k * self.best):
+                own.append(self._seconds(kernel))
+                other.append(self._seconds(self._yardstick))
+            self._times[digest] = min(own) / min(other)
+            self.best = min(self.best, self._times[digest])
+        return self._times[digest]
+
+    def _seconds(self, kernel) -> float:
+        """Of the thread's processor time, which other programs disturb least."""
+        started = time.thread_time()
+        kernel(*self._arguments)
+        return time.thread_time() - started
 
     def has_room(self) -> bool:
-        return not self.asked
+        return not self._submitted
 
-    def submit(self, digest: str, program: Whole, best: float) -> None:
-        self.time(program)
-        self.asked.append(digest)
+    def submit(self, digest: str, program, best: float) -> None:
+        self._submitted.append((digest, Outcome("valid", self.time(digest, program.text))))
 
     def collect(self) -> tuple[str, Outcome]:
-        digest = self.asked.pop()
-        return digest, Outcome("valid", self.times[digest])
+        return self._submitted.pop()
 
-    def race(self, programs: object) -> None:
-        """The remembered times stand."""
+    def tuned(self, trials: int, seed: int) -> float:
+        with closing(Study(None)) as study:
+            settings = Settings(trials=trials, seed=seed)
+            Explorer(self.space, self.is_allowed, self, "estimated", self, study, settings, None).explore()
+            return ranked(study.trials)[0][0]
+
+    def drawn(self, seed: int) -> Iterator[float]:
+        """What is written, and then distinct candidates that meet the requirements. A refused one takes for ever."""
+        generator, seen = random.Random(seed), set()
+        candidates = map(self.space.random_candidate, itertools.repeat(generator))
+        for candidate in filter(self.is_allowed, itertools.chain([self.space.written], candidates)):
+            if key_of(candidate) not in seen:
+                seen.add(key_of(candidate))
+                applied = self.call("apply", candidate, "estimated")
+                yield math.inf if applied.failure else self.time(applied.digest, applied.program.text)
 
 
-def random_times(module, schedule, host: RememberingHost, seed: int) -> Iterator[float | None]:
-    """What is written, and then distinct candidates that meet the requirements. A refused one has no time."""
-    space, requirements = (
-        Space(schedule, open_params(module, schedule, {}, None), {}),
-        Requirements(module, schedule, None),
+def compare(name: str, problem: Problem, trials: int, seeds: int) -> bool:
+    """Prints a row, and tells whether the tuner's median is no worse and all its seeds are close to the best."""
+    found = (
+        [problem.tuned(trials, seed) for seed in range(seeds)],
+        [min(itertools.islice(problem.drawn(seed), 4 * trials)) for seed in range(seeds)],
     )
-    generator, seen = random.Random(seed), set()
-    for candidate in itertools.chain([space.written], map(space.random_candidate, itertools.repeat(generator))):
-        if key_of(candidate) not in seen and requirements.hold(space.params(candidate)):
-            seen.add(key_of(candidate))
-            try:
-                yield host.time(Whole(str(transform_script.apply(module, space.plain(candidate)))))
-            except payload_ir.Error:
-                yield None
+    tuned, drawn = ([each / problem.best for each in times] for times in found)
+    cells = [name, f"{problem.space.size:,}", f"{next(problem.drawn(0)) / problem.best:.1f}"]
+    for ratios in (tuned, drawn):
+        close = f"{sum(ratio <= CLOSE for ratio in ratios)} of {len(ratios)}"
+        cells += [f"{statistics.median(ratios):.2f}", f"{max(ratios):.2f}", close]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return statistics.median(tuned) <= statistics.median(drawn) and max(tuned) <= CLOSE
 
 
 def main() -> None:
@@ -104,28 +134,17 @@ def main() -> None:
     parser.add_argument("--times", type=Path, default=ROOT / "build" / "tuning", help="the folder of remembered times")
     options = parser.parse_args()
     options.times.mkdir(parents=True, exist_ok=True)
+    keep_freed_memory()
 
     print(f"On one thread of {targets.host().cpu}, with {options.seeds} seeds:\n")
     print(f"| Problem | Candidates | Default | Tuner, {options.trials} trials: median | Worst | Within 10% ", end="")
     print(f"| Random, {4 * options.trials} trials: median | Worst | Within 10% |\n{'| --- ' * 9}|", flush=True)
+    passed = []
     for name in options.problems or PROBLEMS:
-        payload, steps = PROBLEMS[name]
-        module = payload_ir.parse(
-            payload.read_text().replace("1024", "512") if name == "product" else payload.read_text()
-        )
-        schedule, tuned, drawn = transform_script.load(EXAMPLES / steps), [], []
-        arguments = random_arguments(Signature(find_entry(module, None)))
-        host = RememberingHost(options.times / f"{targets.host().cpu} {name}.jsonl", arguments)
-        for seed in range(options.seeds):
-            result = search(module, schedule, Settings(trials=options.trials, seed=seed, threads=1), hosts=host)
-            tuned.append(result.best)
-            times = itertools.islice(random_times(module, schedule, host, seed), 4 * options.trials)
-            drawn.append(min(filter(None, times)))
-        cells = [name, f"{result.space_size:,}", f"{result.written / host.best:.1f}"]
-        for ratios in ([seconds / host.best for seconds in found] for found in (tuned, drawn)):
-            close = f"{sum(ratio <= CLOSE for ratio in ratios)} of {len(ratios)}"
-            cells += [f"{statistics.median(ratios):.2f}", f"{max(ratios):.2f}", close]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        stem = options.times / f"{targets.host().cpu} {name}"
+        with shelve.open(f"{stem} candidates") as applied, shelve.open(f"{stem} times") as times:
+            passed.append(compare(name, Problem(name, applied, times), options.trials, options.seeds))
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":
