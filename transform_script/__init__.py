@@ -73,6 +73,7 @@ def tune(
     trial_timeout: float = 60,
     trial_memory: int | None = None,
     winners: str | os.PathLike[str] | None = None,
+    link: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
 ) -> Result:
     """Search all that the schedule leaves open, but for `params`. The result's `schedule` is the best, made plain.
 
@@ -87,7 +88,7 @@ def tune(
     settings = Settings(
         objective=objective, trials=trials, timeout=timeout, seed=seed, params=params or {}, arguments=arguments,
         entry=entry, threads=threads, cpu=cpu, study=study, cluster=cluster, trial_timeout=trial_timeout,
-        trial_memory=trial_memory, winners=winners,
+        trial_memory=trial_memory, winners=winners, link=[link] if isinstance(link, str | os.PathLike) else link,
     )  # fmt: skip
     return search(module, schedule, settings)
 

@@ -46,7 +46,10 @@ class _Names:
 
 
 class Printer:
-    def __init__(self) -> None:
+    """What `is_bare` has no layers, and no name twice in a function. Stored digests are of such text."""
+
+    def __init__(self, is_bare: bool = False) -> None:
+        self._is_bare = is_bare
         self.parts: list[str] = []
         self.write: Callable[[str], None] = self.parts.append
         """Add text as it is."""
@@ -120,7 +123,8 @@ class Printer:
             self._like_earlier(op)
         else:
             self._in_full(op)
-        if (layer := op.location.layer) and (op.parent is None or op.parent.location.layer != layer):
+        layer = op.location.layer
+        if layer and not self._is_bare and (op.parent is None or op.parent.location.layer != layer):
             self.write(f" loc({quoted(layer)})")
 
     def _like_earlier(self, op: Operation) -> None:
@@ -146,7 +150,7 @@ class Printer:
             )
             self.write(op.name.partition(".")[2] if is_short else op.name)
             cast("CustomForm", op.definition.syntax).write(self, op)
-        for counter in op.body.arguments if op.definition.loop else ():
+        for counter in op.body.arguments if op.definition.loop and not self._is_bare else ():
             names.release(self._values.get(counter, "")[1:], counter.name)
         self._names = names
 
@@ -178,9 +182,9 @@ def _blobs(attributes: Sequence[Attribute]) -> Iterator[Blob]:
             pending += [item for _, item in attribute.entries]
 
 
-def op_text(root: Operation) -> str:
+def op_text(root: Operation, is_bare: bool = False) -> str:
     """A whole module comes with its resources."""
-    printer = Printer()
+    printer = Printer(is_bare)
     with collector_paused():
         printer.operation(root)
     if root.block is None:

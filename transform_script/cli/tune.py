@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import json
+import time
 from typing import Any
 
 import click
@@ -23,7 +24,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @click.option(
     "--trials", type=click.IntRange(1), metavar="N", default=60, show_default=True, help="In all, with a study's own."
 )
-@click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="Start no trial after this long.")
+@click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="Stop the trials in time to end by then.")
 @click.option("--study", metavar="FILE", help="Keep the trials in this SQLite file, and go on from those in it.")
 @click.option("--winners", metavar="FILE", help="Keep each layer's best params in this file, for `suggest`.")
 @click.option("--cluster", metavar="ADDRESS", help="Measure on the workers of this Dask scheduler.")
@@ -34,6 +35,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @click.option("--report", metavar="FILE.html", help="Also write a page with plots.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result and every trial as JSON.")
 @options.compiling
+@options.link
 @options.inputs
 def command(
     request: options.Request,
@@ -48,6 +50,7 @@ def command(
 
     Every candidate's results are checked. The best is written as a plain schedule.
     """
+    search_options["started"] = time.monotonic()
     from payload_ir.call_convention import Signature, find_entry
     from transform_script.cli._arguments import arguments_for
     from transform_script.cli._job import AUTO, Job, output_spelling
@@ -71,7 +74,7 @@ def command(
     job = Job(request)
     updated = schedule if schedule != AUTO and spelling == job.schedule.spelling else None
     inputs = [payload, *included_files(job.schedule)] if updated else job.files
-    check_outputs(output, report, study, winners, inputs=[*inputs, input], updated=updated)
+    check_outputs(output, report, study, winners, inputs=[*inputs, input, *search_options["link"]], updated=updated)
     signature = Signature(find_entry(job.module, search_options["entry"]))
     arguments = arguments_for(signature, input, search_options["seed"], shape)
     wanted = Settings(params=job.params, cpu=job.cpu, arguments=arguments, is_sample=input is None, **search_options)

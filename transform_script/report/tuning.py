@@ -20,7 +20,7 @@ def headline(result: Result) -> str:
     best = amount(result.best, result.objective)
     if result.written is None:
         return f"Best: {best} (trial {result.best_trial}). The schedule as written is not valid."
-    if result.best_trial == 0:
+    if result.best == result.written:
         return f"Best: {best}, the schedule as written."
     gain = "" if result.gain is None else f"{factor(result.gain)}x "
     written = amount(result.written, result.objective)
@@ -39,15 +39,29 @@ def coverage(result: Result) -> str:
     text = f"Tried {extent} candidates: {kinds}."
     if result.passed_over:
         text += f" Passed over {result.passed_over:,} more, which were refused or gave IR that had been measured."
+    if result.inherited:
+        text += f" {result.inherited:,} of the trials are of the study's other schedule, and could not win."
     if len(result.parts) > 1:
         text += f" Searched {len(result.parts)} independent parts side by side."
     return text
 
 
+def _chosen(result: Result) -> list[str]:
+    """Where there are parts, a line for each, the costliest first."""
+    chosen = {name: f"{name}: {option}" for name, option in result.choices.items()}
+    if len(result.parts) == 1:
+        return list(chosen.values())
+    lines = [f"{'share':>6}  measured"]
+    for part in sorted(result.parts, key=lambda part: -(part.share or 0)):
+        share = "-" if part.share is None else f"{part.share:.1%}"
+        lines.append(f"{share:>6}  {part.measured:>8}  {'; '.join(chosen[n] for n in part.choices if n in chosen)}")
+    return lines
+
+
 def summary(result: Result) -> str:
     effects = [f"{factor(e.factor):>5}x  {e.choice}: {e.better}, not {e.worse}" for e in result.effects]
     sections = {
-        "Chosen": [f"{name}: {option}" for name, option in result.choices.items()],
+        "Chosen": _chosen(result),
         "What mattered": effects[:_MOST_LISTED],
         "Not valid": [f"{r.count} {r.status}: {r.reason}" for r in result.rejections[:_MOST_LISTED]],
     }

@@ -25,6 +25,8 @@ from transform_script.suggesting.recipe import groups_in
 from transform_script.suggesting.section import OPS, Section
 from transform_script.suggesting.winners import Winners
 
+SUGGESTED = "<suggested>"
+"""The file that the statements of a suggested schedule are in."""
 _DECOMPOSED = "linalg.softmax"
 _BATCHED = "linalg.batch_matmul"
 _MOST_SOURCES = 4
@@ -57,7 +59,7 @@ def suggest(module: Operation, cpu: str | None = None, winners: Winners | None =
     body += under([*notes, "All the rest"], [t.Run(call("vectorize"))])
     header = f"Suggested for {target.cpu}: {target.vector_registers} registers of {target.lanes(F32)} floats."
     # Read back, each statement has the line and column by which messages name it.
-    return read_schedule(Source("<suggested>", str(t.Schedule(tuple(under([header], body))))))
+    return read_schedule(Source(SUGGESTED, str(t.Schedule(tuple(under([header], body))))))
 
 
 def sections_of(module: Operation, target: Target) -> list[Section]:

@@ -25,7 +25,7 @@ from transform_script.tuning.choices import Candidate
 from transform_script.tuning.estimates import estimate_of
 from transform_script.tuning.influence import insight_of
 from transform_script.tuning.prefix import PrefixRunner
-from transform_script.tuning.programs import Program, can_split, in_pieces, whole
+from transform_script.tuning.programs import Program, Whole, can_split, in_pieces, weights_of, whole
 from transform_script.tuning.space import Space
 from transform_script.tuning.trials import Insight, Origin, Outcome
 
@@ -46,13 +46,9 @@ class Applier:
     def __init__(
         self, module: Operation, space: Space, target: Target, entry: str, arguments: Sequence[Array], threads: int
     ) -> None:
-        self._space, self._target, self._entry, self._arguments, self._threads = (
-            space,
-            target,
-            entry,
-            arguments,
-            threads,
-        )
+        self._space, self._target, self._entry = space, target, entry
+        self._arguments, self._threads = arguments, threads
+        self._weights = weights_of(find_entry(module, entry))
         self._checks, copy = ExitStack(), clone(module)
         self._checks.enter_context(sizes_checked(copy))  # never left: the copy is never finished with
         self._runner = PrefixRunner(copy, target)
@@ -61,19 +57,31 @@ class Applier:
     def apply(self, candidate: Candidate, form: Form) -> Applied:
         runner = self._runner
         try:
-            module = runner.apply(self._space.plain(candidate))
-            verify(module)
+            module = self._scheduled(candidate)
             entry = find_entry(module, self._entry)
         except Error as error:
             detail = "".join(f": {note.message}" for note in error.notes[:1])
             refusal = Outcome("refused", reason=f"{error.location}: {error.message}{detail}")
-            return Applied(insight_of(self._space, runner.ran, runner.interpreter.definitions, error), failure=refusal)
-        insight = insight_of(self._space, runner.ran, runner.interpreter.definitions)
+            return Applied(insight_of(self._space, runner, error), failure=refusal)
+        insight = insight_of(self._space, runner)
         if form == "estimated":
             insight = evolve(insight, estimates=self._estimates(entry))
         is_split = form == "pieces" and can_split(entry)
-        program = in_pieces(entry, runner.origins) if is_split else whole(module, runner.origins)
+        program = in_pieces(entry, runner.origins, self._weights) if is_split else whole(module, runner.origins)
         return Applied(insight, program, program.digest)
+
+    def whole(self, candidate: Candidate) -> Whole | None:
+        """None if it is refused. It spares a model's weights the digest."""
+        try:
+            return whole(self._scheduled(candidate), self._runner.origins)
+        except Error:
+            return None
+
+    @collector_slowed()
+    def _scheduled(self, candidate: Candidate) -> Operation:
+        module = self._runner.apply(self._space.plain(candidate))
+        verify(module)
+        return module
 
     def _estimates(self, entry: Operation) -> dict[Origin, list[float]]:
         work, found = predict_work(entry, self._arguments), defaultdict(list)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
+import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -38,11 +39,10 @@ class _Change(NamedTuple):
 
 
 def effects_of(explorer: Explorer, best: Candidate, digest: str | None) -> list[Effect]:
-    """The largest first, without those that cannot be told from noise."""
-    changes = {
-        part: list(itertools.islice(_changes(explorer, part, best, digest), _MOST_ROUNDS))
-        for part in explorer.sampler.parts
-    }
+    """The largest first, without those that cannot be told from noise. A timeout leaves room for fewer."""
+    affordable = (explorer.settings.deadline - time.monotonic()) / (explorer.pace or 1e-9) - 1  # for the best itself
+    count = int(max(0, min(_MOST_ROUNDS, affordable)))
+    changes = {p: list(itertools.islice(_changes(explorer, p, best, digest), count)) for p in explorer.sampler.parts}
     rounds = [
         {p: own[at] for p, own in changes.items() if at < len(own)} for at in range(max(map(len, changes.values())))
     ]
@@ -98,7 +98,7 @@ def _changes(explorer: Explorer, part: Part, best: Candidate, digest: str | None
                 if not choice.is_order:
                     yield change
                     break
-                if next(slides, None) is None:
+                if next(slides, None) is None or time.monotonic() > explorer.settings.deadline:
                     break
                 if (other := explorer.apply(best | change.decisions).digest) != digest:
                     yield from [change] * (other is not None)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from transform_script.tuning.applying import Applied, Form
 from transform_script.tuning.choices import Candidate
 from transform_script.tuning.hosts import Hosts
+from transform_script.tuning.programs import Whole
 from transform_script.tuning.sampling import Sampler
 from transform_script.tuning.settings import Settings
 from transform_script.tuning.space import Space
@@ -18,6 +19,7 @@ from transform_script.tuning.trials import Insight, Outcome, Trial
 from transform_script.tuning.workers import Lost, Worker
 
 _PATIENCE = 100  # candidates in a row that give nothing new, after which the search ends
+_LAST_BUILDS, _LAST_TRIALS = 2, 6  # what the end of a search takes: compiling from scratch, and ordinary trials
 
 Watcher = Callable[[list[Trial], int], None]
 """Hears of the trials so far and how many are planned: at the start, and after each one."""
@@ -40,14 +42,16 @@ class Explorer:
         self.space, self.is_allowed, self.form = space, is_allowed, form
         self.hosts, self.study, self.settings = hosts, study, settings
         look = self._look if form == "estimated" else None
-        self.sampler = Sampler(space, is_allowed, settings.trials, settings.seed, settings.margin, look)
+        self._budget = max(1, settings.trials - (len(study.trials) - len(study.current)))
+        self.sampler = Sampler(space, is_allowed, self._budget, settings.seed, settings.margin, look)
         self.outcomes: dict[str | None, Outcome] = {}  # by digest
         self.passed_over = 0
         self._applier, self._watcher = applier, watcher
         self._waiting: dict[str, list[tuple[Candidate, Insight]]] = {}  # by the digest that is being measured
         self._causes: set[object] = set()
         self._best = math.inf
-        for trial in study.trials:
+        self._times = [time.monotonic()]  # of the start, and of the end of each measurement
+        for trial in study.current:
             self._learn(trial)
 
     def apply(self, candidate: Candidate, form: Form | None = None) -> Applied:
@@ -57,22 +61,44 @@ class Explorer:
             return Applied(Insight(), failure=Outcome("failed", reason=f"while its steps were applied, {lost}"))
         return applied
 
-    def explore(self, deadline: float) -> None:
+    def whole(self, candidate: Candidate) -> Whole | None:
+        try:
+            program: Whole | None = self._applier.call("whole", candidate)
+        except Lost:
+            return None
+        return program
+
+    @property
+    def pace(self) -> float:
+        """The seconds that a trial takes. The first starts the workers and compiles everything, so it counts least."""
+        times = self._times[1:] if self._times[2:] else self._times
+        return (times[-1] - times[0]) / max(1, len(times) - 1)
+
+    def _has_time(self) -> bool:
+        """For another trial before the end begins, which gets half of the timeout at most."""
+        first = self._times[:2][-1] - self._times[0]
+        reserve = _LAST_BUILDS * first + _LAST_TRIALS * self.pace * bool(self._times[2:])
+        return time.monotonic() + min(reserve, (self.settings.timeout or 0) / 2) < self.settings.deadline
+
+    def explore(self) -> None:
         """Where parts are searched side by side, the last trial is the best of each."""
         self._show()
-        has_more = True
+        trials, has_more = self.study.current, True
         while has_more or self._waiting:
-            started = len(self.study.trials) + sum(map(len, self._waiting.values()))
-            is_last = started + 1 == self.settings.trials and not self.sampler.is_exhaustive
-            spared = is_last and self.sampler.combination() is not None
-            has_more &= not started or (started + spared < self.settings.trials and time.monotonic() < deadline)
-            # The written schedule runs alone, so that it is trial 0 and the others have a time to beat.
-            if has_more and (not self._waiting or (self.study.trials and self.hosts.has_room())):
-                has_more = self._start_one(self.sampler.proposals(), deadline)
+            started = len(trials) + sum(map(len, self._waiting.values()))
+            is_last = started + 1 == self._budget and not self.sampler.is_exhaustive
+            is_spared = is_last and len(self.sampler.parts) > 1
+            has_more &= not started or (started + is_spared < self._budget and self._has_time())
+            # The written schedule runs alone, so that it is the first trial and the others have a time to beat.
+            if has_more and (not self._waiting or (trials and self.hosts.has_room())):
+                has_more = self._start_one(self.sampler.proposals())
             elif self._waiting:
                 self._collect()
-        if len(self.study.trials) < self.settings.trials and (best := self.sampler.combination()) is not None:
-            self._start(best, self.apply(best))
+        if len(trials) < self._budget:
+            if (best := self.sampler.combination()) is not None:
+                self._start(best, self.apply(best))
+            elif is_spared and self._has_time():
+                self._start_one(self.sampler.proposals())
             while self._waiting:
                 self._collect()
 
@@ -84,19 +110,19 @@ class Explorer:
         self.sampler.learn(candidate, applied.insight, self._known(applied))
         self.passed_over += self._known(applied) is not None
 
-    def _start_one(self, proposals: Iterable[Candidate], deadline: float) -> bool:
+    def _start_one(self, proposals: Iterable[Candidate]) -> bool:
         for candidate in itertools.islice(proposals, _PATIENCE):
             applied = self.apply(candidate)
             known, is_waiting = self._known(applied), applied.digest in self._waiting
             is_news = applied.failure.cause not in self._causes if applied.failure else not (known or is_waiting)
-            if is_news or self.sampler.is_exhaustive or not self.study.trials:
+            if is_news or self.sampler.is_exhaustive or not self.study.current:
                 self._start(candidate, applied)
                 return True
             self.sampler.learn(candidate, applied.insight, known)
             if is_waiting:
                 self.sampler.start(candidate)
             self.passed_over += 1
-            if time.monotonic() > deadline:
+            if not self._has_time():
                 break
         return False
 
@@ -113,6 +139,7 @@ class Explorer:
 
     def _collect(self) -> None:
         digest, outcome = self.hosts.collect()
+        self._times.append(time.monotonic())
         for candidate, insight in self._waiting.pop(digest):
             self._finish(candidate, insight, outcome, digest)
 
@@ -132,4 +159,4 @@ class Explorer:
 
     def _show(self) -> None:
         if self._watcher is not None:
-            self._watcher(self.study.trials, max(len(self.study.trials), self.sampler.planned))
+            self._watcher(self.study.current, max(len(self.study.current), self.sampler.planned))

@@ -36,6 +36,15 @@ def reached_from(statement: t.Statement, definitions: Mapping[str, t.Def]) -> li
     return reached
 
 
+def handles_given(statement: t.Statement) -> set[str]:
+    """The variables that it always passes to a step where that declares ops, and so needs them not to be erased."""
+    if not isinstance(statement, t.Run) or not isinstance(call := statement.value, t.Call):
+        return set()
+    parameters = step.parameters if (step := all_steps().get(call.name)) else []
+    given = dict(zip((parameter.name for parameter in parameters), call.positional, strict=False)) | dict(call.named)
+    return {value.name for p in parameters if p.kind.ops and isinstance(value := given.get(p.name), t.Variable)}
+
+
 def touches_payload(call: str) -> bool:
     step = all_steps().get(call)
     return step is None or not step.is_pure or any(parameter.kind.ops for parameter in step.parameters)

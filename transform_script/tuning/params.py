@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -48,6 +48,7 @@ class _Finder(Interpreter):
                 help="write `in [4, 6, 8]` or `in range(4, 9)`",
             )
         self.found[param.name] = OpenParam(written, values)
+        self.scope.setdefault(param.name, written)
         del self.missing[param.name]
 
 
@@ -59,12 +60,14 @@ def open_params(
     module: Operation, schedule: t.Schedule, pinned: Mapping[str, Any], cpu: Target | None
 ) -> dict[str, OpenParam]:
     """Each list of choices is worked out once, in a run of the schedule as written."""
-    finder = _Finder(module, schedule, pinned, cpu)
+    finder, defined = _Finder(module, schedule, pinned, cpu), _defined_in(schedule.body)
+    for param in list(finder.missing.values()):
+        if _is_arithmetic(param, ELEMENT_TYPES, defined):  # spares a model's schedule the run
+            finder.record(param)
     with suppress(_AllFound, Error):  # the first trial reports why the written schedule is refused
         finder.run(schedule.body)
     for param in reversed(list(finder.missing.values())):  # in a branch that did not run, or after a refusal
         finder.record(param)
-        finder.scope.setdefault(param.name, finder.found[param.name].written)
     return finder.found
 
 
@@ -73,26 +76,53 @@ class Requirements:
 
     def __init__(self, module: Operation, schedule: t.Schedule, cpu: Target | None) -> None:
         self._machine = Interpreter(module, cpu=cpu)
-        self._statements = tuple(_arithmetic(schedule.body))
+        statements = list(_arithmetic(schedule.body))
+        self._checks = [_needed(statements[: at + 1]) for at, s in enumerate(statements) if isinstance(s, t.Require)]
+        self._answers: dict[tuple[int, str], bool] = {}
 
     def hold(self, params: Mapping[str, Any]) -> bool:
+        for number, check in enumerate(self._checks):
+            key = number, repr([params.get(each.name) for each in check if isinstance(each, t.Param)])
+            if key not in self._answers:
+                self._answers[key] = self._holds(check, params)
+            if not self._answers[key]:
+                return False
+        return True
+
+    def _holds(self, check: t.Block, params: Mapping[str, Any]) -> bool:
         self._machine.params, self._machine.statements = params, 0
         try:
-            self._machine.run(self._statements)
+            self._machine.run(check)
         except Error as error:
-            return not any(isinstance(s, t.Require) and s.location == error.location for s in self._statements)
+            return error.location != check[-1].location
         return True
+
+
+def _needed(statements: Sequence[t.Statement]) -> t.Block:
+    """The last, after those that set what it depends on."""
+    needed, names = [statements[-1]], names_in(statements[-1])[0]
+    for statement in reversed(statements[:-1]):
+        if bound_in(statement) & names:
+            needed.append(statement)
+            names |= names_in(statement)[0]
+    return tuple(reversed(needed))
+
+
+def _defined_in(block: t.Block) -> set[str]:
+    return {statement.name for statement in t.walk(block) if isinstance(statement, t.Def)}
+
+
+def _is_arithmetic(statement: t.Statement, known: Collection[str], defined: set[str]) -> bool:
+    variables, calls = names_in(statement)
+    return variables.issubset(known) and not calls & defined and not any(map(touches_payload, calls))
 
 
 def _arithmetic(block: t.Block) -> Iterator[t.Statement]:
     """The statements at the top level that compute with params alone."""
-    known, defined = set(ELEMENT_TYPES), {s.name for s in t.walk(block) if isinstance(s, t.Def)}
+    known, defined = set(ELEMENT_TYPES), _defined_in(block)
     for statement in flattened(block):
-        variables, calls = names_in(statement)
-        if isinstance(statement, t.Param):
-            variables, calls = names_in(t.Run(statement.default))
-        is_known = variables <= known and not calls & defined and not any(map(touches_payload, calls))
-        if isinstance(statement, t.Param | t.Require | t.Run) and is_known:
+        run = t.Run(statement.default) if isinstance(statement, t.Param) else statement
+        if isinstance(run, t.Require | t.Run) and _is_arithmetic(run, known, defined):
             known |= bound_in(statement)
             yield statement
         else:

@@ -63,6 +63,7 @@ class Part(Choices):
         candidate = self.completed(whole)
         key = key_of(candidate)
         self._candidates[key] = candidate
+        self._refusals.learn_hazards(insight.hazards)
         if outcome is not None and outcome.status == "refused":
             if key not in self._costs and (
                 self.origins is None or not insight.suspects or candidate.keys() & insight.suspects
@@ -92,6 +93,10 @@ class Part(Choices):
     @property
     def cost(self) -> float:
         return min(self._costs.values(), default=0)
+
+    @property
+    def measured(self) -> int:
+        return len(self._costs)
 
     def best(self, margin: float) -> Candidate:
         """What is written, unless another costs less than `margin` times as much."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from payload_ir.call_convention.arrays import Array, dtype_of
-from payload_ir.core.attributes import StringAttr, TypeAttr
+from payload_ir.core.attributes import Attribute, StringAttr, TypeAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Region, Value
 from payload_ir.core.rewriter import Rewriter
@@ -56,7 +56,12 @@ class Pieces(NamedTuple):
     """Values are known by number: first the entry's arguments, in order. The last piece gives the entry's results."""
 
     pieces: list[Piece]
-    weights: dict[int, Array]
+    weights: dict[int, Array | int]
+    """One that the unscheduled payload has too is its place in `weights_of` that, so that no trial sends it."""
+
+    @property
+    def texts(self) -> list[str]:
+        return list(dict.fromkeys(piece.text for piece in self.pieces))
 
     @property
     def digest(self) -> str:
@@ -75,6 +80,10 @@ def _is_weights(op: Operation) -> bool:
     return is_tensor_constant and splat_of(op.result) is None
 
 
+def weights_of(entry: Operation) -> list[Attribute]:
+    return [op.attributes["value"] for op in entry.body if _is_weights(op)]
+
+
 def can_split(entry: Operation) -> bool:
     """Whether its nests affect each other only through values that can be passed to a function."""
     values = [*entry.body.arguments, *(result for op in entry.body if is_nest(op) for result in op.results)]
@@ -85,7 +94,8 @@ def can_split(entry: Operation) -> bool:
     )
 
 
-def in_pieces(entry: Operation, origins: Origins) -> Pieces:
+def in_pieces(entry: Operation, origins: Origins, shared: Sequence[Attribute] = ()) -> Pieces:
+    places = {id(weights): place for place, weights in enumerate(shared)}
     numbers = {value: number for number, value in enumerate(entry.body.arguments)}
     program = Pieces([], {})
 
@@ -94,7 +104,8 @@ def in_pieces(entry: Operation, origins: Origins) -> Pieces:
 
     for op in entry.body:
         if _is_weights(op):
-            program.weights[number(op.results)[0]] = constant_value(op.attributes["value"])
+            data = op.attributes["value"]
+            program.weights[number(op.results)[0]] = places[id(data)] if id(data) in places else constant_value(data)
         elif op is entry.body.terminator:
             text, inputs = _function(op.operands, numbers)
             program.pieces.append(Piece(text, number(inputs), [], NOWHERE))

@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from transform_script.tuning.choices import Candidate, pairs_in
 
 Fact = tuple[str, int, int | None]
-"""A choice with its option, or with two options of which the first comes before the second."""
+"""A choice with its option, or with two options of which the first comes before the second.
+
+The second is negative, as `~option`, if it is left out.
+"""
 
 
 def facts_of(candidate: Candidate, sizes: dict[str, int]) -> set[Fact]:
@@ -18,10 +21,8 @@ def facts_of(candidate: Candidate, sizes: dict[str, int]) -> set[Fact]:
             facts.add((name, decision, None))
             continue
         facts.update((name, *pair) for pair in pairs_in(decision))
-        # An option that is left out comes after all the rest.
-        facts.update(
-            (name, option, absent) for option in decision for absent in range(sizes[name]) if absent not in decision
-        )
+        absent = set(range(sizes[name])).difference(decision)
+        facts.update((name, option, ~other) for option in decision for other in absent)
     return facts
 
 
@@ -38,6 +39,10 @@ class Refusals:
         if not facts <= self._harmless:
             self._harmless |= facts
             self._causes = {cause - facts for cause in self._causes if cause - facts}
+
+    def learn_hazards(self, hazards: Sequence[Fact]) -> None:
+        """Each would be refused, though none need have been yet."""
+        self._causes.update(frozenset([fact]) for fact in set(hazards) - self._harmless)
 
     def learn_refused(self, candidate: Candidate, blamed: Sequence[tuple[str, int]]) -> None:
         """Of an order, only the place of the refused option counts, or only that against the option that it blames."""

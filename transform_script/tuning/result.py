@@ -25,6 +25,15 @@ class Row:
 
 
 @frozen
+class PartRow:
+    """Choices that were searched together. Their nests have this `share` of the written schedule's value."""
+
+    choices: list[str]
+    share: float | None
+    measured: int
+
+
+@frozen
 class Rejection:
     """`count` trials were not valid for this reason, or for one that differs only in its figures."""
 
@@ -55,8 +64,9 @@ class Result:
     space_size: int
     is_exhaustive: bool
     trials: list[Row]
+    inherited: int
     passed_over: int
-    parts: list[list[str]]
+    parts: list[PartRow]
     effects: list[Effect]
     rejections: list[Rejection]
 

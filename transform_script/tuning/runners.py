@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from payload_ir.call_convention import Signature
 from payload_ir.call_convention.arrays import Array
-from payload_ir.core.ir import Operation
 from payload_ir.native.runtime.timing import TimedKernel
 from payload_ir.support.errors import Location
 from transform_script.tuning.origins import NOWHERE
@@ -23,61 +25,71 @@ class Lap(NamedTuple):
     costs: Mapping[Origin, float]
 
 
-def best_of(laps: Sequence[Lap]) -> Lap:
-    return Lap(
-        min(lap.total for lap in laps), {origin: min(lap.costs[origin] for lap in laps) for origin in laps[0].costs}
-    )
-
-
 class WholeRunner:
+    """`run` makes one call, which gives `lap`. So does `observe`, which returns all that the call does."""
+
     def __init__(
-        self, entry: Operation, origins: Mapping[Location, Origin], threads: int | None, cpu: str | None
+        self, kernel: TimedKernel, origins: Mapping[Location, Origin], signature: Signature, arguments: Sequence[Array]
     ) -> None:
-        self._kernel, self._seconds = TimedKernel(entry, threads, cpu), 0.0
-        self._origins = [origins.get(nest.location, NOWHERE) for nest in self._kernel.nests]
-        self.reset = self._kernel.reset
+        self._kernel, self._signature, self._arguments = kernel, signature, arguments
+        self._origins = [origins.get(nest.location, NOWHERE) for nest in kernel.nests]
+        self.lap = Lap(0, {})
+
+    def observe(self) -> Sequence[Array]:
+        return self._signature.observe(self, self._arguments)
+
+    def run(self) -> None:
+        self.reset()
+        self(*(np.copy(a) if at in self._signature.buffers else a for at, a in enumerate(self._arguments)))
+
+    def reset(self) -> None:
+        self._kernel.reset()
 
     def __call__(self, *arguments: object) -> Any:
         started = time.perf_counter()
         results = self._kernel(*arguments)
-        self._seconds = time.perf_counter() - started
-        return results
-
-    @property
-    def lap(self) -> Lap:
-        """Of the last call."""
-        costs: dict[Origin, float] = defaultdict(float)
+        total, costs = time.perf_counter() - started, defaultdict[Origin, float](float)
         for origin, seconds in zip(self._origins, self._kernel.seconds.tolist(), strict=True):
             costs[origin] += seconds
-        return Lap(self._seconds, dict(costs))
+        self.lap = Lap(total, dict(costs))
+        return results
 
 
 class PieceRunner:
     """Runs the nests in turn, each on what the ones before it gave. Work on weights alone runs once, untimed."""
 
-    def __init__(self, program: Pieces, kernel_of: Callable[[str], TimedKernel]) -> None:
+    def __init__(
+        self,
+        program: Pieces,
+        kernel_of: Callable[[str], TimedKernel],
+        shared: Sequence[Array],
+        arguments: Sequence[Array],
+    ) -> None:
         self._pieces = [(piece, kernel_of(piece.text)) for piece in program.pieces]
-        self._values: dict[int, Array] = dict(program.weights)
-        self._constant = set(program.weights)
+        weights = {number: shared[own] if isinstance(own, int) else own for number, own in program.weights.items()}
+        self._values, self._constant = dict(enumerate(arguments)) | weights, set(weights)
         self.lap = Lap(0, {})
 
-    def reset(self) -> None:
-        """Pieces share no state."""
+    def observe(self) -> Sequence[Array]:
+        self.run()
+        piece, kernel = self._pieces[-1]
+        return list(map(np.asarray, kernel(*(self._values[number] for number in piece.inputs))))
 
-    def __call__(self, *arguments: Any) -> Any:
-        values, costs, results = self._values, defaultdict[Origin, float](float), ()
-        values.update(enumerate(arguments))
-        for piece, kernel in self._pieces:
-            has_run = bool(piece.outputs) and piece.outputs[0] in values
-            is_constant = bool(piece.inputs and piece.outputs) and self._constant.issuperset(piece.inputs)
+    def run(self) -> None:
+        values, costs = self._values, defaultdict[Origin, float](float)
+        for piece, kernel in self._pieces[:-1]:
+            has_run = piece.outputs[0] in values
+            is_constant = bool(piece.inputs) and self._constant.issuperset(piece.inputs)
             if is_constant and has_run:
                 continue
             out = [values[number] for number in piece.outputs] if has_run else None
             results = kernel(*(values[number] for number in piece.inputs), out=out)
-            values.update(zip(piece.outputs, results, strict=False))
+            values.update(zip(piece.outputs, map(np.asarray, results), strict=True))
             if is_constant:
                 self._constant.update(piece.outputs)
-            elif piece.outputs:
+            else:
                 costs[piece.origin] += float(kernel.seconds.sum())
         self.lap = Lap(sum(costs.values()), dict(costs))
-        return results
+
+
+Runner = WholeRunner | PieceRunner

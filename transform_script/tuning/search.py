@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import os
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -16,15 +14,19 @@ from payload_ir.call_convention import Signature, find_entry
 from payload_ir.call_convention.arrays import Array
 from payload_ir.call_convention.prototype import Runnable
 from payload_ir.core.ir import Operation
+from payload_ir.evaluate.numbers import constant_value
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
 from payload_ir.native import targets
 from payload_ir.native.runtime.compiling import compile_module
-from payload_ir.support.errors import Error, Location
+from payload_ir.native.runtime.imports import resolve
+from payload_ir.support.errors import Error, Location, Source
+from payload_ir.syntax.printer import op_text
 from payload_ir.target import Target
 from transform_script.interpreter.apply import check_params
 from transform_script.language import tree as t
-from transform_script.suggesting import sections_of
+from transform_script.language.files import read_schedule
+from transform_script.suggesting import SUGGESTED, sections_of
 from transform_script.suggesting.winners import Winners
 from transform_script.tuning.applying import Applier, Form
 from transform_script.tuning.choices import Candidate
@@ -34,11 +36,11 @@ from transform_script.tuning.hosts import Hosts, Processor, ThisHost
 from transform_script.tuning.measuring import Bench
 from transform_script.tuning.params import Requirements, open_params
 from transform_script.tuning.prefix import outline
-from transform_script.tuning.programs import digest_of
+from transform_script.tuning.programs import digest_of, weights_of
 from transform_script.tuning.result import Result
 from transform_script.tuning.settings import Settings
 from transform_script.tuning.space import Space
-from transform_script.tuning.study import THREADS, Study
+from transform_script.tuning.study import SCHEDULE, THREADS, Study
 from transform_script.tuning.workers import ForkedWorker
 
 LARGE_MODEL = 48
@@ -53,8 +55,6 @@ def search(
     hosts: Hosts | None = None,
 ) -> Result:
     """`hosts` are by default those that the settings name."""
-    deadline = time.monotonic() + (settings.timeout or math.inf)
-    check_params(schedule, module, settings.params)
     signature, given = Signature(find_entry(module, settings.entry)), settings.arguments
     arguments = (
         call_convention.random_arguments(signature, settings.seed)
@@ -63,20 +63,21 @@ def search(
     )
     with ExitStack() as stack:
         study = stack.enter_context(closing(Study(settings.study)))
+        file = (schedule.body[0] if schedule.body else module).location.file
+        suggestion = (study.suggestion or str(schedule)) if file == SUGGESTED else None
+        schedule = schedule if suggestion is None else read_schedule(Source(SUGGESTED, suggestion))
+        check_params(schedule, module, settings.params)
         hosts = hosts or stack.enter_context(closing(_hosts(settings, study)))
         target = targets.named(settings.cpu) if settings.cpu else hosts.processor.target
         threads = settings.threads or hosts.processor.cores
         space = Space(schedule, open_params(module, schedule, settings.params, target), settings.params)
         keep_winners = _keeper(module, space, settings, target)
         study.claim(
-            _subject(module, space, settings, signature.name, arguments, hosts.processor) if settings.study else {}
+            _subject(module, space, settings, signature.name, arguments, hosts.processor) if settings.study else {},
+            suggestion,
         )
-        expected, tolerance = (
-            signature.observe(_judge(module, signature.name), arguments),
-            call_convention.tolerance_of(module),
-        )
-        bench = Bench(settings.objective, signature.name, threads, settings.cpu, arguments, expected, tolerance)
-        hosts.prepare(bench, settings.limits)
+        form = _form(module, settings)
+        hosts.prepare(_bench(module, signature, arguments, threads, form, settings), settings.limits)
         applier = ForkedWorker(Applier(module, space, target, signature.name, arguments, threads), settings.limits)
         stack.enter_context(closing(applier))
         requirements = Requirements(module, schedule, target)
@@ -84,17 +85,28 @@ def search(
         def is_allowed(candidate: Candidate) -> bool:
             return space.allows(candidate) and requirements.hold(space.params(candidate))
 
-        explorer = Explorer(space, is_allowed, applier, _form(module, settings), hosts, study, settings, watcher)
-        explorer.explore(deadline)
-        result = conclude(explorer, (schedule.body[0] if schedule.body else module).location.file)
+        explorer = Explorer(space, is_allowed, applier, form, hosts, study, settings, watcher)
+        explorer.explore()
+        result = conclude(explorer, file)
     keep_winners(space.params(study.trials[result.best_trial].candidate))
     return result
 
 
-def _judge(module: Operation, entry: str) -> Runnable:
+def _bench(
+    module: Operation, signature: Signature, arguments: Sequence[Array], threads: int, form: Form, settings: Settings
+) -> Bench:
+    entry, links = signature.name, list(map(os.path.abspath, settings.link))
+    resolve((), settings.link)  # a library that cannot be loaded would fail every trial
+    expected = signature.observe(_judge(module, entry, links), arguments)
+    weights = list(map(constant_value, weights_of(find_entry(module, entry)))) if form == "pieces" else []
+    tolerance = call_convention.tolerance_of(module)
+    return Bench(settings.objective, entry, threads, settings.cpu, arguments, expected, tolerance, weights, links)
+
+
+def _judge(module: Operation, entry: str, links: Sequence[str]) -> Runnable:
     """The unscheduled payload. The reference engine takes a loop one trip at a time, which for a real nest is hours."""
     if any(map(is_loop, module.walk())):
-        return compile_module(module, entry, threads=1)
+        return compile_module(module, entry, threads=1).linked(links)
     return evaluate.prepare(module, entry)
 
 
@@ -144,13 +156,13 @@ def _subject(
     is_sample = settings.is_sample or settings.arguments is None
     is_timed = settings.objective == "time"
     return {
-        "payload": f"sha256:{digest_of(str(module))}",
+        "payload": f"sha256:{digest_of(op_text(module, is_bare=True))}",
         "entry": entry,
         "objective": settings.objective,
         "CPU": (targets.named(settings.cpu) if settings.cpu and not is_timed else host.target).cpu,
         "target": settings.cpu or "host",
         "set of fixed params": repr(dict(sorted(settings.params.items()))),
-        "schedule": hashed(ascii((outline(space.schedule.body), options)).encode()),
+        SCHEDULE: hashed(ascii((outline(space.schedule.body), options)).encode()),
         THREADS: str(settings.threads or host.cores) if is_timed else "any",
         "shape of arguments": repr([list(array.shape) for array in arguments]),
         "input": "random" if is_sample else hashed(*(array.tobytes() for array in arguments)),

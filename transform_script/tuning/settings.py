@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +20,10 @@ _CLEAR_WIN = 0.98
 
 @frozen(kw_only=True)
 class Settings:
-    """`transform_script.tune` describes these. `is_sample` says that `arguments` are random ones."""
+    """`transform_script.tune` describes these. `is_sample` says that `arguments` are random ones.
+
+    The timeout counts from `started`, a reading of `time.monotonic`.
+    """
 
     objective: Objective = "time"
     trials: int = 60
@@ -35,6 +40,8 @@ class Settings:
     trial_timeout: float = 60
     trial_memory: int | None = None
     winners: str | os.PathLike[str] | None = None
+    link: Sequence[str | os.PathLike[str]] = ()
+    started: float = field(factory=time.monotonic)
 
     def __attrs_post_init__(self) -> None:
         here = Location.of_file("<tune>")
@@ -45,8 +52,14 @@ class Settings:
                 raise Error(f"`{name}` must be more than 0, not {value}", here)
         if self.winners is not None and self.objective != "time":
             raise Error("winners are kept only for the objective `time`", here)
+        if not isinstance(self.link, Sequence) or not all(isinstance(each, str | os.PathLike) for each in self.link):
+            raise Error("candidates run in another process, so `link` takes only the paths of libraries", here)
         if self.seed < 0:
             raise Error(f"`seed` must be 0 or more, not {self.seed}", here)
+
+    @property
+    def deadline(self) -> float:
+        return self.started + (self.timeout or math.inf)
 
     @property
     def limits(self) -> Limits:

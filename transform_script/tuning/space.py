@@ -16,7 +16,7 @@ from transform_script.language import tree as t
 from transform_script.language.files import LIBRARY
 from transform_script.language.text_writer import expression_text, headline
 from transform_script.tuning.choices import Candidate, Choice, Choices, Decision
-from transform_script.tuning.names import bound_in, names_in
+from transform_script.tuning.names import bound_in, handles_given, names_in
 
 Place = tuple[int, ...]
 """A statement's position in its block, after the positions of the statements and blocks around it."""
@@ -66,6 +66,8 @@ class Space(Choices):
         super().__init__()
         self.options_at: dict[Location, list[tuple[str, int]]] = {}
         """For each statement or expression, the choices that it is inside, each with its option."""
+        self.takers: dict[str, list[tuple[str, int]]] = {}
+        """For each variable that is set once, the options of orders that pass it to a step as a handle."""
         self._values: dict[str, list[Any]] = {}  # of a param's options
         self._names: dict[Place, str] = {}
         self._taken: Counter[str] = Counter()
@@ -91,7 +93,7 @@ class Space(Choices):
                 case t.AnyOrder(body, up_to):
                     labels, written = _distinct([_label((item,)) for item in body]), tuple(range(len(body)))
                     order = Choice("any_order", labels, written, True, False, within, up_to, self._needs(body))
-                    self._place(self._add(here, order), [(item,) for item in body])
+                    self._add_order(self._add(here, order), body)
             if name is not None:
                 self._place(name, t.blocks_of(statement))
             for branch, body in enumerate(t.blocks_of(statement)):
@@ -101,6 +103,13 @@ class Space(Choices):
         for option, block in enumerate(options):
             for location in {node.location for node in t.nodes_in(block)}:
                 self.options_at.setdefault(location, []).append((name, option))
+
+    def _add_order(self, name: str, body: t.Block) -> None:
+        self._place(name, [(item,) for item in body])
+        for option, item in enumerate(body):
+            for variable in handles_given(item):
+                if self._bindings[variable] == 1:
+                    self.takers.setdefault(variable, []).append((name, option))
 
     def _needs(self, body: t.Block) -> tuple[tuple[int, int], ...]:
         defined = [{name for name in bound_in(item) if self._bindings[name] == 1} for item in body]

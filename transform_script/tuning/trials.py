@@ -46,6 +46,8 @@ class Insight:
     """The choices that a refused statement depends on."""
     blamed: Sequence[tuple[str, int]] = ()
     """The options that a refusal names, each with its choice: first the refused one, then any that it blames."""
+    hazards: Sequence[tuple[str, int, int]] = ()
+    """An order with two of its options, of which the first erased the ops that the second is given."""
 
 
 @frozen

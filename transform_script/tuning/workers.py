@@ -16,7 +16,12 @@ from typing import Any, NamedTuple
 
 from payload_ir.support.cgroups import usable_memory
 
-_ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # each one's buffers would count against the memory limit
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # each one's buffers would count against the memory limit
+    # glibc keeps what is freed, so that no call is timed on the page faults of its results.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
 
 
 class Limits(NamedTuple):
@@ -41,7 +46,7 @@ class Worker:
     def _start(self, ours: Connection, theirs: Connection) -> Callable[[], int | None]:
         """Returns what stops the process and gives its exit code."""
         # Not through multiprocessing, which Dask's daemonic workers may not use, and which runs `__main__` again.
-        environment = os.environ | _ONE_BLAS_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
         command = [sys.executable, "-P", "-c", f"from {__name__} import main; main({theirs.fileno()})"]
         quiet = subprocess.DEVNULL
         process = subprocess.Popen(

@@ -1,5 +1,7 @@
 import json
 import re
+import shutil
+import subprocess
 
 import pytest
 
@@ -28,6 +30,25 @@ def test_auto_timed_with_json(tune):
     assert found["objective"] == "time" and 0 < found["best"] <= found["written"]
     assert transform_script.load("best.tfs") == transform_script.parse(found["schedule"])
     assert "vector<" in str(transform_script.apply(payload_ir.load("matmul.mlir"), transform_script.load("best.tfs")))
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
+def test_a_payload_calls_a_linked_function(tune, folder):
+    (folder / "p.mlir").write_text("""
+    func.func private @halve(f32) -> f32
+    func.func @main(%x: memref<4xf32>) {
+      affine.for %i = 0 to 4 {
+        %old = affine.load %x[%i] : memref<4xf32>
+        %new = func.call @halve(%old) : (f32) -> f32
+        affine.store %new, %x[%i] : memref<4xf32>
+      }
+      return
+    }""")
+    (folder / "s.tfs").write_text('optional { unroll(match_loop("i"), 2) }')
+    (folder / "f.c").write_text("float halve(float x) { return x / 2; }")
+    subprocess.run(["cc", "-shared", "-fPIC", "f.c", "-o", "f.so"], check=True)
+    found = json.loads(tune("p.mlir -s s.tfs -o best.tfs --json --link f.so").stdout)
+    assert [row["status"] for row in found["trials"]] == ["valid"] * 2
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(tune, folder):

@@ -1,6 +1,7 @@
 """Payloads with several nests."""
 
 import json
+import re
 
 import pytest
 
@@ -10,6 +11,7 @@ from payload_ir.call_convention import Signature, find_entry, random_arguments
 from payload_ir.evaluate.work import predict_work
 from payload_ir.native import targets
 from tests.support.models import stack
+from transform_script.report.tuning import summary
 from transform_script.tuning import measuring, search
 from transform_script.tuning.estimates import estimate_of
 from transform_script.tuning.origins import Origins
@@ -37,8 +39,10 @@ def test_choices_that_bear_on_other_nests_are_searched_side_by_side(tmp_path):
     module, schedule = payload_ir.parse(stack(["dense"] * 4)), transform_script.parse(SIDE_BY_SIDE)
     for trials in (2, 9):
         result = transform_script.tune(module, schedule, objective="ops", trials=trials, study=tmp_path / "s.db")
-    assert sorted(map(sorted, result.parts)) == [["a"], ["b"], ["c", "choose", "d"], ["idle"]]
+    assert sorted(sorted(part.choices) for part in result.parts) == [["a"], ["b"], ["c", "choose", "d"], ["idle"]]
     assert result.choices == {"a": "4", "b": "1", "c": "2", "d": "2", "idle": "0", "choose": "cut(products[2], 6 * c)"}
+    assert [part.share > 0.1 for part in result.parts] == [part.choices != ["idle"] for part in result.parts]
+    assert re.search(r"\d%  +4  a: 4\n", summary(result))
     assert {(e.choice, e.worse) for e in result.effects} >= {("a", "1"), ("b", "4")}
 
 

@@ -52,6 +52,13 @@ def test_a_part_with_a_small_share_changes_less_often():
     assert (len({c["large"] for c in tried}), len({c["small"] for c in tried})) == (9, 3)
 
 
+def test_a_step_that_is_left_out_does_not_count_as_coming_later():
+    refusals = Refusals({"order": 2})
+    refusals.learn_hazards([("order", 1, 0)])
+    refusals.learn_valid({"order": (1,)})
+    assert refusals.rule_out({"order": (1, 0)}) and not refusals.rule_out({"order": (0, 1)})
+
+
 def test_a_refusal_rules_out_its_cause_until_a_valid_candidate_has_it():
     refusals = Refusals({"order": 4})
     refusals.learn_valid({"order": (0, 1, 2, 3), "n": 0})

@@ -8,11 +8,14 @@ import payload_ir
 import transform_script
 from payload_ir import evaluate
 from payload_ir.native import targets
-from transform_script.tuning import measuring
+from transform_script.tuning import effects, exploring, stopwatch
 from transform_script.tuning.hosts import Station
 from transform_script.tuning.params import Requirements, open_params
 from transform_script.tuning.runners import Lap
+from transform_script.tuning.search import search
+from transform_script.tuning.settings import Settings
 from transform_script.tuning.space import Space
+from transform_script.tuning.stopwatch import Stopwatch
 from transform_script.tuning.trials import Outcome
 
 
@@ -25,6 +28,23 @@ def measured(monkeypatch):
     texts, measure = [], Station.measure
     monkeypatch.setattr(Station, "measure", lambda self, text, best: texts.append(text) or measure(self, text, best))
     return texts
+
+
+@pytest.fixture
+def fake_runner(monkeypatch):
+    """Each of its calls moves the stopwatch's clock."""
+    spent = []
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=lambda: sum(spent)))
+
+    class Runner:
+        def __init__(self, seconds):
+            self.lap, self.calls = Lap(seconds, {0: seconds}), 0
+
+        def run(self):
+            self.calls += 1
+            spent.append(self.lap.total)
+
+    return Runner
 
 
 def test_it_finds_the_order_that_lets_ranges_fold(examples, measured):
@@ -106,6 +126,18 @@ def test_a_timeout_still_tries_the_written_schedule(matmul):
     assert (len(result.trials), result.is_exhaustive) == (1, False)
 
 
+def test_the_end_of_a_search_is_inside_its_timeout(matmul, monkeypatch):
+    calls = []
+    clock = SimpleNamespace(monotonic=lambda: float(len(calls)))
+    monkeypatch.setattr(exploring, "time", clock)
+    monkeypatch.setattr(effects, "time", clock)
+    monkeypatch.setattr(Station, "measure", lambda *_: calls.append(0) or Outcome("valid", 1.0))
+    monkeypatch.setattr(Station, "race", lambda _, programs: calls.extend(programs) or [[Lap(1.0, {})]] * len(programs))
+    schedule = transform_script.parse('param n = 1 in range(1, 17)\ntile(match("linalg.matmul"), sizes=[0, n])')
+    result = search(matmul, schedule, Settings(timeout=16, started=0))
+    assert len(result.trials) == 8 and len(calls) <= 16
+
+
 @pytest.mark.parametrize(("again", "winner"), [([3.0, 2.0, 4.0], 2), ([2.0, 4.0, 2.02], 0), (None, 1)])
 def test_the_finalists_second_times_pick_the_winner(matmul, monkeypatch, again, winner):
     # The race is in the order of the first times: trials 1, 2 and 0.
@@ -121,16 +153,16 @@ def test_the_finalists_second_times_pick_the_winner(matmul, monkeypatch, again, 
 
 
 @pytest.mark.parametrize(("best", "calls"), [(math.inf, 5), (0.09, 5), (0.05, 1), (0.001, 0)])
-def test_timing_stops_when_a_candidate_is_clearly_slower(monkeypatch, best, calls):
-    made = []
+def test_timing_stops_when_a_candidate_is_clearly_slower(fake_runner, best, calls):
+    runner = fake_runner(0.125)
+    assert Stopwatch().time(runner, best).total == 0.125 and runner.calls == calls
 
-    def runner():
-        made.append(0.125)
 
-    runner.reset, runner.lap = lambda: None, Lap(0.125, {})
-    monkeypatch.setattr(measuring, "time", SimpleNamespace(perf_counter=lambda: sum(made)))
-    assert measuring.Bench("time", "main", 1, None, [], [], 0)._time(runner, None, best).total == 0.125
-    assert len(made) == calls
+def test_a_machine_that_slows_down_changes_no_time(fake_runner):
+    watch, first, second = Stopwatch(), fake_runner(0.04), fake_runner(0.06)
+    assert watch.time(first, math.inf).total == 0.04
+    first.lap = Lap(0.08, {0: 0.08})
+    assert watch.time(second, 0.04) == Lap(0.03, {0: 0.03})
 
 
 @pytest.mark.parametrize(("turns", "factors"), [([1.3, 1.4, 1.3], [1.3]), ([1.3, 1.04, 1.3], []), ([], [])])
@@ -161,6 +193,12 @@ def test_no_trial_goes_to_known_ir_or_to_a_known_refusal(matmul):
     assert all(rejection.count == 1 and "not defined" not in rejection.reason for rejection in result.rejections)
 
 
+def test_no_order_is_tried_that_uses_a_handle_after_its_op_is_erased(matmul):
+    text = 'm = match("linalg.matmul")\nany_order { tile(m, [6]); tile(m, [0, 8]); tile(m, [0, 0, 4]); vectorize(m) }'
+    result = tune(matmul, text, trials=6)
+    assert [row.status for row in result.trials] == ["valid"] * 6 and not result.passed_over
+
+
 def test_a_search_ends_when_there_is_no_new_ir(matmul):
     result = tune(matmul, "any_order { cse(); dce(); licm(); canonicalize() }", trials=20)
     assert len(result.trials) + result.passed_over == 24 and len(result.trials) <= 2
@@ -184,6 +222,8 @@ def test_a_sequence_repeats_one_step_and_drops_another(matmul):
         ({"timeout": math.nan}, "`timeout` must be more than 0"),
         ({"seed": -1}, "`seed` must be 0 or more"),
         ({"winners": "w.json"}, "only for the objective `time`"),
+        ({"link": {"f": 1}}, "only the paths of libraries"),
+        ({"link": "missing.so"}, "cannot load this library"),
         ({"params": {"n": 1}}, "no param `n`"),
         ({"cpu": "haswell" if targets.runs_here(targets.named("apple-m1")) else "apple-m1"}, "cannot run code"),
     ],

@@ -79,6 +79,37 @@ def test_a_study_of_the_last_release_takes_more_trials(tune):
     assert execute("SELECT number FROM details") == [(5,), (6,)]
 
 
+AUTO = "loops.mlir -s auto -o best.tfs --objective ops --cpu x86-64 --study s.db --json"
+on_x86 = pytest.mark.skipif(not targets.runs_here(targets.named("x86-64")), reason="the study was made for x86-64")
+
+
+@on_x86
+def test_a_study_of_what_an_older_release_suggested_goes_on(tune):
+    """Never make this file again either. That release printed the second `%i` under another name."""
+    shutil.copy(Path(__file__).with_name("study_v1_auto.db"), "s.db")
+    shutil.copy(Path(__file__).with_name("study_v1_auto.mlir"), "loops.mlir")
+    kept, subject = execute("SELECT * FROM trials"), execute("SELECT * FROM subject")
+    for count in (5, 6):
+        result = json.loads(tune(f"{AUTO} --trials {count}").stdout)
+        assert (len(result["trials"]), result["inherited"]) == (count, 3) and result["best_trial"] >= 3
+    assert [row["value"] for row in result["trials"][:4]] == [*(row[3] for row in kept), result["written"]]
+    assert (execute("SELECT * FROM trials")[:3], execute("SELECT * FROM subject")) == (kept, subject)
+
+
+def test_a_study_keeps_what_was_suggested(tune, monkeypatch):
+    line = "matmul.mlir -s auto -o best.tfs --objective ops --study s.db --json"
+    first = json.loads(tune(f"{line} --trials 1").stdout)
+    monkeypatch.setattr(transform_script, "suggest", lambda *_, **__: transform_script.parse("cse()", "<suggested>"))
+    assert json.loads(tune(f"{line} --trials 1").stdout) == first
+
+
+def test_a_best_trial_that_is_now_refused_does_not_win(tune, folder):
+    (folder / "tiles.tfs").write_text('choose { cse() } or { match("scf.for") }')
+    assert tune(COMMAND).exit_code == 0
+    execute("UPDATE trials SET status = 'valid', value = 1, digest = 'old' WHERE number = 1")
+    assert json.loads(tune(f"{COMMAND} --json").stdout)["best_trial"] == 0
+
+
 def test_times_on_other_numbers_of_cores_do_not_mix(tune, monkeypatch):
     line = "matmul.mlir -s tiles.tfs -o best.tfs --study s.db --trials 1"
     monkeypatch.setattr(hosts, "usable_cores", lambda: 1)
@@ -110,7 +141,7 @@ def test_one_process_at_a_time(tune):
         assert "another process is using this study" in tune(COMMAND).stderr
 
 
-@pytest.mark.skipif(not targets.runs_here(targets.named("x86-64")), reason="the study was made for x86-64")
+@on_x86
 def test_format_version_1_stays_readable(folder, monkeypatch):
     """Never make this file again: users have files like it."""
     shutil.copy(Path(__file__).with_name("study_v1.db"), "s.db")
