@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -76,12 +77,15 @@ def _in_source(array: Value, source: ShapedType, subscripts: Sequence[Linear]) -
 
 
 def _reshaped(subscripts: Sequence[Linear], old: Shape, new: Shape) -> list[Linear] | None:
-    """The subscripts in the shape `new` of an element of `old`. Only the outermost sizes may be unknown."""
-    if not all(old[1:]) or not all(new[1:]):
+    """The subscripts in the shape `new` of an element of `old`. Only outermost sizes, after any 1s, may be unknown."""
+    if not all(all(list(itertools.dropwhile(lambda size: size == 1, shape))[1:]) for shape in (old, new)):
         return None
 
     def stride(shape: Shape, dimension: int) -> int:
         return math.prod(size or 1 for size in shape[dimension + 1 :])
 
-    flat = sum((subscript * stride(old, at) for at, subscript in enumerate(subscripts)), Linear())
-    return [flat // stride(new, at) % (size or 1) if at else flat // stride(new, at) for at, size in enumerate(new)]
+    skipped = old.index(None) if None in old else 0
+    flat = sum((subscript * stride(old, at) for at, subscript in enumerate(subscripts) if at >= skipped), Linear())
+    first = new.index(None) if None in new else 0
+    inner = (flat // stride(new, at) % (size or 1) for at, size in enumerate(new) if at > first)
+    return [*[Linear()] * first, flat // stride(new, first), *inner] if new else []

@@ -6,6 +6,7 @@ To see a case in full: python -m tests.properties.cases KIND SEED
 import itertools
 import random
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -48,7 +49,9 @@ def after_step(module, step, text):
         return transform_script.apply(module, transform_script.suggest(module))
     body = transform_script.parse(step).body
     try:
-        Interpreter(module, log=lambda message: None).run(body)
+        interpreter = Interpreter(module, log=lambda message: None)
+        with interpreter.transaction() if body[1:] else nullcontext():
+            interpreter.run(body)
     except payload_ir.Error:
         assert str(module) == text, "a step was refused, and changed the payload"
     return module

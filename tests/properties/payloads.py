@@ -11,6 +11,7 @@ from payload_ir import evaluate
 from tests.properties.buffer_programs import BufferWriter
 from tests.properties.loop_nests import random_nests
 from tests.properties.number_graphs import DividingWriter, FloatWriter
+from tests.support.attention import random_attention
 from tests.support.fusing import random_graph
 from tests.support.scalar_programs import random_scalar_program
 from tests.support.tensor_programs import random_program
@@ -49,6 +50,11 @@ def float_graph(seed):
     return copied(*writer.graph(), tolerance=writer.tolerance, engines_agree=not writer.approximates)
 
 
+def attention(seed):
+    case = random_attention(seed)
+    return copied(case.text(), case.arguments(seed), tolerance=case.tolerance)
+
+
 KINDS = {
     # What makes a payload from a seed, and its weight among the cases.
     "integer_graph": (integer_graph, 0.15),
@@ -58,4 +64,5 @@ KINDS = {
     "scalar_program": (lambda seed: copied(*random_scalar_program(seed)), 0.15),
     "loop_nests": (lambda seed: copied(*random_nests(seed)), 0.25),
     "tensor_program": (tensor_program, 0.1),
+    "attention": (attention, 0.05),
 }

@@ -59,6 +59,10 @@ STEPS = {
     "promote({op})": 0.5,
     "promote({loop})": 1,
     "group_terms({op})": 0.5,
+    "fold_repeats({product})": 15,  # few payloads have one
+    "tile_and_fuse({mix}, [1, {factor}])\nskip_masked({mix})": 20,
+    "tile({mix}, [1, {rows}])\nrunning_softmax({mix}, {factor})": 20,
+    "running_softmax({mix}, {factor})": 5,
     "pack_operand({op}, {operand})": 1,
     "vectorize({op}, whole={flag})": 1,
     "vectorize({op}, along={dimension})": 1,
@@ -120,6 +124,18 @@ class Choices:
     @property
     def op(self):
         return self.handle(self.tileable)
+
+    @property
+    def product(self):
+        return self.handle(self.random.choice([op for op in self.module.walk() if op.name == "linalg.batch_matmul"]))
+
+    @property
+    def mix(self):
+        return self.handle([op for op in self.module.walk() if op.name == "linalg.batch_matmul"][-1])
+
+    @property
+    def rows(self):
+        return self.random.choice([1, 3, 8])
 
     @property
     def loop(self):

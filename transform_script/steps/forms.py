@@ -12,9 +12,10 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.rewrites.algebra import flatten as flattening
 from payload_ir.rewrites.algebra import fold_repeats as repeating
-from payload_ir.rewrites.algebra import skip_masked as skipping
 from payload_ir.rewrites.algebra import specialize as naming
 from payload_ir.rewrites.algebra import winograd as transforming
+from payload_ir.rewrites.algebra.attention import running_softmax as rescaling
+from payload_ir.rewrites.algebra.attention import skip_masked as skipping
 from payload_ir.rewrites.algebra.generalize import structured_view
 from payload_ir.rewrites.tiling import sizes as sizing
 from payload_ir.rewrites.tiling import split_reduction as splitting
@@ -130,6 +131,23 @@ def skip_masked(rewriter: Rewriter, target: Ops) -> None:
     """
     for op in target:
         skipping.skip_masked(rewriter, op)
+
+
+@step(example="scores = running_softmax(mix, size=96)")
+def running_softmax(rewriter: Rewriter, target: Ops, size: Positive) -> list[Operation]:
+    """Compute `softmax(scores) @ values` in one loop over blocks of `size` keys, with a running maximum and sum.
+
+    `tile` the product's batches and rows first. Each tile then computes its own scores and mask, a block at a time,
+    and skips keys as `skip_masked` does. It returns the products that give a block's scores, whose loops are keys, rows
+    and depth. The handle holds the one that adds a block's values, whose loops are columns, rows and keys. With fewer
+    than 8 rows, the rows come first. [Attention](attention.md) has the details.
+
+        softmax(q @ k) @ v   ->   for j in 0..N step size:
+                                    s = q @ k[:, j:+size]; new = max(m, s); p = exp(s - new)
+                                    l = l * exp(m - new) + sum(p); y = y * exp(m - new) + p @ v[j:+size]; m = new
+                                  y / l
+    """
+    return [scores for op in target for scores in rescaling.running_softmax(rewriter, op, size)]
 
 
 def _as_size(builder: BoxBuilder, form: Linear) -> int | Operation:

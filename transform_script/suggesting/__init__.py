@@ -22,6 +22,7 @@ from transform_script.suggesting.alike import Alike, detail_of, sort_groups
 from transform_script.suggesting.locating import Locator, globs_of
 from transform_script.suggesting.nodes import call, item, items, under
 from transform_script.suggesting.recipe import groups_in
+from transform_script.suggesting.recipes.attention import products_with_many_rows
 from transform_script.suggesting.section import OPS, Section
 from transform_script.suggesting.winners import Winners
 
@@ -77,7 +78,9 @@ class _Undo(Exception):
 def _preparation(module: Operation) -> t.Block:
     present = {op.name for op in module.walk()}
     products = [op for op in module.walk() if op.name == _BATCHED]
-    repeated = [at for at, op in enumerate(products) if repeats_of(op)]
+    repeating = set(filter(repeats_of, products))
+    repeating -= products_with_many_rows(repeating)
+    repeated = [at for at, op in enumerate(products) if op in repeating]
     steps = [call("fold_repeats", items(call("match", _BATCHED), repeated))] if repeated else []
     steps += [call("inline")] if "func.call" in present else []
     steps += [call("decompose", call("match", _DECOMPOSED))] if _DECOMPOSED in present else []

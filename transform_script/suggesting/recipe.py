@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import itertools
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +28,8 @@ class Recipe(ABC):
 
     rank: ClassVar[int]
     """Each op, from the end of its block, is offered to the recipes in rising rank."""
+    goes_first: ClassVar[bool] = False
+    """Whether it is offered all ops before the others are offered any, so that no later op's group takes its own."""
 
     @classmethod
     @abstractmethod
@@ -67,13 +70,14 @@ def groups_in(module: Operation, target: Target) -> Iterator[Recipe]:
         free = {op: work for op in block if (work := classify(op)) and work.kind is not Kind.FILL and work.iterations}
         groups: list[Recipe] = []
         claimed: set[Operation] = set()
-        for op in reversed(block):
-            offers = () if op in claimed else (recipe.find(op, free, target) for recipe in all_recipes())
+        rounds = ([recipe for recipe in all_recipes() if recipe.goes_first == first] for first in (True, False))
+        for offered, op in itertools.product(rounds, reversed(block)):
+            offers = () if op in claimed else (recipe.find(op, free, target) for recipe in offered)
             if group := next(filter(None, offers), None):
                 groups.append(group)
                 claimed.update(group.claimed)
                 for each in group.claimed:
                     free.pop(each, None)
-        yield from reversed(groups)
+        yield from sorted(groups, key=lambda group: group.ops[-1].order)
         around = (op for op in block if op not in claimed and not is_structured(op))
         blocks += [inner for op in around for region in op.regions for inner in region.blocks]

@@ -118,7 +118,7 @@ def _once(rewriter: Rewriter, link: Link, source: Value, times: int) -> Value:
 def _only_repeats(view: Structured, dimension: int) -> bool:
     others = [loop for at, loop in enumerate(view.init_maps[0].positions) if at != dimension]
     is_copy = len(view.inputs) == 1 and view.yielded[0] is view.argument(0) and view.op.result.shaped.is_static
-    return is_copy and view.inputs[0].shaped.is_static and list(view.maps[0].positions) == others
+    return is_copy and list(view.maps[0].positions) == others and view.inputs[0].shaped.is_static
 
 
 def _as_rows(rewriter: Rewriter, value: Value, folded: Sequence[int]) -> Value:

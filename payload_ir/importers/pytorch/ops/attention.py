@@ -17,6 +17,7 @@ from payload_ir.importers.pytorch.ops.products import product
 from payload_ir.importers.pytorch.ops.registry import lowers
 from payload_ir.importers.pytorch.sizes import Size
 from payload_ir.importers.pytorch.tensors import Builder, Shape, Tensor, shape_of
+from payload_ir.rewrites.algebra.attention.matching import MANY_ROWS
 
 
 @lowers("scaled_dot_product_attention")
@@ -53,12 +54,19 @@ def _attention(
 
 
 def _by_head(b: Builder, x: Tensor, y: Tensor, shape: Shape) -> Tensor:
-    """Heads of `x` that share one of `y` are taken as further rows, so that it is not repeated."""
+    """Heads of `x` that share one of `y` are taken as further rows if they have few, so that it is read once.
+
+    Otherwise it is repeated, which keeps the positions that a mask compares.
+    """
     *batch, rows, depth = x.shape
-    if batch:
-        heads = y.shape[-3] if y.rank > 2 else 1
+    heads, columns = y.shape[-3] if y.rank > 2 else 1, y.shape[-1]
+    if batch and isinstance(rows, int) and rows < MANY_ROWS:
         batch[-1], rows = heads, rows * (batch[-1] // heads)
-    count, columns = math.prod(batch), y.shape[-1]
+    elif batch and heads not in (1, batch[-1]):
+        outer = y.shape[:-2]
+        y = b.broadcast(b.reshape(y, [*outer, 1, depth, columns]), [*outer, batch[-1] // heads, depth, columns])
+        y = b.reshape(y, [*outer[:-1], batch[-1], depth, columns])
+    count = math.prod(batch)
     y = b.reshape(b.broadcast(y, [*batch, depth, columns]), [count, depth, columns])
     return b.reshape(product(b, b.reshape(x, [count, rows, depth]), y, x.dtype), shape)
 

@@ -32,13 +32,16 @@ def _softmax(b: Builder, x: Tensor, dimension: int, *_: Any) -> Tensor:
     return b.convert(b.map(x.shape, powers.dtype, [powers, total], operator.truediv), b.result.dtype)
 
 
-@lowers("_safe_softmax")
-def softmax_or_zeros(b: Builder, x: Tensor, dimension: int, *_: Any) -> Tensor:
-    """Attention's own: a row that is wholly masked out gives zeros."""
+def softmax_or_zeros(b: Builder, x: Tensor, dimension: int) -> Tensor:
+    """Attention's own, in the dtype that it is computed in: a row that is wholly masked out gives zeros."""
     greatest, _shifted, powers, total = _softmax_parts(b, x, dimension)
     operands = [powers, total, greatest]
-    weights = b.map(x.shape, powers.dtype, operands, lambda e, t, most: most.equals(-math.inf).select(0, e / t))
-    return b.convert(weights, b.result.dtype)
+    return b.map(x.shape, powers.dtype, operands, lambda e, t, most: most.equals(-math.inf).select(0, e / t))
+
+
+@lowers("_safe_softmax")
+def _safe_softmax(b: Builder, x: Tensor, dimension: int, *_: Any) -> Tensor:
+    return b.convert(softmax_or_zeros(b, x, dimension), b.result.dtype)
 
 
 @lowers("_log_softmax")

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import NamedTuple
 
-from payload_ir.analysis.bodies import contraction_body
 from payload_ir.analysis.effects import is_pure
-from payload_ir.analysis.formulas import TERM, Formulas, extent_of_loop
-from payload_ir.analysis.softmax_masks import softmax_of, unmasked
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.structured import build_structured, clone_body
-from payload_ir.core.affine import Dim, dim
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.ir import SEGMENT_SIZES, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import F32, F64, INDEX
-from payload_ir.interfaces.boxes import ZERO, Span, whole_box
+from payload_ir.core.types import INDEX
+from payload_ir.interfaces.boxes import Span, whole_box
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.interfaces.views import viewed
-from payload_ir.rewrites.algebra.generalize import structured_view
+from payload_ir.rewrites.algebra.attention.matching import attention_of
 from payload_ir.rewrites.fusion.motion import erase_unused
 from payload_ir.support.errors import Refusal
 from payload_ir.symbolic.indices import as_value
@@ -28,66 +23,20 @@ from payload_ir.symbolic.indices import as_value
 _MOST_DEPTH = 40
 
 
-class Unmasked(NamedTuple):
-    """The terms that count are at or past all the starts, and before all the ends."""
-
-    loop: int
-    starts: list[Linear]
-    ends: list[Linear]
-    reductions: list[object]
-    pointwise: set[Value]
-
-
-def unmasked_terms(op: Operation) -> Unmasked:
-    view = structured_view(op, "skip the masked terms of", on_tensors=True)
-    reduced = [loop for loop, reduces in enumerate(view.reductions) if reduces]
-    is_plain = [inner.name for inner in op.body.without_terminator()] == ["arith.mulf", "arith.addf"]
-    if len(reduced) != 1 or contraction_body(view) is None or not is_plain or not _can_narrow(view):
-        raise Refusal(f"`{op.name}` is not a product of floats with one reduction", op.location)
-    if op.result.shaped.element not in (F32, F64):
-        raise Refusal(f"`{op.name}` keeps its sums in fewer than 32 bits", op.location)
-    extents = [extent_of_loop(view, loop) for loop in range(view.rank)]
-    terms = extents[reduced[0]]
-    loops = [Linear.atom(TERM) if i in reduced else ZERO if n == 1 else dim(i) for i, n in enumerate(extents)]
-    formulas = Formulas(terms)
-    softmax = softmax_of(formulas.element(view.inputs[0], view.maps[0].apply(loops)))
-    if softmax is None:
-        raise Refusal(f"the left operand of `{op.name}` is not a softmax over its terms", op.location)
-    starts, ends = [ZERO], [terms]
-    for gap in unmasked(softmax.score):
-        if gap.is_linear and (sign := gap.terms.get(TERM)) in (1, -1):
-            most = Linear(gap.constant)  # over all the rows
-            for atom, weight in gap.terms.items():
-                if isinstance(atom, Dim):
-                    most += (extents[atom.position] - 1) * max(weight, 0)
-                elif atom != TERM:
-                    most += Linear.atom(atom) * weight
-            starts, ends = ([*starts, -most], ends) if sign == 1 else (starts, [*ends, most + 1])
-    if len(starts) + len(ends) == 2:
+def skip_masked(rewriter: Rewriter, op: Operation) -> None:
+    attention = attention_of(op)
+    if not attention.limits:
         cause = f"no index arithmetic shows which terms of `{op.name}` are masked out"
         raise Refusal(cause, op.location, help="the mask must compare positions, and give -inf")
-    return Unmasked(reduced[0], starts, ends, [each.detail for each in softmax.reductions], formulas.pointwise)
-
-
-def skip_masked(rewriter: Rewriter, op: Operation) -> None:
-    loop, starts, ends, reductions, pointwise = unmasked_terms(op)
-    terms = extent_of_loop(Structured(op), loop)
+    reductions = [each.source.value for each in attention.softmax.reductions if each.source]
     with rewriter.before(op):
-        # One term always stays, so that a row that is all masked out gives what it gave.
-        boxes, start = BoxBuilder(rewriter), ZERO
-        if starts[1:]:
-            start = _maximum(boxes, ZERO, boxes.minimum(terms - 1, _maximum(boxes, *starts)))
-        size = boxes.minimum(terms - start, _maximum(boxes, Linear(1), boxes.minimum(*ends) - start))
-        narrower = _Narrower(boxes, op, Span(start, size), reductions, pointwise)
-        new = narrower.copy(op, loop, 0)
+        boxes = BoxBuilder(rewriter)
+        narrower = _Narrower(boxes, op, attention.visible(boxes), reductions, attention.pointwise)
+        new = narrower.copy(op, attention.loop, 0)
     rewriter.succeed(op, [new])
     producers = [value.op for value in op.operands]
     rewriter.replace(op, new.results)
     erase_unused(rewriter, producers, {old: copy for (old, _), copy in narrower.copies.items()})
-
-
-def _maximum(boxes: BoxBuilder, *forms: Linear) -> Linear:
-    return -boxes.minimum(*(-form for form in forms))
 
 
 def _can_narrow(view: Structured) -> bool:
@@ -98,7 +47,7 @@ class _Narrower:
     """Copies ops with one loop cut to a span. The originals stay for any other readers."""
 
     def __init__(
-        self, boxes: BoxBuilder, last: Operation, span: Span, reductions: Collection[object], pointwise: set[Value]
+        self, boxes: BoxBuilder, last: Operation, span: Span, reductions: Collection[Value], pointwise: set[Value]
     ) -> None:
         self._boxes, self._block, self._span = boxes, last.block, span
         self._reductions, self._pointwise = reductions, pointwise

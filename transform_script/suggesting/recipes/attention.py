@@ -1,0 +1,130 @@
+"""Attention in one pass: a few rows at a time, over blocks of the keys that they may see."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+from attrs import frozen
+
+from payload_ir.analysis.formulas import TERM
+from payload_ir.core.affine import Dim
+from payload_ir.core.ir import Operation
+from payload_ir.rewrites.algebra.attention.matching import MANY_ROWS, Attention, attention_of
+from payload_ir.support.errors import Refusal
+from payload_ir.target import Target
+from transform_script.language import tree as t
+from transform_script.suggesting.nodes import call, infix
+from transform_script.suggesting.recipe import Free, Recipe
+from transform_script.suggesting.section import Section
+from transform_script.suggesting.tiles import WORTH_THREADS, lanes_for
+from transform_script.suggesting.work import Work
+
+_VECTORS, _MOST_HEIGHT = (3, 2, 4), 8  # the sides of a register tile
+_KEYS = 96  # with a tile's rows, they fill L1
+_MOST_ROWS = 256
+_TYPICAL_LENGTH = 768
+_SUMS_IN_FLIGHT = 9  # vectors, to keep the multipliers busy
+_TILE_START = 0.5  # vectors' worth of time
+_BLOCK_START = 3  # rows' worth of time, to fetch the keys and values
+_IDLE_SHARE = 0.25  # of a block, that threads wait for the last
+
+
+class _Plan(NamedTuple):
+    """A thread's block of rows, and the register tile, whose width counts rows."""
+
+    rows: int
+    height: int
+    width: int
+
+
+def _has_many_rows(attention: Attention) -> bool:
+    return any((attention.extents[row].as_constant or MANY_ROWS) >= MANY_ROWS for row in attention.rows[-1:])
+
+
+def products_with_many_rows(ops: Iterable[Operation]) -> set[Operation]:
+    """Those of attention that `fold_repeats` would not help: it reads repeats in place, and its mask counts rows."""
+    found: set[Operation] = set()
+    for op in ops:
+        with suppress(Refusal):
+            attention = attention_of(op)
+            if _has_many_rows(attention):
+                found |= {op, *attention.ops}
+    return found
+
+
+@frozen
+class OnePassAttention(Recipe):
+    rank = 0
+    goes_first = True
+
+    mix: Work
+    attention: Attention
+
+    @classmethod
+    def find(cls, last: Operation, free: Free, target: Target) -> Self | None:
+        if last not in free or free[last].product is None:
+            return None
+        try:
+            attention = attention_of(last)
+        except Refusal:
+            return None
+        return cls(free[last], attention) if attention.products and len(attention.columns) == 1 else None
+
+    @property
+    def ops(self) -> Sequence[Operation]:
+        return [self.mix.op]
+
+    @property
+    def claimed(self) -> Sequence[Operation]:
+        return [self.mix.op, *self.attention.ops]
+
+    @property
+    def noun(self) -> str:
+        return "attention"
+
+    def write(self, section: Section) -> None:
+        work, attention = self.mix, self.attention
+        section.comment = f"{work.shape_text}, in one pass over the keys"
+        mix, row = section.handle(work.op, "mix"), attention.rows[-1] if attention.rows else None
+        loops = [loop for loop in work.parallel_loops if Dim(loop) not in attention.columns]
+        sizes: dict[int, int | t.Expression] = {loop: 1 for loop in loops if Dim(loop) != row}
+        plan = self._plan(section.target) if _has_many_rows(attention) else None
+        if plan and isinstance(row, Dim):
+            others = (plan.width * count for count in (1, 2, 4, 8))
+            sizes[row.position] = section.param("rows", plan.rows, others)
+        if sizes:
+            start = [call("producer", mix, operand=2)] if work.op.operands[2].op else []
+            section.tile(work.op, sizes, start, parallel=work.iterations >= WORTH_THREADS)
+        keys = _even(attention.extents[TERM].as_constant, plan.height if plan else section.target.lanes(work.element))
+        section.step("running_softmax", mix, size=section.param("keys", keys, (_KEYS // 2, _KEYS, _KEYS * 2)))
+        if plan:
+            product, tile = t.Variable("product"), [plan.height, plan.width]
+            step = call("tile_and_fuse", product, sizes=tile, order=[1, 0], only=call("producer", product, operand=2))
+            section.add(t.For(product.name, infix(section.result("scores"), "+", mix), (t.Run(step),)))
+
+    def _plan(self, target: Target) -> _Plan:
+        attention, lanes, registers = self.attention, lanes_for(self.mix, target), target.vector_registers
+        count = attention.extents[attention.rows[-1]].as_constant or _TYPICAL_LENGTH
+        batches = math.prod(attention.extents[axis].as_constant or 1 for axis in attention.batches)
+
+        def cost(plan: _Plan) -> float:
+            """In the time of one row at the processor's peak."""
+            vectors = (min(plan.width, plan.rows - start) // lanes for start in range(0, plan.rows, plan.width))
+            each = lanes * sum(max(n * plan.height, _SUMS_IN_FLIGHT) + _TILE_START for n in vectors) / plan.height
+            blocks = -(-count // plan.rows)
+            masked = 1 + plan.rows / count if attention.limits else 1  # on the diagonal
+            return blocks * (each + _BLOCK_START) * masked * (1 + _IDLE_SHARE / (blocks * batches))
+
+        tiles = ((min(_MOST_HEIGHT, (registers - 1) // vectors - 1), vectors * lanes) for vectors in _VECTORS)
+        sizes = range(lanes, _MOST_ROWS + 1, lanes)
+        return min((_Plan(rows, *tile) for tile in tiles for rows in sizes), key=cost)
+
+
+def _even(terms: int | None, unit: int) -> int:
+    """A block of keys in whole units, so that the last is about as long as the others."""
+    if terms is None or terms > _KEYS * 8:
+        return _KEYS
+    return math.ceil(terms / max(1, round(terms / _KEYS)) / unit) * unit
