@@ -10,6 +10,7 @@ from payload_ir.rewrites.loops import hoist_subsets as hoisting
 from payload_ir.rewrites.loops import lower_affine as affine
 from payload_ir.rewrites.loops import peel as peeling
 from payload_ir.rewrites.loops import unroll as unrolling
+from payload_ir.rewrites.loops.spell_out import expand_index_arithmetic
 from payload_ir.support.errors import Note, Refusal
 from transform_script.steps.declaration import Flag, Loops, Positive, Scope, step
 
@@ -86,7 +87,7 @@ def lower_affine(rewriter: Rewriter, target: Scope, keep_arithmetic: Flag = Fals
     for root in target:
         outer = affine.lower_affine(rewriter, root)
         if not keep_arithmetic:
-            affine.expand_index_arithmetic(rewriter, outer)
+            expand_index_arithmetic(rewriter, outer)
 
 
 @step(example="hoist_subsets()")

@@ -16,6 +16,8 @@ from payload_ir.dialects.declare import AFFINE_MAP, FLAG, INDEX_TYPE, INTEGERS, 
 from payload_ir.symbolic.constants import integer_of
 from payload_ir.symbolic.indices import linear, merge_mixed
 
+BASIS_OPS = ("affine.linearize_index", "affine.delinearize_index")
+
 
 def _verify(op: Operation) -> None:
     map = op.attribute("map", AffineMapAttr).value

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 
 from payload_ir.analysis.combiners import first_total
 from payload_ir.builders.loops import build_for, build_parallel, carry_over_marks, combined, compare
 from payload_ir.builders.transfers import build_read, build_write
-from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.layouts import strided_layout
-from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.memory import Access
 from payload_ir.core.models import Models
 from payload_ir.core.rewriter import Listener, Rewriter
 from payload_ir.core.types import I1, INDEX
 from payload_ir.dialects.affine.control import reductions_of
-from payload_ir.dialects.affine.indices import basis_results
 from payload_ir.dialects.affine.memory import subscripts_of
 from payload_ir.dialects.affine.operands import dimension_sources, misused_operand
 from payload_ir.interfaces.accesses import access_of
@@ -32,8 +29,6 @@ _ACCESSES = {
     "affine.load": "memref.load", "affine.store": "memref.store", "affine.prefetch": "memref.prefetch",
     "affine.vector_load": "vector.load", "affine.vector_store": "vector.store",
 }  # fmt: skip
-ARITH_OPS = {"+": "arith.addi", "*": "arith.muli", "floordiv": "arith.floordivsi", "ceildiv": "arith.ceildivsi"}
-"""For each affine operator but `mod`, which no one op computes."""
 
 
 def has_affine_ops(root: Operation) -> bool:
@@ -119,44 +114,6 @@ def _as_transfer(rewriter: Rewriter, access: Access) -> Operation:
     read = build_read(rewriter, buffer, access.subscripts, access.value.shaped.shape, access.dims, in_bounds).op
     assert read is not None
     return read
-
-
-def expand_index_arithmetic(rewriter: Rewriter, root: Operation) -> None:
-    """Spell the rest of the dialect with `arith`, as tools that do not know it need."""
-    for op in root.walk_post_order():
-        if op.name in ("affine.apply", "affine.min", "affine.max"):
-            forms = op.attribute("map", AffineMapAttr).value.apply([Linear.atom(value) for value in op.operands])
-            pick = partial(_arith, rewriter, "arith.maxsi" if op.name == "affine.max" else "arith.minsi")
-            with rewriter.before(op):
-                rewriter.replace(op, [reduce(pick, [_computed(rewriter, form) for form in forms])])
-        elif op.name in ("affine.linearize_index", "affine.delinearize_index"):
-            with rewriter.before(op):
-                rewriter.replace(op, [_computed(rewriter, form) for form in basis_results(op)])
-
-
-def _arith(rewriter: Rewriter, name: str, left: Value, right: Value) -> Value:
-    return rewriter.value(name, [left, right], INDEX)
-
-
-def _computed(rewriter: Rewriter, form: Linear) -> Value:
-    arith = partial(_arith, rewriter)
-
-    def value_of(atom: Hashable) -> Value:
-        if isinstance(atom, Value):
-            return atom
-        assert isinstance(atom, Nonlinear)
-        left, right = _computed(rewriter, atom.left), _computed(rewriter, atom.right)
-        if atom.kind != "mod":
-            return arith(ARITH_OPS[atom.kind], left, right)
-        return arith("arith.subi", left, arith("arith.muli", arith("arith.floordivsi", left, right), right))
-
-    terms = [
-        value_of(atom) if weight == 1 else arith("arith.muli", value_of(atom), constant(rewriter, weight, INDEX))
-        for atom, weight in form.terms.items()
-    ]
-    if form.constant or not terms:
-        terms.append(constant(rewriter, form.constant, INDEX))
-    return reduce(partial(arith, "arith.addi"), terms)
 
 
 class _Touched(Listener):

@@ -18,7 +18,8 @@ from tests.support.cleaning import canonical, checked, computed, main, outline
     ],
 )
 def test_maps_compose_and_simplify(body, expected):
-    assert outline(canonical(body + "\nreturn %r : index")) == expected
+    body = "%small = memref.dim %any, %c0 : M?\n" + body.replace("%a", "%small")  # a size cannot wrap
+    assert outline(canonical(body + "\nreturn %r : index", "%any: M?")) == f"dim {expected}".strip()
 
 
 @pytest.mark.parametrize(("step", "expected"), [(4, "for{store}"), (3, "for{min store}")])
@@ -43,7 +44,6 @@ def test_a_size_is_asked_where_it_comes_from(source, expected):
 
 def test_a_long_chain_of_divisions_gives_maps_of_bounded_size():
     links = (f"%v{n + 1} = affine.apply affine_map<(d)[s] -> (d floordiv 2 + s)>(%v{n})[%b]" for n in range(150))
-    module = checked(
-        main("\n".join(["%v0 = arith.maxsi %a, %n : index", *links, "return %v150 : index"])), "canonicalize()"
-    )
+    last = "%at = arith.andi %v150, %c7 : index\nmemref.store %x, %m[%at] : M8"
+    module = checked(main("\n".join(["%v0 = arith.maxsi %a, %n : index", *links, last])), "canonicalize()")
     assert 1 < max(line.count("floordiv") for line in str(module).splitlines()) < 32
