@@ -196,6 +196,25 @@ UNUSED = {
       %t = vector.transfer_write %v, %e[%a] {in_bounds = [true]} : V4, T8
       %w = vector.transfer_read %t[%a], %x {in_bounds = [true]} : T8, V4
       vector.store %w, %m[%c0] : M8, V4""", 5),
+    "masked read": ("%k = vector.create_mask %c3 : vector<4xi1>\n%at = arith.subi %a, %c1 : index\n"
+                    "%v = vector.transfer_read %m[%at], %x, %k {in_bounds = [true]} : M8, V4", 0),
+    "masked load": ("%k = vector.create_mask %c3 : vector<4xi1>\n%pass = vector.broadcast %x : f32 to V4\n"
+                    "%v = vector.maskedload %m[%a], %k, %pass : M8, vector<4xi1>, V4 into V4", -1 << 40),
+    "folded use": ("""%v = vector.load %m[%a] : M8, V4
+      %pass = vector.broadcast %x : f32 to V4
+      %no = arith.constant false
+      %w = arith.select %no, %v, %pass : V4
+      vector.store %w, %m[%c0] : M8, V4""", 5),
+    "filled": ("""%e = tensor.empty() : T8
+      %t = linalg.fill ins(%x : f32) outs(%e : T8) -> T8
+      %w = vector.transfer_read %t[%a], %x {in_bounds = [true]} : T8, V4
+      vector.store %w, %m[%c0] : M8, V4""", 5),
+    "filled element": ("""%e = tensor.empty() : T8
+      %t = linalg.fill ins(%x : f32) outs(%e : T8) -> T8
+      %w = tensor.extract %t[%a] : T8
+      memref.store %w, %m[%c0] : M8""", 8),
+    "lane of equal ones": ("%v = vector.broadcast %x : f32 to V4\n%w = vector.extract %v[%a] : f32 from V4\n"
+                           "memref.store %w, %m[%c0] : M8", 4),
     "lane": ("%v = vector.broadcast %x : f32 to V4\n%w = vector.extract %v[%a] : f32 from V4", 4),
     "dimension": ("%u = memref.alloca() : M2x2\n%d = memref.dim %u, %a : M2x2", 2),
     "step": ("scf.for %i = %c0 to %c4 step %a { }", 0),
@@ -212,3 +231,14 @@ def test_a_position_that_nothing_uses(case):
         assert kernel(1, 2.0, *ones(8))[7] == 2
         with pytest.raises(payload_ir.Error):
             kernel(bad, 2.0, *ones(8))
+
+
+def test_an_unused_read_whose_lanes_are_all_left_out_does_not_fail():
+    body = """%none = vector.create_mask %c0 : vector<4xi1>
+      %v = vector.transfer_read %m[%a], %x, %none {in_bounds = [true]} : M8, V4
+      %e = tensor.splat %x : T2x8
+      %less = arith.subi %c0, %a : index
+      %w = vector.transfer_read %e[%less, %a], %x : T2x8, V4
+      memref.store %x, %m[%c7] : M8"""
+    for kernel in engines(main(body), CLEAN):
+        assert kernel(9, 2.0, *ones(8))[7] == 2

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from payload_ir.analysis.failures import can_fail
 from payload_ir.core.definition import Effect, EffectKind, Trait
 from payload_ir.core.ir import Operation
-from payload_ir.interfaces.accesses import access_of
 
-_MOST_FED = 32  # ops that one question looks through
 _PINNING = frozenset({Trait.TERMINATOR, Trait.SYMBOL, Trait.SYMBOL_TABLE})
 
 
@@ -70,17 +68,3 @@ def _changes_nothing(op: Operation) -> bool:
         if effects is None or any(effect.kind in (EffectKind.WRITE, EffectKind.FREE) for effect in effects):
             return False
     return True
-
-
-def may_go_unused(op: Operation) -> bool:
-    """Whether cleaning up may erase it: it only feeds dead ops, or writes a tensor that is only read back."""
-    readers = [access_of(user) for result in op.results for user in result.users]
-    if (access := access_of(op)) and access.is_write and readers and all(r and not r.is_write for r in readers):
-        return True
-    fed = [op]
-    for each in fed:
-        if len(fed) > _MOST_FED or each.has(Trait.RETURN) or each.successors:
-            return False
-        users = [each.parent] if is_pinned(each) else [user for result in each.results for user in result.users]
-        fed += [user for user in dict.fromkeys(users) if user is not None and user not in fed]
-    return all(map(_changes_nothing, fed))

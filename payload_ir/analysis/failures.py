@@ -29,20 +29,20 @@ def holds(requirement: Requirement, prover: PayloadProver) -> bool:
     gap = requirement.right - requirement.left
     if requirement.predicate == "ne":
         return prover.proves(gap - 1) or prover.proves(-gap - 1)
-    if prover.proves(gap) and (requirement.predicate == "sle" or prover.proves(-gap)):
+    if prover.proves(gap) and (requirement.predicate != "eq" or prover.proves(-gap)):
         return True
     # Where nothing waives it, each of those sizes is at least 1.
     return any(size == 0 or prover.proves(gap - (size - 1)) for size in requirement.waived_by)
 
 
 def open_requirements(op: Operation) -> list[Requirement]:
-    """Those on its own subscripts and divisors that nothing proves."""
-    requirements = map(traced, element_requirements(op))
-    return [requirement for requirement in requirements if not holds(requirement, PayloadProver())]
+    """Those on its own subscripts, divisors and steps that nothing proves."""
+    doubtful = (traced(requirement) for requirement in element_requirements(op) if not requirement.is_evident)
+    return [requirement for requirement in doubtful if not holds(requirement, PayloadProver())]
 
 
 def can_fail(op: Operation) -> bool:
-    """Whether a subscript or a divisor, of this op or of one inside it, may end the run. Such an op must still run."""
+    """Whether a subscript, divisor or step, of this op or of one inside it, may end the run. Then it must still run."""
     return any(map(open_requirements, op.walk()))
 
 

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from payload_ir.core.affine import Dim
 from payload_ir.core.attributes import AffineMapAttr, IntegerAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear, Nonlinear
-from payload_ir.core.types import MemRefType, ShapedType, TensorType, VectorType
+from payload_ir.core.types import MemRefType, ShapedType, TensorType
 from payload_ir.dialects.shape_checks import shape_text
 from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.boxes import ONE, ZERO
 from payload_ir.interfaces.loops import Loop
 from payload_ir.interfaces.packing import PACKING_OPS, Packing, packed_side, padding_of, plain_side
 from payload_ir.interfaces.padding import Pad
-from payload_ir.interfaces.requirements import (
-    ELEMENT_REQUIREMENTS,
-    POSITION_REQUIREMENTS,
-    SIZE_REQUIREMENTS,
-    Requirement,
-)
+from payload_ir.interfaces.requirements import ELEMENT_REQUIREMENTS, SIZE_REQUIREMENTS, Requirement
 from payload_ir.interfaces.reshapes import output_sizes, reassociation_of
 from payload_ir.interfaces.shapes import size_term
 from payload_ir.interfaces.slices import Slice, dropped_dims
@@ -168,10 +164,19 @@ def _slice(op: Operation) -> Iterator[Requirement]:
 
 @ELEMENT_REQUIREMENTS.of(lambda record: record.access is not None)
 def _subscripts(op: Operation) -> Iterator[Requirement]:
-    access = access_of(op)
-    if access is not None and not isinstance(access.value.type, VectorType):
-        for subscript, size in zip(access.subscripts, _sizes(access.array.value), strict=False):
-            yield from _inside([subscript], size, "an index")
+    if (access := access_of(op)) is None:
+        yield _UNKNOWABLE
+        return
+    flags = zip(access.dims, Transfer(op).in_bounds, strict=True) if access.is_clipped else ()
+    clipped, sizes = [at for at, is_inside in flags if at is not None and not is_inside], _sizes(access.array.value)
+    problem = "finds that an index is out of bounds"
+    predicate: Literal["sle"] | None = None if access.is_masked else "sle"
+    for dimension, (first, reach, size) in enumerate(zip(access.subscripts, access.sizes, sizes, strict=False)):
+        # With no room along another dimension, no lane is touched.
+        rooms = tuple((sizes[at] - access.subscripts[at]).combine("max", 0) for at in clipped if at != dimension)
+        yield Requirement(ZERO, first, problem, predicate, rooms)
+        if dimension not in clipped:
+            yield Requirement(first, size - reach, problem, predicate, rooms)
 
 
 @ELEMENT_REQUIREMENTS.of(
@@ -198,19 +203,7 @@ def _positions_in_data(op: Operation) -> Iterator[Requirement]:
     yield _UNKNOWABLE
 
 
-@POSITION_REQUIREMENTS.of(lambda record: record.access is not None)
-def _lanes(op: Operation) -> Iterator[Requirement]:
-    access = access_of(op)
-    if access is None or access.is_masked or not isinstance(access.value.type, VectorType):
-        return
-    flags = zip(access.dims, Transfer(op).in_bounds, strict=True) if access.is_clipped else ()
-    clipped, sizes = {dimension for dimension, is_inside in flags if not is_inside}, _sizes(access.array.value)
-    for dimension, (first, reach, size) in enumerate(zip(access.subscripts, access.sizes, sizes, strict=True)):
-        start, end = _inside([first, first + (reach - 1)], size, "an index")
-        yield from [start] if dimension in clipped else [start, end]
-
-
-@POSITION_REQUIREMENTS.of("vector.extract", "vector.insert")
+@ELEMENT_REQUIREMENTS.of("vector.extract", "vector.insert")
 def _lane(op: Operation) -> Iterator[Requirement]:
     vector = op.operand("dest" if op.name == "vector.insert" else "source").shaped
     positions = merge_mixed(op.integers("static_position"), op.group("dynamic_position"))
@@ -219,13 +212,13 @@ def _lane(op: Operation) -> Iterator[Requirement]:
             yield from _inside([linear(position)], Linear(size), "a position")
 
 
-@POSITION_REQUIREMENTS.of(lambda record: Trait.SIZE_QUERY in record.traits)
+@ELEMENT_REQUIREMENTS.of(lambda record: Trait.SIZE_QUERY in record.traits)
 def _dimension(op: Operation) -> Iterator[Requirement]:
     if isinstance(type := op.operand("source").type, ShapedType):
         yield from _inside([linear(op.operand("index"))], Linear(type.rank), "the dimension")
 
 
-@POSITION_REQUIREMENTS.of(lambda record: record.loop is not None)
+@ELEMENT_REQUIREMENTS.of(lambda record: record.loop is not None)
 def _steps(op: Operation) -> Iterator[Requirement]:
     loop, problem = Loop(op), "has a step that is not positive"
     for step in (span.step for span in loop.ranges if isinstance(span.step, Value)):
@@ -235,9 +228,10 @@ def _steps(op: Operation) -> Iterator[Requirement]:
             yield Requirement(ONE, exact(step), problem)
 
 
-@POSITION_REQUIREMENTS.of(*MAP_OPS)
+@ELEMENT_REQUIREMENTS.of(*MAP_OPS)
 def _affine_divisors(op: Operation) -> Iterator[Requirement]:
-    forms = op.attribute("map", AffineMapAttr).value.apply([Linear.atom(operand) for operand in op.operands])
+    map = op.attribute("map", AffineMapAttr).value
+    forms = [] if all(form.is_linear for form in map.forms) else map.apply([Linear.atom(x) for x in op.operands])
     for form in forms:
         for atom in (atom for atom in form.terms if isinstance(atom, Nonlinear)):
             forms += [atom.left, atom.right]

@@ -22,7 +22,7 @@ class Requirement:
     problem: str
     """What to say if it fails, after the op's name."""
     predicate: Literal["sle", "eq", "ne"] | None = "sle"
-    """None if two sums cannot say it."""
+    """None if two sums cannot say it exactly: "sle" is then enough, but may be more than is needed."""
     waived_by: tuple[Linear, ...] = ()
     """It need not hold if one of these sizes is 0."""
 
@@ -30,8 +30,8 @@ class Requirement:
     def is_evident(self) -> bool:
         """Whether it holds by constants alone, and because sizes are not negative."""
         gap = self.right - self.left
-        if self.predicate != "sle":
-            return self.predicate is not None and not gap.terms and (gap == 0) == (self.predicate == "eq")
+        if self.predicate in ("eq", "ne"):
+            return not gap.terms and (gap == 0) == (self.predicate == "eq")
         return gap.constant >= 0 and all(weight > 0 and _is_size(atom) for atom, weight in gap.terms.items())
 
 
@@ -42,7 +42,6 @@ def _is_size(atom: Hashable) -> bool:
 Model = Callable[[Operation], Iterable[Requirement]]
 SIZE_REQUIREMENTS = Models[Model]()
 ELEMENT_REQUIREMENTS = Models[Model]()
-POSITION_REQUIREMENTS = Models[Model]()
 
 
 def size_requirements(op: Operation) -> Iterable[Requirement]:
@@ -52,17 +51,8 @@ def size_requirements(op: Operation) -> Iterable[Requirement]:
 
 
 def element_requirements(op: Operation) -> Iterable[Requirement]:
-    """Those on subscripts and divisors, which only running the op checks."""
+    """Those on subscripts, divisors and steps, which only running the op checks."""
     model = ELEMENT_REQUIREMENTS.find(op)
-    return model(op) if model else ()
-
-
-def position_requirements(op: Operation) -> Iterable[Requirement]:
-    """Those of ops that steps make and leave behind, such as transfers. They do not keep an unused op alive.
-
-    So `rewrites/size_checks.py` has them checked where the payload itself has no use for the op.
-    """
-    model = POSITION_REQUIREMENTS.find(op)
     return model(op) if model else ()
 
 

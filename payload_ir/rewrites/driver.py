@@ -11,6 +11,7 @@ A pattern is a function of a rewriter, set just before the op, and the op:
 
 It returns what replaces the op, or None after editing in place or finding no match. It creates nothing unless it
 matches. A replacement of a more or less static type is cast back, and the op's handles go to the op that replaces it.
+A subscript or divisor that only the old op would have checked is asserted.
 """
 
 from __future__ import annotations
@@ -19,11 +20,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from payload_ir.analysis.effects import is_dead
-from payload_ir.analysis.failures import can_fail
+from payload_ir.analysis.failures import can_fail, open_requirements
 from payload_ir.core.attributes import Attribute
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Listener, Rewriter
+from payload_ir.rewrites.assertions import assert_before
 from payload_ir.rewrites.cleanup.constant_pool import ConstantPool, materialize
 from payload_ir.rewrites.replacing import replace_with_cast
 
@@ -141,11 +143,18 @@ class _Driver(Listener):
                 for pattern in patterns:
                     replacement = pattern(rewriter, op)
                     if replacement is not None:
+                        self._keep_checks(op)
                         self._replace(op, [replacement] if isinstance(replacement, Value) else replacement)
                     if rewriter.edits != edits:
                         self._push([op])
                         return True
         return False
+
+    def _keep_checks(self, op: Operation) -> None:
+        """Of an op that a pattern replaces, unless the new ops make them."""
+        requirements = [each for each in open_requirements(op) if each.predicate is not None]
+        if requirements and not any(map(open_requirements, self.fresh)):
+            assert_before(self.rewriter, op, requirements)
 
     def _fold(self, op: Operation, folded: Sequence[Value | Attribute] | None) -> bool:
         if folded is None or any(item in op.results for item in folded) or can_fail(op):

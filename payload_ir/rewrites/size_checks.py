@@ -9,34 +9,28 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple
 
 from attrs import evolve
 
 from payload_ir.analysis.bounds import PayloadProver
-from payload_ir.analysis.effects import is_dead, is_pinned, may_go_unused
-from payload_ir.analysis.failures import holds, open_requirements, traced
+from payload_ir.analysis.effects import is_dead
+from payload_ir.analysis.failures import holds, traced
 from payload_ir.builders.boxes import BoxBuilder
-from payload_ir.builders.loops import compare
 from payload_ir.core import symbols
-from payload_ir.core.attributes import StringAttr, SymbolRefAttr
+from payload_ir.core.attributes import SymbolRefAttr
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Block, Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Listener, Rewriter, is_erased
-from payload_ir.core.types import I1, INDEX
+from payload_ir.core.types import INDEX
 from payload_ir.interfaces.boxes import form_of, values_in
 from payload_ir.interfaces.comparisons import predicate_of
-from payload_ir.interfaces.requirements import (
-    POSITION_REQUIREMENTS,
-    Requirement,
-    position_requirements,
-    size_requirements,
-)
+from payload_ir.interfaces.requirements import Requirement, size_requirements
+from payload_ir.rewrites.assertions import assert_requirement
 from payload_ir.rewrites.driver import has_fixed_body
 from payload_ir.rewrites.wrapping_maps import spell_out_wrapping_maps
-from payload_ir.symbolic.constants import constant
 
 
 class _Check(NamedTuple):
@@ -89,7 +83,7 @@ def _compared(condition: Value) -> Requirement | None:
 
 
 def _asserted(op: Operation) -> Requirement | None:
-    """What an assertion like those of `_write` says. PyTorch's exports are full of them too."""
+    """What an assertion like those of `assert_requirement` says. PyTorch's exports are full of them too."""
     if op.name != "cf.assert":
         return None
     condition, waived_by = op.operand("arg"), list[Linear]()
@@ -104,8 +98,6 @@ def _asserted(op: Operation) -> Requirement | None:
 
 def _news(op: Operation, known: _Known) -> list[Requirement]:
     doubtful = [each for each in size_requirements(op) if each.predicate is not None and not each.is_evident]
-    if POSITION_REQUIREMENTS.find(op) and may_go_unused(op):
-        doubtful += (each for each in position_requirements(op) if not each.is_evident)
     return [requirement for requirement in map(traced, doubtful) if known.learn(requirement)]
 
 
@@ -133,41 +125,11 @@ def _unproved(module: Operation) -> list[_Check]:
     return checks
 
 
-def _write(sums: BoxBuilder, check: _Check) -> None:
-    requirement, rewriter = check.requirement, sums.rewriter
-    rewriter.location = check.op.location
-    left, right = sums.index(requirement.left), sums.index(requirement.right)
-    if isinstance(left, int) and isinstance(right, Value):  # a divisor may be of any integer type
-        left = constant(rewriter, left, right.type)
-    assert requirement.predicate is not None
-    met = compare(rewriter, requirement.predicate, left, right)
-    empty = (
-        compare(rewriter, "eq", sums.index(size), 0) for size in dict.fromkeys(requirement.waived_by) if size.terms
-    )
-    fine = reduce(lambda a, b: rewriter.value("arith.ori", [a, b], I1), empty, met)
-    rewriter.create("cf.assert", [fine], (), {"msg": StringAttr(f"`{check.op.name}` {requirement.problem}")})
-
-
 def assert_sizes(rewriter: Rewriter, module: Operation) -> None:
     """Write each check just before its op."""
     for check in _unproved(module):
         with rewriter.before(check.op):
-            _write(BoxBuilder(rewriter), check)
-
-
-def replace_by_checks(rewriter: Rewriter, op: Operation, is_unread: bool = False) -> bool:
-    """Of an unused load or division, or a store that `is_unread`, keep only the checks. Returns whether it was one."""
-    if not (op.results or is_unread) or any(result.uses for result in op.results) or is_pinned(op):
-        return False
-    requirements = open_requirements(op)
-    if not requirements or any(each.predicate is None or not (each.right - each.left).terms for each in requirements):
-        return False
-    with rewriter.before(op):
-        sums = BoxBuilder(rewriter)
-        for requirement in requirements:
-            _write(sums, _Check(op, requirement))
-    rewriter.erase(op)
-    return True
+            assert_requirement(BoxBuilder(rewriter), *check)
 
 
 class _Recorder(Listener):
@@ -194,7 +156,7 @@ def sizes_checked(module: Operation) -> Iterator[None]:
             postponed.setdefault(function, []).append(check)
             continue
         with rewriter.before(check.op), rewriter.listening(recorder := _Recorder()):
-            _write(BoxBuilder(rewriter), check)
+            assert_requirement(BoxBuilder(rewriter), *check)
         written.append(recorder.ops)
     yield
     _erase_needless(rewriter, written, module)
@@ -239,7 +201,7 @@ def _write_on_entry(rewriter: Rewriter, body: Block, checks: Sequence[_Check]) -
         sums = BoxBuilder(rewriter)
         for check in checks:
             if known.learn(check.requirement):
-                _write(sums, check)
+                assert_requirement(sums, *check)
     for new in (op for op in recorder.ops if op.has(Trait.CONSTANT)):  # a cleaned payload stays clean
         first = next(op for op in body if op.has(Trait.CONSTANT) and op.attributes == new.attributes)
         if first is not new and first.result.type == new.result.type:

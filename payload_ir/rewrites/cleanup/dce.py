@@ -5,8 +5,8 @@ from __future__ import annotations
 from payload_ir.analysis.effects import is_dead
 from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.rewrites.assertions import replace_by_checks
 from payload_ir.rewrites.driver import editable_ops
-from payload_ir.rewrites.size_checks import replace_by_checks
 
 
 def dce(rewriter: Rewriter, root: Operation) -> None:

@@ -11,8 +11,8 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.memory import Access
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.accesses import access_of
+from payload_ir.rewrites.assertions import replace_by_checks
 from payload_ir.rewrites.buffers.allocations import lifetime_of
-from payload_ir.rewrites.size_checks import replace_by_checks
 
 _LOOK_AHEAD = 64
 

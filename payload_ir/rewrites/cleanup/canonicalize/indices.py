@@ -13,9 +13,9 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType
 from payload_ir.interfaces.requirements import ELEMENT_REQUIREMENTS
 from payload_ir.interfaces.shapes import trace_size
+from payload_ir.rewrites.assertions import replace_by_checks
 from payload_ir.rewrites.cleanup.canonicalize.rules import rule
 from payload_ir.rewrites.driver import Replacement
-from payload_ir.rewrites.size_checks import replace_by_checks
 from payload_ir.symbolic.constants import constant, integer_of
 from payload_ir.symbolic.indices import MAP_OPS, as_map, as_value
 

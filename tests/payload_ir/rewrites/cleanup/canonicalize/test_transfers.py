@@ -26,7 +26,7 @@ def read(at, type="V4"):
             "transfer_write transfer_write transfer_read",
         ),
         (write("%w", "%t", "%c2") + "%r = tensor.extract %w[%c3] : T8\nreturn %r : f32", "extract"),
-        (write("%u", "%t", "%a") + write("%w", "%u", "%a") + "return %w : T8", "transfer_write"),
+        (write("%u", "%t", "%a") + write("%w", "%u", "%a") + "return %w : T8", "cmpi assert transfer_write"),
     ],
 )
 def test_what_was_written_is_passed_on(body, expected):
