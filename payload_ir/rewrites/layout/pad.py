@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
 from payload_ir.analysis.dependences import mark_operands_apart
 from payload_ir.builders.padding import build_pad
@@ -124,6 +125,15 @@ def _check_buffers(rewriter: Rewriter, op: Operation, copy_back: str) -> None:
     mark_operands_apart(rewriter, op)
     tiler.check_loops((), (), parallel=False)
     tiler.check_whole_buffers()
+    for buffer in op.destinations:
+        check_writable(buffer, op)
+
+
+def check_writable(buffer: Value, op: Operation) -> None:
+    """A copy back writes even where the op would not have, as when one of its loops has no trips."""
+    if Aliasing().may_be_constant(buffer):
+        message = f"`{op.name}` cannot work on a copy: its output may be a constant, which the copy back would write"
+        raise Refusal(message, op.location, help="copy only the buffers that it reads")
 
 
 def _rounded(extent: Index, multiple: int, to_bounds: bool) -> Linear:

@@ -128,8 +128,6 @@ def _keep_apart(rewriter: Rewriter, loop: Operation, buffer: Value, is_written: 
     aliasing = Aliasing()
     if is_written and aliasing.may_repeat(buffer):
         raise _refusal(buffer, loop, "it is written, and its elements may overlap each other")
-    if is_written and aliasing.may_be_constant(buffer):
-        raise _refusal(buffer, loop, "it may be a constant, and the copy back would write to it")
     matters = {EffectKind.WRITE, EffectKind.FREE, *([EffectKind.READ] if is_written else [])}
     for op in loop.walk():
         if (effects := op.definition.effects(op)) is None:

@@ -24,6 +24,7 @@ from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.views import base_of
 from payload_ir.rewrites.fusion.motion import hoist
 from payload_ir.rewrites.fusion.placement import clamped
+from payload_ir.rewrites.layout.pad import check_writable
 from payload_ir.support.errors import Refusal
 
 _MOST_RESERVED = 1 << 20  # elements of a buffer that is made as large as its part can ever be
@@ -64,6 +65,7 @@ class LocalCopy:
 
     def copy_back(self, written: Box, counts: Sequence[Linear] = ()) -> None:
         """That part of the box, unless one of `counts` is below 1."""
+        check_writable(self._buffer, self._around)
         rewriter = self._rewriter
         hoist(rewriter, [*written, *counts], self._around)
         builder = BoxBuilder(rewriter)

@@ -149,6 +149,13 @@ def test_a_constant_is_not_copied_back(is_passed):
     assert "may be a constant" in refusal(main(fetch + stores, others=others), FIRST)
 
 
+@pytest.mark.parametrize("step", ['promote(match("linalg.matmul"))', 'pad(match("linalg.matmul"), multiples=[4])'])
+def test_nor_is_the_constant_output_of_a_product_that_may_have_no_terms(step):
+    body = "%w = memref.get_global @table : M7x5\nlinalg.matmul ins(%u, %v : M7x?, M?x5) outs(%w : M7x5)"
+    payload = main(body, "%u: M7x?, %v: M?x5", others="memref.global constant @table : M7x5 = dense<2.0>\n")
+    assert "may be a constant" in refusal(payload, step)
+
+
 def test_a_box_that_is_always_empty():
     body = "affine.for %i = 0 to 0 { affine.store %x, %u[%a, %i] : M8x8 affine.store %x, %u[%a, %i + 1] : M8x8 }"
     assert count(checked(main(body, "%u: M8x8"), 'promote(match("affine.for"))'), "memref.alloc") == 1
