@@ -81,14 +81,14 @@ def overlapping_buffer(op: Operation) -> Value | None:
     return next(repeating, None) or next((rival.init for rival in _rivals(op, aliasing) if may_clash(rival)), None)
 
 
-def mark_operands_apart(rewriter: Rewriter, op: Operation, only_reorders: bool = False) -> None:
+def mark_operands_apart(rewriter: Rewriter, op: Operation) -> None:
     """Mark the arguments that must be apart for `overlapping_buffer` to find nothing, if that would do.
 
-    If the step `only_reorders` the iterations, a caller may still run an elementwise op in place.
+    A caller may still run an elementwise op in place: no iteration then reads what another writes.
     """
     aliasing, in_step = Aliasing(), []
     for init, other, arguments in _rivals(op, aliasing):
-        if only_reorders and arguments is not None:
+        if arguments is not None:
             in_step.append(arguments)
         elif other is None or not aliasing.assume_apart(init, other, op):
             return

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
 
-from attrs import define
+from attrs import define, evolve
 
 from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.polyhedra import GaveUp, Points, Polyhedra, Run
@@ -17,6 +17,13 @@ from payload_ir.analysis.touches import Touch, statements_in, touches_in
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.arguments import (
+    APART_FROM,
+    SAME_OR_APART_FROM,
+    are_marked_apart,
+    function_taking,
+    mark_apart,
+)
 from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.support.errors import Note, Refusal
@@ -102,6 +109,8 @@ class Dependence:
         return f"`skew({target}, by={by}, factor={factor})` first would allow it" if factor else None
 
     def _remedy(self) -> str:
+        if None in (self.first.place, self.second.place):
+            return "nothing is known of what a call or an unknown op does: `inline` it, or use `declare_effects`"
         if self.first.place != self.second.place:
             return "they may be the same memory: give each its own buffer"
         if not self.first.is_in_memory:
@@ -140,6 +149,8 @@ class Dependences:
         self._aliasing = Aliasing()
         self._found: dict[tuple[Touch, Touch], Dependence | None] = {}
         self._apart: dict[tuple[Value, Value], bool] = {}
+        self._twins: dict[frozenset[Value], list[tuple[Touch, Touch]]] = {}
+        """The touches that were found apart only for being of two arguments, which a caller may want to be one."""
         self._questions = 0
         self._regrouped: dict[Operation, None] = {}
 
@@ -205,9 +216,24 @@ class Dependences:
         self._regrouped = regrouped
         return factor
 
-    def rely(self, rewriter: Rewriter) -> None:
-        """Make true what the answers took for granted: that arguments are apart, and regrouped sums promise nothing."""
+    def kept_by(self, *times: Time) -> Callable[[Dependence], bool]:
+        """A test for `rely`: whether a dependence is certain to hold in each of these orders."""
+
+        def is_kept(dependence: Dependence, time: Time) -> bool:
+            before, after = ([Linear() + part for part in time(op)] for op in (dependence.source, dependence.sink))
+            return bool(before and after) and self._reversed(dependence, before, after) is None
+
+        return lambda dependence: all(is_kept(dependence, time) for time in times)
+
+    def rely(self, rewriter: Rewriter, is_kept: Callable[[Dependence], bool] = lambda dependence: False) -> None:
+        """Make true what the answers took for granted: that arguments are apart, and regrouped sums promise nothing.
+
+        Two arguments may still be one array if each dependence that there would then be `is_kept` by the step.
+        """
         self._aliasing.mark(rewriter)
+        for (a, b), pairs in self._twins.items():
+            may_be_same = all(map(is_kept, filter(None, (self._in_place(*pair) for pair in pairs))))
+            mark_apart(rewriter, a, b, SAME_OR_APART_FROM if may_be_same else APART_FROM)
         for op in self._regrouped:
             drop_promises(rewriter, op)
 
@@ -219,6 +245,13 @@ class Dependences:
     def _find(self, first: Touch, second: Touch) -> Dependence | None:
         if not (first.is_write or second.is_write) or self._are_apart(first, second):
             return None
+        return self._solved(first, second)
+
+    def _in_place(self, first: Touch, second: Touch) -> Dependence | None:
+        """Were their two arguments one array."""
+        return self._solved(first, evolve(second, place=first.place, array=first.array, reduction=None))
+
+    def _solved(self, first: Touch, second: Touch) -> Dependence | None:
         self._questions += 1
         if self._questions > _MAX_PAIRS:
             return Dependence(self, first, second, None)
@@ -237,10 +270,18 @@ class Dependences:
         if first.array is None or second.array is None or not (first.is_in_memory and second.is_in_memory):
             return True
         arrays = first.array, second.array
+        if (pair := frozenset(arrays)) in self._twins or (arrays not in self._apart and self._are_twins(*arrays)):
+            self._twins.setdefault(pair, []).append((first, second))
+            return True
         if arrays not in self._apart:
             across = next((root for root in self.roots if any(map(root.contains, arrays))), self.roots[0])
             self._apart[arrays] = self._aliasing.assume_apart(*arrays, across=across)
         return self._apart[arrays]
+
+    def _are_twins(self, a: Value, b: Value) -> bool:
+        if function_taking(a) is None or function_taking(b) is None or are_marked_apart(a, b):
+            return False
+        return self._aliasing.arguments_in_step(a, b) is not None
 
     def _subscripts(self, first: Touch, second: Touch) -> list[tuple[Linear, Linear]]:
         """The pairs that must be equal for two touches to meet."""

@@ -75,8 +75,9 @@ def _of_memory(op: Operation, roots: Sequence[Operation]) -> Iterator[Touch]:
         yield Touch(op, True, None)
     for effect in effects or ():
         is_write, buffer = effect.kind is not EffectKind.READ, effect.buffer
-        if effect.on is Resource.OUTPUT:
-            yield Touch(op, True, Resource.OUTPUT, is_in_memory=False)
+        if effect.on in (Resource.OUTPUT, Resource.RUN):
+            # An assertion only keeps its order with unknown ops, which it may guard. All others check for themselves.
+            yield Touch(op, effect.on is Resource.OUTPUT, effect.on, is_in_memory=False)
         elif effect.on is not Resource.MEMORY or effect.kind is EffectKind.ALLOCATE:
             continue
         elif buffer is None or not isinstance(buffer.type, MemRefType) or op.contains(buffer):

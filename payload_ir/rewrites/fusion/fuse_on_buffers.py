@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from payload_ir.analysis.aliasing import Aliasing
 from payload_ir.analysis.dependences import mark_operands_apart
-from payload_ir.analysis.effects import effects_of
+from payload_ir.analysis.effects import effects_of, is_pure
 from payload_ir.analysis.failures import can_fail
 from payload_ir.analysis.footprints import contains, hull, is_fixed_before, is_inside, swept
 from payload_ir.builders.boxes import BoxBuilder
@@ -24,9 +24,11 @@ from payload_ir.core.memory import Lifetime
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType
 from payload_ir.interfaces.accesses import access_of
+from payload_ir.interfaces.arguments import APART_FROM, SAME_OR_APART_FROM, function_taking, mark_apart
 from payload_ir.interfaces.boxes import Box, Span, Subarray, box_within, form_of, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
-from payload_ir.interfaces.structured import is_structured
+from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.interfaces.views import base_of
 from payload_ir.rewrites.fusion.carried import loops_from, trip_regions
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.fusion.placement import clamped
@@ -43,6 +45,14 @@ class _Touch(NamedTuple):
     box: Box
 
 
+class _Twin(NamedTuple):
+    """A touch of one argument, which would be of another that the producer uses if a caller passed one array twice."""
+
+    ours: Value
+    theirs: Value
+    touch: _Touch
+
+
 def fuse_on_buffers(rewriter: Rewriter, tiler: Tiler, into: Operation) -> Operation:
     """Returns the tile, which has the producer's handles."""
     producer = tiler.op
@@ -55,7 +65,7 @@ def fuse_on_buffers(rewriter: Rewriter, tiler: Tiler, into: Operation) -> Operat
     mark_operands_apart(rewriter, producer)
     tiler.check_loops((), (), parallel=False)
     tiler.check_strides()
-    touches = _touches(rewriter, tiler, loops)
+    touches, twins = _touches(rewriter, tiler, loops)
     if not touches:
         raise tiler.refuse("writes nothing that this loop uses", "first fuse the ops between them, the last one first")
     anchor = min(filter(None, (touch.op.ancestor_in(into.body) for touch in touches)), key=lambda op: op.order)
@@ -65,7 +75,11 @@ def fuse_on_buffers(rewriter: Rewriter, tiler: Tiler, into: Operation) -> Operat
         for n in results
     }
     regions = None if others else trip_regions(loops, domain)
-    if regions and regions[0] == tiler.domain():
+    is_computed_once = bool(regions and regions[0] == tiler.domain())
+    for twin in twins:
+        may_be_same = is_computed_once and _stays_behind(twin, tiler.result_box(0, domain), anchor)
+        mark_apart(rewriter, twin.ours, twin.theirs, SAME_OR_APART_FROM if may_be_same else APART_FROM)
+    if is_computed_once:
         hoist(rewriter, domain, anchor)
         with rewriter.before(anchor):
             rewriter.location = producer.location
@@ -94,15 +108,20 @@ def _passed(producer: Operation, top: Operation) -> Iterator[Operation]:
         yield from op.walk()
 
 
-def _touches(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop]) -> list[_Touch]:
+def _touches(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop]) -> tuple[list[_Touch], list[_Twin]]:
     """Refuses if an op on the way changes what the producer reads, or uses what it writes other than in the loop."""
     producer, aliasing, top = tiler.op, Aliasing(), loops[0].op
     inits = producer.destinations
     read = (effect.buffer for effect in effects_of(producer) or () if effect.on is Resource.MEMORY)
     sources = [b for b in read if b is None or not any(aliasing.are_identical(b, init) for init in inits)]
 
-    def require_apart(ours: Value | None, op: Operation, theirs: Value | None, problem: str) -> None:
-        if ours is None or theirs is None or not aliasing.assume_apart(ours, theirs, top):
+    twins = []
+
+    def require_apart(ours: Value | None, op: Operation, effect: Effect, problem: str) -> None:
+        theirs = effect.buffer
+        if ours and loops[-1].op.contains(op) and (twin := _twin(aliasing, producer, ours, op, effect)):
+            twins.append(twin)
+        elif ours is None or theirs is None or not aliasing.assume_apart(ours, theirs, top):
             note = Note(op.location, f"`{op.name}` {problem}")
             message = f"`{producer.name}` cannot move past another use of its buffers"
             raise Refusal(message, producer.location, [note], "fuse that op first, or fuse into a loop further out")
@@ -114,15 +133,37 @@ def _touches(rewriter: Rewriter, tiler: Tiler, loops: Sequence[Loop]) -> list[_T
             if effect.on is not Resource.MEMORY or effect.kind is EffectKind.ALLOCATE:
                 continue
             for source in sources if effect.kind is not EffectKind.READ else ():
-                require_apart(source, op, effect.buffer, "may change what it reads")
+                require_apart(source, op, effect, "may change what it reads")
             for result, init in enumerate(inits):
                 box = _box_in(init, op, effect) if loops[-1].op.contains(op) else None
                 if box is None:
-                    require_apart(init, op, effect.buffer, "may use what it writes")
+                    require_apart(init, op, effect, "may use what it writes")
                 else:
                     touches.append(_Touch(op, effect, result, box))
     aliasing.mark(rewriter)
-    return touches
+    return touches, twins
+
+
+def _twin(aliasing: Aliasing, producer: Operation, ours: Value, op: Operation, effect: Effect) -> _Twin | None:
+    """Only for an argument of which each tile uses just the box that it writes."""
+    if not is_structured(producer) or not function_taking(ours) or not all(map(is_pure, producer.body)):
+        return None
+    view = Structured(producer)
+    maps = {map for operand, map in zip(producer.operands, view.maps, strict=True) if operand is ours}
+    if maps != {view.init_maps[0]} or not view.init_maps[0].is_permutation or effect.buffer is None:
+        return None
+    theirs = base_of(effect.buffer)
+    box = _box_in(theirs, op, effect) if aliasing.arguments_in_step(ours, theirs) else None
+    return None if box is None else _Twin(ours, theirs, _Touch(op, effect, 0, box))
+
+
+def _stays_behind(twin: _Twin, tile: Box, anchor: Operation) -> bool:
+    """Whether it touches only what the tile before `anchor` is done with."""
+    assert anchor.block is not None
+    holder = twin.touch.op.ancestor_in(anchor.block)
+    if holder is None or holder.is_before(anchor):
+        return False
+    return all(map(contains, tile, _footprint(twin.theirs, [twin.touch], anchor), whole_box(twin.theirs)))
 
 
 def _box_in(init: Value, op: Operation, effect: Effect) -> Box | None:

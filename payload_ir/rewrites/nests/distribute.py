@@ -33,10 +33,15 @@ def distribute(rewriter: Rewriter, op: Operation) -> list[Operation]:
     groups = components(body.needs)
     if len(groups) < 2:
         raise body.refusal()
-    dependences.rely(rewriter)
     copies: dict[Operation, list[Operation]] = {}
     parts = [body.with_sources(group) for group in groups]
     parts[-1] |= body.with_sources(op for op in body.repeatable.difference(*parts) if can_fail(op))  # though unused
+
+    def numbers(statement: Operation) -> list[int]:
+        """Of the loops that will run it."""
+        return [number for number, each in enumerate(parts) if statement.ancestor_in(loop.body) in each]
+
+    dependences.rely(rewriter, lambda found: all(a <= b for a in numbers(found.source) for b in numbers(found.sink)))
     with rewriter.before(loop.op):
         loops = [_loop_for(rewriter, loop, each, copies) for each in parts]
     for old, new in [*copies.items(), (loop.op, loops)]:

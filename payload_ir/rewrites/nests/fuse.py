@@ -22,7 +22,7 @@ from payload_ir.support.errors import Note, Refusal
 from payload_ir.symbolic.indices import as_value, linear
 
 if TYPE_CHECKING:
-    from payload_ir.analysis.loop_dependences import Dependence, Dependences
+    from payload_ir.analysis.loop_dependences import Dependence, Dependences, Time
 
 _CANNOT = "these loops cannot be fused"
 
@@ -45,9 +45,9 @@ def fuse_loops(rewriter: Rewriter, a: Operation, b: Operation, shift: int = 0) -
     across = [each for each in found if first.op.contains(each.source) and second.op.contains(each.sink)]
     if first.is_parallel:
         _check_same_trips(first, second, across)
+        dependences.rely(rewriter)
     else:
-        _check_order(dependences, first, second, shift, across)
-    dependences.rely(rewriter)
+        dependences.rely(rewriter, dependences.kept_by(_checked_order(dependences, first, second, shift, across)))
     with rewriter.before(second.op):
         move_all(rewriter, [first.op, *later])
     fused = _join_parallel(rewriter, first, second) if first.is_parallel else _join(rewriter, first, second, shift)
@@ -126,7 +126,9 @@ def _trip_number(loop: Loop) -> Linear:
     return (Linear.atom(loop.counter) - opened(loop.span.lower)) // divisor_of(loop)
 
 
-def _check_order(dependences: Dependences, first: Loop, second: Loop, shift: int, across: Sequence[Dependence]) -> None:
+def _checked_order(
+    dependences: Dependences, first: Loop, second: Loop, shift: int, across: Sequence[Dependence]
+) -> Time:
     early, late, scale = _trip_number(first), _trip_number(second), Linear(1)
     if not (early.is_linear and late.is_linear) and are_equal(first.span.step, second.span.step):  # needs no division
         early, late = (Linear.atom(loop.counter) - opened(loop.span.lower) for loop in (first, second))
@@ -142,6 +144,7 @@ def _check_order(dependences: Dependences, first: Loop, second: Loop, shift: int
         if bounded and len(bounded) == len(gaps):
             remedy = f"with the earlier loop given first, `shift={-min(bounded)}` keeps the other far enough behind"
         raise found.refusal(_CANNOT, remedy)
+    return time
 
 
 def _take_carried(rewriter: Rewriter, first: Loop, second: Loop) -> list[Value]:

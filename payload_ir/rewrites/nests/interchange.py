@@ -41,7 +41,8 @@ def check_times(rewriter: Rewriter, nest: Sequence[Loop], times: Sequence[Sequen
     def within(time: Sequence[Linear], op: Operation) -> Sequence[Linear]:
         return time if innermost.contains(op) else ()
 
-    for time in times:
-        if found := dependences.violated_by(partial(within, time)):
+    orders = [partial(within, time) for time in times]
+    for order in orders:
+        if found := dependences.violated_by(order):
             raise found.refusal(action)
-    dependences.rely(rewriter)
+    dependences.rely(rewriter, dependences.kept_by(*orders))

@@ -101,7 +101,7 @@ def _check_order(rewriter: Rewriter, loop: Loop, jammed: set[Operation], factor:
     dependences = dependences_of(loop.op)
     if found := dependences.violated_by(time):
         raise found.refusal(f"the trips of `%{name_of(loop)}` cannot be jammed", "`unroll` alone keeps the order")
-    dependences.rely(rewriter)
+    dependences.rely(rewriter, dependences.kept_by(time))
 
 
 class _Level(NamedTuple):

@@ -88,7 +88,7 @@ def _check_independent(rewriter: Rewriter, loop: Loop) -> None:
                 remedy = "the trips add into one element: `hoist_subsets` makes that a carried sum, which can be shared"
             carried = dependences.carried_by(loop.op) if not own else None
             raise (carried or found).refusal(f"the loop over `%{name_of(loop)}` cannot be parallel", remedy)
-    dependences.rely(rewriter)
+    dependences.rely(rewriter, lambda found: found.distance[:1] == [(0, 0)])
 
 
 def parallelize_all(rewriter: Rewriter, nest: Sequence[Loop]) -> list[Loop]:

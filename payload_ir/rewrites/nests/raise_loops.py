@@ -200,4 +200,4 @@ def _check_memory(rewriter: Rewriter, nest: _Nest, stores: Sequence[Access], upd
     for dependence in dependences.all():
         if owners.get(dependence.source, -1) != owners.get(dependence.sink, -2):
             raise dependence.refusal("these loops are no structured op", "the loop steps take them as they are")
-    dependences.rely(rewriter)
+    dependences.rely(rewriter, lambda found: not found.first.is_write and set(found.distance) == {(0, 0)})

@@ -28,7 +28,7 @@ def interchange(rewriter: Rewriter, op: Operation, order: Sequence[int]) -> Oper
             op.location,
             help=f"list the loops from 0 to {view.rank - 1}, each once",
         )
-    mark_operands_apart(rewriter, op, only_reorders=True)
+    mark_operands_apart(rewriter, op)
     StructuredTiler(op).check_loops(order, unit=order, parallel=False)  # tiles of size 1 run in just this order
     allow_reordering(rewriter, op, order, order)
     generic = generalize(rewriter, op)

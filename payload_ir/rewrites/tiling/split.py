@@ -35,7 +35,7 @@ def split(rewriter: Rewriter, op: Operation, dimension: int, sizes: Sequence[Ind
             raise tiler.refuse(f"cannot have a part of size {size}")
         if isinstance(size, Value) and (size.type != INDEX or not dominates(size, op)):
             raise tiler.refuse("needs each size to be an `index` that is computed before it")
-    mark_operands_apart(rewriter, op, only_reorders=True)
+    mark_operands_apart(rewriter, op)
     tiler.check_loops([dimension], (), parallel=False)
     tiler.check_strides()
     allow_reordering(rewriter, op, [dimension], ())

@@ -61,7 +61,7 @@ def tile(
     if isinstance(mapping, ArrayAttr) and len(mapping.items) != len(tiled):
         raise tiler.refuse(f"gets {len(tiled)} parallel loops, but the mapping has {len(mapping.items)} entries")
     unit = [loop for loop in tiled if sizes[loop] == 1 and not count_tiles]
-    mark_operands_apart(rewriter, op, only_reorders=True)
+    mark_operands_apart(rewriter, op)
     tiler.check_loops(tiled, unit, parallel)
     allow_reordering(rewriter, op, tiled, unit)
     tiler.check_strides()

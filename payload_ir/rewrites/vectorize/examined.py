@@ -37,7 +37,7 @@ class ExaminedOp:
 def examine(rewriter: Rewriter, structured: Structured) -> ExaminedOp:
     """Builds the ops that hold the extents."""
     _check_types(structured)
-    mark_operands_apart(rewriter, structured.op, only_reorders=True)
+    mark_operands_apart(rewriter, structured.op)
     _check_memory(structured)
     extents = [linear(extent) for extent in loop_extents(rewriter, structured)]
     bounds = [upper_bound(extent) for extent in extents]

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.analysis.combiners import neutral
-from payload_ir.analysis.loop_dependences import Dependence, Dependences
+from payload_ir.analysis.loop_dependences import Dependences, Time
 from payload_ir.analysis.reductions import carried_reduction
 from payload_ir.builders.loops import build_for, carry_over_marks
-from payload_ir.builders.vectors import extract_lane
+from payload_ir.builders.vectors import broadcast, extract_lane
 from payload_ir.core.attributes import DenseArrayAttr, DialectAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
@@ -95,17 +95,17 @@ def _legal_width(rewriter: Rewriter, loop: Loop, width: int, is_given: bool) -> 
     ]
     step = linear(loop.span.step).constant
 
-    def violation(lanes: int) -> Dependence | None:
+    def in_blocks(lanes: int) -> Time:
         block = (Linear.atom(loop.counter) - linear(loop.span.lower)) // (lanes * step)
-        return dependences.violated_by(lambda op: [block, *dependences.time_within(loop.op, op)], False)
+        return lambda op: [block, *dependences.time_within(loop.op, op)]
 
-    while (found := violation(width)) is not None:
+    while (found := dependences.violated_by(in_blocks(width), reorder_reductions=False)) is not None:
         if is_given or width <= 2:
             nearest = (found.distance[0][0] or 0) // step
             shorter = f"`sizes=[{nearest}]` would keep those two in order" if nearest > 1 else None
             raise found.refusal("this loop cannot be vectorized", shorter)
         width = 1 << (width - 1).bit_length() - 1
-    dependences.rely(rewriter)
+    dependences.rely(rewriter, dependences.kept_by(in_blocks(width)))
     return width
 
 
@@ -143,8 +143,9 @@ def _build_stage(
     stage.counter.name = loop.counter.name
     carry_over_marks(rewriter, loop.op, stage.op)
     widener = Widener(rewriter, varying, stage.counter, lanes)
-    widener.values.update(zip(loop.carried, stage.carried, strict=True))
     with rewriter.before(stage.body.terminator):
+        # One that is no reduction is read by the first trip at most, or the dependences would have forbidden this.
+        widener.values.update(zip(loop.carried, (broadcast(rewriter, x, [lanes]) for x in stage.carried), strict=True))
         yielded = trampoline.run(widener.block(loop.body))
         pairs = zip(reductions, yielded, strict=True)
         stage.set_yielded(
