@@ -50,7 +50,7 @@ class Needs(NamedTuple):
     failures: Sequence[Failure]
     arena_bytes: int
     workspace_bytes: int
-    """For each call that runs at once: its four words, its arena and its stacks."""
+    """For each call that runs at once: its words, its arena and its stacks."""
     uses_heap: bool
     uses_pool: bool
     imports: Sequence[Import]

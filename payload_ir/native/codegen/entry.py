@@ -57,7 +57,7 @@ class Port(NamedTuple):
 
 @frozen
 class Program:
-    """`@ts.main` takes the arena, the call's four words, and then the ports."""
+    """`@ts.main` takes the arena, the call's words, and then the ports."""
 
     unit: Unit
     ports: list[Port]

@@ -1,4 +1,4 @@
-; A workspace holds the call's four words, the arena, and then the stacks.
+; A workspace holds the call's words, the arena, and then the stacks. The last four words outlast a call.
 
 define internal i32 @ts.launch(ptr %ports, ptr %call) nounwind {
 entry:

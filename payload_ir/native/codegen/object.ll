@@ -3,6 +3,7 @@
 @ts.is_checked = internal global i8 0
 @ts.spare = internal global ptr null
 @ts.turn = internal global i32 0
+@llvm.global_dtors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 65535, ptr @ts.unload, ptr null}]
 
 declare i32 @pthread_atfork(ptr, ptr, ptr)
 declare i32 @getpid() nounwind
@@ -40,18 +41,42 @@ look:
 get:
   %new = call ptr @aligned_alloc(i64 $alignment, i64 $workspace_bytes)
   %none = icmp eq ptr %new, null
-  br i1 %none, label %done, label %run
+  br i1 %none, label %done, label %clear
+clear:
+  store %ts.words zeroinitializer, ptr %new
+  br label %run
 run:
-  %workspace = phi ptr [%spare, %look], [%new, %get]
+  %workspace = phi ptr [%spare, %look], [%new, %clear]
   %ran = call i32 @ts.launch(ptr %ports, ptr %workspace)
   call void @ts.free_all(ptr %workspace)
-  %extra = atomicrmw xchg ptr @ts.spare, ptr %workspace acq_rel
-  call void @free(ptr %extra)
+  call void @ts.keep(ptr %workspace)
   br label %done
 done:
   %status = phi i32 [$out_of_memory, %get], [%ran, %run]
   store atomic i32 0, ptr @ts.turn release, align 4
   ret i32 %status
+}
+
+; Free the workspace that this one replaces.
+define internal void @ts.keep(ptr %workspace) nounwind noinline #2 {
+entry:
+  %old = atomicrmw xchg ptr @ts.spare, ptr %workspace acq_rel
+  %none = icmp eq ptr %old, null
+  br i1 %none, label %done, label %release
+release:
+  %store.at = getelementptr %ts.words, ptr %old, i64 0, i32 4
+  %store = load ptr, ptr %store.at
+  call void @free(ptr %store)
+  call void @free(ptr %old)
+  br label %done
+done:
+  ret void
+}
+
+define internal void @ts.unload() #2 {
+entry:
+  call void @ts.keep(ptr null)
+  ret void
 }
 
 ; Wait until no other call holds the lock. It holds its owner's process id, so the child of a fork finds it free.

@@ -21,6 +21,7 @@ _LINES_BETWEEN_FENCES = 300
 
 RECURSION_BYTES = 8 << 20
 _SMALL_FRAMES = 128 << 10  # by a bound that is many times their real size
+_MOST_KEPT_BYTES, _CALLS_BEFORE_SHRINKING = 256 << 20, 64
 _LIBRARY_BYTES = 256 << 10  # for the C library and signal handlers
 _LONGEST_CHAIN = 4  # of frames with no test of the stack between them: a function, its nest, a task and its body
 
@@ -92,6 +93,7 @@ class Unit:
         return "\n\n".join(
             [
                 *(f"define internal i32 {function.name}{text}" for text, function in self._functions.items()),
+                source("heap.ll", most_kept=_MOST_KEPT_BYTES, patience=_CALLS_BEFORE_SHRINKING),
                 source("runtime.ll"),
                 source("stacks.ll", stack_bytes=self.stack_bytes, reserve=self._frame_bytes + _LIBRARY_BYTES),
                 "\n".join(

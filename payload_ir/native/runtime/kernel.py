@@ -23,7 +23,7 @@ from payload_ir.native.runtime import saving
 from payload_ir.native.runtime.backend import LlvmModule
 from payload_ir.native.runtime.imports import Links, Resolved, not_linked, resolve
 from payload_ir.native.runtime.linking import Library, pool_address
-from payload_ir.native.runtime.memory import DATA_FIELD, address_of, aligned_array, fill, new_result, place
+from payload_ir.native.runtime.memory import DATA_FIELD, Workspace, address_of, aligned_array, fill, new_result, place
 from payload_ir.support.errors import Error
 
 
@@ -64,7 +64,7 @@ class Kernel:
         self._pack = struct.Struct(f"{len(signature.parameters) + len(signature.results)}P").pack
         self._converts = any(parameter.is_bf16 for parameter in (*signature.parameters, *signature.results))
         self._is_direct = not self._converts and not any(result.is_dynamic for result in signature.results)
-        self._idle: list[tuple[int, Array]] = []
+        self._idle: list[Workspace] = []
         self._memory: list[Array] = []
         self._turns = Turns() if any(data.is_variable for data in needs.data) else None
         self._lacking = targets.lacking(needs.architecture, needs.features)
@@ -180,15 +180,13 @@ class Kernel:
         usable = self._is_direct and array.flags.carray and not any(np.may_share_memory(array, a) for a in others)
         return array if usable else None
 
-    def _workspace(self) -> tuple[int, Array]:
+    def _workspace(self) -> Workspace:
         if self._lacking:
             message = f"this processor cannot run code for {self._needs.cpu}: it lacks {', '.join(self._lacking)}"
             raise Error(message, self.signature.location, help="leave out the CPU, or `build` an object file")
         if self._imported is None:
             raise not_linked(self._needs.imports[0])
-        size = self._needs.workspace_bytes
-        memory = aligned_array([size], np.dtype(np.uint8), size)
-        return address_of(memory), memory
+        return Workspace(self._needs.workspace_bytes)
 
     def _execute(self, arrays: list[Array], given: Sequence[Array | None]) -> list[Array]:
         if self._turns is None:
@@ -208,13 +206,13 @@ class Kernel:
             except IndexError:
                 workspace = self._workspace()
             try:
-                status = self._run(self._pack(*map(id, passed), *map(id, results)), workspace[0])
+                status = self._run(self._pack(*map(id, passed), *map(id, results)), workspace.address)
                 if not status and not self._is_direct:
                     as_bfloat16 = any(map(is_bfloat16, arrays))
                     results = [_collected(*pair, as_bfloat16) for pair in zip(signature.results, results, strict=True)]
             finally:
                 if self._needs.uses_heap:
-                    self._finish(workspace[0])
+                    self._finish(workspace.address)
                 self._idle.append(workspace)
         except MemoryError:
             raise Error(f"there is not enough memory to run `@{signature.name}`", signature.location) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ _PAGE, _PLACED_BYTES = 4096, 1 << 17
 _OBJECT_BYTES = object.__basicsize__
 DATA_FIELD = ctypes.c_int64(_OBJECT_BYTES)
 """Where NumPy's C ABI has an array's `data`."""
+_STORE_FIELD = 32  # in a workspace
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
 
 def address_of(array: Array) -> int:
@@ -24,6 +27,20 @@ def address_of(array: Array) -> int:
 def aligned_array(shape: Sequence[int], dtype: np.dtype[Any], size: int) -> Array:
     memory = np.empty(size + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT)
+
+
+class Workspace:
+    """The memory of one call at a time. Native code keeps a store for its heap there, which goes when this does."""
+
+    def __init__(self, size: int) -> None:
+        memory = aligned_array([size], np.dtype(np.uint8), size)
+        memory[:ALIGNMENT] = 0
+        self.address = address_of(memory)
+        weakref.finalize(self, _free_store, memory).atexit = False  # a daemon thread may be using it
+
+
+def _free_store(workspace: Array) -> None:
+    _free(ctypes.c_void_p.from_address(address_of(workspace) + _STORE_FIELD))
 
 
 def new_result(layout: tuple[tuple[int, ...], np.dtype[Any], int], arguments: Sequence[Array]) -> Array:

@@ -1,10 +1,15 @@
 import ctypes
+import gc
+import resource
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
 
 import payload_ir
 from payload_ir.native.codegen.storage import Arena
+from payload_ir.native.runtime.objects import build_object
 from tests.support.native import assert_matches_reference, compiled, function
 
 ROW = "tensor<1000xf32>"
@@ -140,19 +145,97 @@ class MallocInfo(ctypes.Structure):
     ]
 
 
-@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc")
-def test_nothing_leaks_even_on_failure():
+needs_glibc = pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc")
+
+
+def bytes_in_use():
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = MallocInfo
+    gc.collect()
+    return mallinfo().used + mallinfo().mapped
+
+
+@needs_glibc
+def test_nothing_leaks_even_on_failure():
     kernel = compiled(GROWING)
     assert kernel(3, True).tolist() == [1] * 48
-    before = mallinfo()
+    kernel(1 << 16, True)
+    before = bytes_in_use()
     for _ in range(20):
         kernel(1 << 16, True)
         with pytest.raises(payload_ir.Error, match="stop"):
             kernel(1 << 16, False)
-    after = mallinfo()
-    assert after.used + after.mapped - before.used - before.mapped < 1 << 18
+    assert bytes_in_use() - before < 1 << 18
+
+
+TEMPORARIES = """
+func.func @main(%n: index, %count: index) -> index {
+  %total = func.call @nested(%n, %count) : (index, index) -> index
+  return %total : index
+}
+func.func private @nested(%n: index, %count: index) -> index {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %own = memref.alloc(%n) : memref<?xindex>
+  linalg.fill ins(%count : index) outs(%own : memref<?xindex>)
+  %goes_on = arith.cmpi sgt, %count, %c1 : index
+  %inner = scf.if %goes_on -> index {
+    %fewer = arith.subi %count, %c1 : index
+    %once = func.call @nested(%n, %fewer) : (index, index) -> index
+    scf.yield %once : index
+  } else {
+    scf.yield %c0 : index
+  }
+  %total = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %inner) -> index {
+    %x = memref.load %own[%i] : memref<?xindex>
+    %next = arith.addi %sum, %x : index
+    scf.yield %next : index
+  }
+  memref.dealloc %own : memref<?xindex>
+  return %total : index
+}"""
+"""`count` buffers of `n` words, all alive at once."""
+LONG = 5 << 20  # words: the C library never keeps a block of this size
+
+
+def test_any_number_of_temporaries_stay_apart():
+    kernel = compiled(TEMPORARIES)
+    for n, count in [(5, 3), (5, 3), (900, 3), (7, 200), (7, 200), (0, 2), (1000, 70)]:
+        assert kernel(n, count) == n * count * (count + 1) // 2
+
+
+@needs_glibc
+def test_dynamic_temporaries_are_kept_while_they_are_needed():
+    kernel = compiled(TEMPORARIES)
+    kernel(1, 1)  # which gets its stack
+    before = bytes_in_use()
+    for n in (LONG, LONG + 1):
+        kernel(n, 1)
+    faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    kernel(LONG + 2, 1)
+    assert resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - faults < 10
+    assert 8 * LONG < bytes_in_use() - before < 13 * LONG
+    for _ in range(64):
+        kernel(10, 1)
+    assert bytes_in_use() - before < LONG
+    kernel(LONG, 1)
+    del kernel
+    assert bytes_in_use() - before < LONG
+
+
+@needs_glibc
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_built_object_keeps_its_temporaries_until_it_is_unloaded(tmp_path):
+    code, _ = build_object(payload_ir.parse(TEMPORARIES), "nested")
+    (tmp_path / "nested.o").write_bytes(code)
+    subprocess.run(["cc", "-shared", "nested.o", "-o", "nested.so"], cwd=tmp_path, check=True)
+    library, total, before = ctypes.CDLL(tmp_path / "nested.so"), ctypes.c_int64(), bytes_in_use()
+    for _ in range(2):
+        assert library.nested(ctypes.c_int64(LONG), ctypes.c_int64(1), ctypes.byref(total)) == 0
+        assert total.value == LONG
+    assert 8 * LONG < bytes_in_use() - before < 13 * LONG
+    ctypes.CDLL(None).dlclose(ctypes.c_void_p(library._handle))
+    assert bytes_in_use() - before < LONG
 
 
 def test_static_sizes_past_the_limit_are_refused_at_compile_time():
