@@ -14,6 +14,7 @@ from payload_ir.interfaces.loops import is_loop
 from payload_ir.rewrites.algebra import decompose as decomposing
 from payload_ir.rewrites.algebra import generalize as generalizing
 from payload_ir.rewrites.algebra import img2col as unrolling
+from payload_ir.rewrites.algebra import skip_zeros as skipping
 from payload_ir.rewrites.algebra.decompose.winograd import decompose_in_loops
 from payload_ir.rewrites.layout import lower_packing
 from payload_ir.rewrites.layout import pack as packing
@@ -210,6 +211,20 @@ def img2col(rewriter: Rewriter, target: Ops) -> tuple[Handle, Handle]:
     """
     done = [unrolling.img2col(rewriter, op) for op in target]
     return _column(done, 0), _column(done, 2)
+
+
+@step(example="skip_zeros(convolution)")
+def skip_zeros(rewriter: Rewriter, target: Ops) -> None:
+    """Compute a convolution of an image that is spread among zeros, as a transposed one is exported, without the zeros.
+
+    One product gives a plane for each filter and tap, and those are shifted and added. The handle then holds the op
+    that finishes the result. Floats need weights that are finite constants, or the flag `nnan`, and first values that
+    are constants other than -0.0, or `nsz`. It takes any layout, but no groups and no dilation.
+
+        y = conv(z[::2] = x, w)   ->   p[m, i] = w[m] @ x[i]; y[2 * i + m] += p[m, i]
+    """
+    for op in target:
+        skipping.skip_zeros(rewriter, op)
 
 
 @step(example="parts = decompose(softmax)")

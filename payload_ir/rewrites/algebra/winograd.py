@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from payload_ir.analysis.bodies import contraction_body
-from payload_ir.analysis.loop_roles import convolution_roles, window_steps
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.padding import build_pad
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
-from payload_ir.builders.structured import build_generic
 from payload_ir.builders.tensors import cast, empty_tensor
-from payload_ir.core.affine import AffineMap, Dim
+from payload_ir.core.affine import AffineMap
 from payload_ir.core.attributes import IntegerAttr
 from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
@@ -28,6 +26,7 @@ from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.decompose import decompose
 from payload_ir.rewrites.algebra.decompose.winograd import build_product, zeros
 from payload_ir.rewrites.algebra.generalize import structured_view
+from payload_ir.rewrites.algebra.plain_convolutions import add_first_values, channels_last
 from payload_ir.rewrites.fusion.motion import erase_unused
 from payload_ir.rewrites.layout.transpose_operand import permuted
 from payload_ir.rewrites.marks.fast_math import fast_math
@@ -52,7 +51,7 @@ def winograd(rewriter: Rewriter, op: Operation, tile: int, as_products: bool = T
     Structured ops end in one that adds the first values, in their own layout, so that an epilogue can merge with it.
     """
     view = structured_view(op, "use Winograd's method for", on_tensors=True)
-    orders = channels_last(view)
+    orders = _checked_orders(view)
     (batch, *_, channels), (_, *windows, _), (_, *pixels, filters) = (
         [operand.shaped.static_shape[at] for at in order] for operand, order in zip(op.operands, orders, strict=True)
     )
@@ -81,7 +80,7 @@ def winograd(rewriter: Rewriter, op: Operation, tile: int, as_products: bool = T
             start = permuted(rewriter, _resized(rewriter, init, orders[2], covered), orders[2])
         back = transform(OUTPUT, sums, start)
         result = _resized(rewriter, back.result, range(4), pixels)
-        ending = [_added(rewriter, result, orders[2], init)] if as_products else []
+        ending = [add_first_values(rewriter, result, orders[2], init)] if as_products else []
         result = ending[0].result if ending else permuted(rewriter, result, [*map(orders[2].index, range(4))])
     sources = [operand.op for operand in op.operands]
     replace_with_cast(rewriter, op, [result])
@@ -97,7 +96,7 @@ def winograd(rewriter: Rewriter, op: Operation, tile: int, as_products: bool = T
 def tiles_for(view: Structured) -> dict[int, list[Scheme]]:
     """The tiles that `winograd` would take for this op, each with what it does down and across."""
     try:
-        orders = channels_last(view)
+        orders = _checked_orders(view)
     except Refusal:
         return {}
     windows, pixels = ([view.op.operands[i].shaped.static_shape[at] for at in orders[i][1:3]] for i in (1, 2))
@@ -129,29 +128,18 @@ def _copies_behind(value: Value) -> list[Operation]:
     return copies
 
 
-def channels_last(view: Structured) -> list[list[int]]:
-    """For the image, the filter and the result: the order of dimensions that makes them NHWC, FHWC and NHWF."""
-    op, roles, body = view.op, convolution_roles(view), contraction_body(view)
-    is_plain = roles is not None and [*map(len, roles)] == [1, 2, 1, 2, 1, 0] and view.rank == 7
-    if roles is None or not is_plain or any(len(map.results) != 4 for map in view.maps):
-        raise Refusal(f"`{op.name}` is not a convolution of images with channels, without groups", op.location)
+def _checked_orders(view: Structured) -> list[list[int]]:
+    op, orders, body = view.op, channels_last(view), contraction_body(view)
+    if len(orders[0]) != 4:
+        raise Refusal(f"`{op.name}` is not a convolution in two dimensions", op.location)
     if body is None or [inner.name for inner in op.body.without_terminator()] != ["arith.mulf", "arith.addf"]:
         raise Refusal(f"`{op.name}` does not sum products of floats of one type", op.location)
-    if set(window_steps(view).values()) != {1} or any(form.constant for form in view.maps[0].forms):
-        raise Refusal(f"`{op.name}` has a stride, a dilation or a shift", op.location, help="use `img2col`")
     if not all(operand.shaped.is_static and operand.shaped.count for operand in op.operands):
         raise Refusal(f"`{op.name}` needs static sizes, none of them 0", op.location, help="`tile` and `pad` it first")
     if not all(allows(inner, "reassoc") for inner in body):
         remedy = "allow that with `fast_math`"
         raise Refusal(f"Winograd's method would round `{op.name}` differently", op.location, help=remedy)
-    image = [{leaf.position for leaf in form.leaves() if isinstance(leaf, Dim)} for form in view.maps[0].forms]
-    order = [
-        next(at for at, loops in enumerate(image) if loop in loops)
-        for loop in (*roles.batch, *roles.image, *roles.channels)
-    ]
-    windows = [loop for at in order[1:3] for loop in roles.window if loop in image[at]]
-    wanted = (*roles.filters, *windows, *roles.channels), (*roles.batch, *roles.image, *roles.filters)
-    return [order, *([*map(each.positions.index, loops)] for each, loops in zip(view.maps[1:], wanted, strict=True))]
+    return orders
 
 
 def _scheme(op: Operation, tile: int, windows: Sequence[int], pixels: Sequence[int]) -> tuple[int, list[Scheme]]:
@@ -168,16 +156,6 @@ def _axes(scheme: Scheme, windows: Sequence[int], pixels: Sequence[int]) -> list
     """None if it is for another window."""
     axes = [UNTRANSFORMED if window == size == 1 else scheme for window, size in zip(windows, pixels, strict=True)]
     return axes if scheme in axes and [axis.window for axis in axes] == list(windows) else None
-
-
-def _added(rewriter: Rewriter, sums: Value, order: Sequence[int], init: Value) -> Operation:
-    """`init` plus the sums, which have its dimensions in that order."""
-    plain, element = AffineMap.identity(4), init.shaped.element
-    room = empty_tensor(rewriter, init.shaped.static_shape, element)
-    indexing = Indexing((AffineMap.projection(4, order), plain, plain), (False,) * 4)
-    return build_generic(
-        rewriter, [sums, init], [room], indexing, lambda terms: [rewriter.value("arith.addf", terms[:2], element)]
-    )
 
 
 def _zeros_around(image: Value) -> Pad | None:

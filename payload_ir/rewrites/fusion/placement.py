@@ -27,6 +27,8 @@ from payload_ir.rewrites.fusion.reads import Read
 from payload_ir.rewrites.tiling import Tiler
 from payload_ir.rewrites.tiling.layouts import clamp
 
+_SLACK = 1.125  # two tiles of a pad that differ by a row would each compute its source
+
 
 class Level(enum.Enum):
     TOP = enum.auto()  # once per trip of the nest's outermost loop
@@ -77,7 +79,7 @@ def clamped(builder: BoxBuilder, span: Span, whole: Span) -> Span:
 
 
 def merge_sites(sites: Sequence[Site], whole: Box) -> list[Site]:
-    """Let reads share a tile wherever that computes no more than they would apart."""
+    """Let reads share a tile wherever that computes hardly more than they would apart."""
     merged: list[Site] = []
     for site in sorted(sites, key=lambda site: len(list(site.anchor.ancestors()))):
         position = 0
@@ -100,7 +102,7 @@ def _shared(outer: Site, inner: Site, whole: Box) -> Site | None:
     domain: Box | None = outer.domain
     if not all(map(contains, outer.domain, inner.domain, whole)):
         domain = hull(outer.domain, inner.domain, whole) if other is inner.anchor else None
-        if domain is None or volume(domain) > volume(outer.domain) + volume(inner.domain):
+        if domain is None or volume(domain) > _SLACK * (volume(outer.domain) + volume(inner.domain)):
             return None
     anchor = other if other.is_before(outer.anchor) else outer.anchor
     return (

@@ -11,7 +11,8 @@ from payload_ir.analysis.kinds import Kind
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import F32
 from payload_ir.dialects.linalg.winograd import Scheme
-from payload_ir.rewrites.algebra.winograd import channels_last, tiles_for
+from payload_ir.rewrites.algebra.plain_convolutions import channels_last
+from payload_ir.rewrites.algebra.winograd import tiles_for
 from payload_ir.target import Target
 from transform_script.language import tree as t
 from transform_script.suggesting.epilogues import WithEpilogue, start_handles

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from payload_ir.builders.overlaps import Axis, build_transposed_convolution
 from payload_ir.core.affine import AffineMap, dim
 from payload_ir.core.attributes import Attribute, DenseArrayAttr, IntegerAttr, dense
 from payload_ir.core.definition import Indexing
+from payload_ir.core.ir import Value
 from payload_ir.core.types import I64, VectorType
 from payload_ir.importers.elements import Element
+from payload_ir.importers.pytorch.dtypes import element_type
 from payload_ir.importers.pytorch.ops.products import named, sum_type
 from payload_ir.importers.pytorch.ops.registry import lowers
 from payload_ir.importers.pytorch.ops.views import flip
@@ -40,11 +43,13 @@ def _convolution(
     padding: Shape,
     dilations: Sequence[int],
     is_transposed: bool,
-    _: Shape,
+    output_padding: Sequence[int],
     groups: int,
 ) -> Tensor:
     shape, rank = shape_of(b.result.shape), x.rank - 2
     strides, padding, dilations = each(strides, rank), each(padding, rank), each(dilations, rank)
+    if is_transposed and (axes := _overlapping(filters, strides, padding, dilations, each(output_padding, rank))):
+        return _without_zeros(b, x, filters, bias, axes, groups)
     if is_transposed:
         x, filters = _spread(b, x, filters, strides, padding, dilations), _mirrored(b, filters, groups)
         strides = [1] * rank
@@ -85,6 +90,40 @@ def _grouped(strides: Sequence[int], dilations: Sequence[int]) -> Indexing:
 
 def _multiply_add(x: Element, weight: Element, total: Element) -> list[Element]:
     return [total + x.to(total.type) * weight.to(total.type)]
+
+
+def _overlapping(
+    filters: Tensor, strides: Sequence[int], padding: Shape, dilations: Sequence[int], output_padding: Sequence[int]
+) -> list[Axis] | None:
+    """The axes of a transposed convolution, if it has a stride and a dense window of known size."""
+    numbers = list(zip(filters.shape[2:], strides, padding, output_padding, strict=True))
+    if set(strides) == {1} or set(dilations) != {1} or not all(isinstance(n, int) for row in numbers for n in row):
+        return None
+    return [Axis(taps, stride, shift, taps - stride - 2 * shift + more) for taps, stride, shift, more in numbers]
+
+
+def _without_zeros(
+    b: Builder, x: Tensor, filters: Tensor, bias: Tensor | None, axes: Sequence[Axis], groups: int
+) -> Tensor:
+    """As PyTorch computes it: an infinite weight spoils only the results that it is a factor of."""
+    shape, dtype = shape_of(b.result.shape), sum_type(x.dtype)
+    if 0 in x.shape:
+        sums = b.full(shape, 0, dtype)
+    else:
+        if groups > 1:
+            x, filters = _in_groups(b, x, 1, groups), _in_groups(b, filters, 0, groups)
+        channel = int(groups > 1)
+        filters = b.permute(filters, [*range(channel), *range(channel + 1, filters.rank), channel])
+
+        def multiply_add(values: Sequence[Value]) -> list[Value]:
+            return [total.value for total in _multiply_add(*(Element(b.rewriter, value) for value in values))]
+
+        made = build_transposed_convolution(b.rewriter, x.value, filters.value, axes, element_type(dtype), multiply_add)
+        sums = b.tensor(made, shape, dtype)
+    if bias is not None:
+        bias = b.with_unit_axes(b.convert(bias, dtype), range(1, len(shape) - 1))
+        sums = b.map(shape, dtype, [sums, bias], lambda total, first: total + first)
+    return b.convert(sums, b.result.dtype)
 
 
 def _spread(
