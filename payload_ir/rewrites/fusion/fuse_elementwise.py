@@ -19,6 +19,7 @@ from payload_ir.rewrites.fusion.expand_loops import expand_to_widenings
 from payload_ir.rewrites.fusion.merge_reductions import merge_reductions
 from payload_ir.rewrites.fusion.merge_siblings import merge_siblings
 from payload_ir.rewrites.fusion.sink_reshapes import sink_reshapes
+from payload_ir.rewrites.vectorize.ramps import keeps_ramps, leading_to
 from payload_ir.symbolic.constants import constant
 
 _MAX_BODY_OPS = 200  # keeps a long chain linear in time, and a body within the instruction cache
@@ -70,6 +71,8 @@ def _next_fusion(consumer: Structured, members: Collection[Operation]) -> tuple[
         once = all(loop in map.used_dims or extent == 1 for loop, extent in enumerate(extents))
         elsewhere = [use for use in value.uses if use.op is not consumer.op or consumer.maps[use.position] != map]
         elsewhere += [use for use in value.uses if use.op is consumer.op and use.position >= len(consumer.inputs)]
+        if not once and _is_table_of_subscripts(producer, consumer, position):
+            return op, position, False
         if not once:  # the producer would run again on each trip of the loops that it does not depend on
             if (body and not _is_widened_in_place(value, consumer, map)) or (elsewhere and op.name != "linalg.fill"):
                 continue
@@ -80,6 +83,18 @@ def _next_fusion(consumer: Structured, members: Collection[Operation]) -> tuple[
         if map.is_permutation and all(user is not None and consumer.op.is_before(user) for user in later):
             return op, position, True
     return None
+
+
+def _is_table_of_subscripts(producer: Structured, consumer: Structured, position: int) -> bool:
+    """Whether it shifts, clamps or mirrors a counter for a lookup, which `vectorize` can then turn into plain loads."""
+    element, body = consumer.argument(position), producer.op.body.without_terminator()
+    if element is None or any(producer.reads(at) and map.used_dims for at, map in enumerate(producer.maps)):
+        return False
+    lookups = [op for op in consumer.op.body if op.name == "tensor.extract"]
+    subscripts = [value for op in lookups for value in op.group("indices")]
+    between = leading_to(subscripts, lambda value: value.block is not consumer.op.body)
+    is_subscript = element in subscripts or any(element in op.operands for op in between)
+    return is_subscript and all(map(keeps_ramps, body))
 
 
 def _is_widened_in_place(value: Value, consumer: Structured, map: AffineMap) -> bool:

@@ -12,6 +12,7 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.vectorize.examined import ExaminedOp, examine
+from payload_ir.rewrites.vectorize.in_place import update_an_input
 from payload_ir.rewrites.vectorize.nest import Nest
 from payload_ir.rewrites.vectorize.plan import Plan, is_regular, plan_blocks
 from payload_ir.support.errors import Refusal
@@ -32,6 +33,8 @@ def vectorize(
         raise Refusal(message, op.location, help="give one size for each loop; 1 leaves that loop scalar")
     if along is not None and not 0 <= along < structured.rank:
         raise Refusal(f"`{op.name}` has no loop {along}", op.location, help=f"its loops are 0 to {structured.rank - 1}")
+    update_an_input(rewriter, structured, target)
+    structured = Structured(op)
     with rewriter.before(op):
         examined = examine(rewriter, structured)
         if sizes is not None:

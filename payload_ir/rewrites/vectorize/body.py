@@ -18,7 +18,7 @@ from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.structured import Structured, loop_of
 from payload_ir.rewrites.vectorize.access import exact_part
 from payload_ir.rewrites.vectorize.block import Block
-from payload_ir.rewrites.vectorize.interior import find_interior
+from payload_ir.rewrites.vectorize.interior import ANYWHERE, Interior, find_interior, is_plain_branch
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import as_value, linear
 
@@ -42,15 +42,15 @@ def widen_body(
     ops = [op for op in structured.op.body.without_terminator() if op not in skipped]
     interior = find_interior(rewriter, ops, elements, block)
     if interior.condition is None:
-        return _widen(rewriter, ops, block, elements, reordered, interior.starts)
+        return _widen(rewriter, ops, block, elements, reordered, interior)
     own = set(ops)
     wanted = [value for op in ops for value in op.results if any(user not in own for user in _users_in_body(value))]
 
-    def version(starts: Mapping[Value, Value]) -> list[Value]:
-        values = _widen(rewriter, ops, block, elements, reordered, starts)
-        return [values[value] for value in wanted]
+    def version(known: Interior) -> list[Value]:
+        values = _widen(rewriter, ops, block, elements, reordered, known)
+        return [broadcast(rewriter, values[value], block.shape) for value in wanted]
 
-    results = build_if(rewriter, interior.condition, lambda: version(interior.starts), lambda: version({}))
+    results = build_if(rewriter, interior.condition, lambda: version(interior), lambda: version(ANYWHERE))
     return elements | dict(zip(wanted, results, strict=True))
 
 
@@ -64,26 +64,41 @@ def _widen(
     block: Block,
     elements: Mapping[Value, Value],
     reordered: Collection[Operation],
-    starts: Mapping[Value, Value],
+    known: Interior,
 ) -> dict[Value, Value]:
-    """`starts` has the first lane of subscripts whose lanes are consecutive."""
     values = dict(elements)
     for op in ops:
         inputs = [value for value in (*op.operands, *op.captured()) if value in values]
         results: Sequence[Value]
         if op.name == "linalg.index":
             results = [_counter(rewriter, block, loop_of(op))]
+        elif op.results and op.results[0] in known.outcomes:
+            results = [known.outcomes[op.result]]
         elif not any(_is_vector(values[value]) for value in inputs):
             results = rewriter.clone(op, {value: values[value] for value in inputs}).results
         elif op.has(Trait.ELEMENTWISE):
             results = _elementwise(rewriter, op, values, block)
+        elif is_plain_branch(op) and not _is_vector(values.get(op.operands[0], op.operands[0])):
+            results = _branches(rewriter, op, values, block, known)
         else:
-            lookup = _row_lookup(rewriter, op, values, block, starts)
+            lookup = _row_lookup(rewriter, op, values, block, known.starts)
             results = lookup or _each_lane(rewriter, op, inputs, values, block)
         values.update(zip(op.results, results, strict=True))
         if op in reordered and (copy := results[0].op) is not None:
             drop_promises(rewriter, copy)
     return values
+
+
+def _branches(
+    rewriter: Rewriter, op: Operation, values: Mapping[Value, Value], block: Block, known: Interior
+) -> Sequence[Value]:
+    def branch(number: int) -> list[Value]:
+        body = op.regions[number].blocks[0]
+        inner = _widen(rewriter, body.without_terminator(), block, values, (), known)
+        return [broadcast(rewriter, inner.get(value, value), block.shape) for value in body.terminator.operands]
+
+    condition = op.operand("condition")
+    return build_if(rewriter, values.get(condition, condition), lambda: branch(0), lambda: branch(1))
 
 
 def _counter(rewriter: Rewriter, block: Block, loop: int) -> Value:

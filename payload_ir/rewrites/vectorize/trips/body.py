@@ -23,10 +23,11 @@ from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.vectorize.contraction import multiply_add
+from payload_ir.rewrites.vectorize.ramps import Lanes, Ramp, all_of, leading_to
 from payload_ir.rewrites.vectorize.trips.varying import IF, Varying
 from payload_ir.support.trampoline import Task
 from payload_ir.symbolic.constants import constant
-from payload_ir.symbolic.indices import as_value, emit, exact
+from payload_ir.symbolic.indices import as_value, emit, exact, linear
 
 
 class Widener:
@@ -107,7 +108,7 @@ class Widener:
         access = access_of(op)
         if access is not None and not access.dims and not (access.is_write and op.results):
             results = self._transfer(access)
-            return self._each_lane(op, lambda lane: self._element(access, lane)) if results is None else results
+            return self._scattered(access) if results is None else results
         if op in self._sums:
             return [self._add_product(self._sums[op])]
         if not op.has(Trait.ELEMENTWISE):
@@ -178,6 +179,35 @@ class Widener:
         if not access.is_write:
             return [build_read(self.rewriter, array, subscripts)]
         return build_write(self.rewriter, self._scalar(access.value, lane), array, subscripts).results
+
+    def _scattered(self, access: Access) -> Sequence[Value]:
+        """Lane by lane. A load at a clamped or mirrored subscript needs that only in the blocks at an edge."""
+
+        def apart() -> list[Value]:
+            return self._each_lane(access.op, lambda lane: self._element(access, lane))
+
+        moving = [at for at, subscript in enumerate(access.subscripts) if self._stride(subscript) != 0]
+        is_plain = self._mask is None and self._step == 1 and not access.is_write and len(moving) == 1
+        index = access.subscripts[moving[0]].as_atom if is_plain else None
+        if not isinstance(index, Value) or (ramp := self._ramp_of(index)) is None or ramp.slope != 1:
+            return apart()
+
+        def together() -> list[Value]:
+            starts = [linear(ramp.first) if at in moving else self._at(s, 0) for at, s in enumerate(access.subscripts)]
+            return [
+                build_read(self.rewriter, self._scalar(access.array.value, 0), starts, [self.lanes], moving, [True])
+            ]
+
+        is_interior = all_of(self.rewriter, ramp.conditions)
+        return build_if(self.rewriter, is_interior, together, apart) if is_interior else together()
+
+    def _ramp_of(self, index: Value) -> Ramp | None:
+        lanes = Lanes(self.rewriter, self.lanes)
+        lanes.ramps[self._counter] = Ramp(self.first, 1)
+        for op in leading_to([index], lambda value: value not in self.varying.values):
+            lanes.shared.update((v, self._scalar(v, 0)) for v in op.operands if v not in self.varying.values)
+            lanes.follow(op)
+        return lanes.ramps.get(index)
 
     def _transfer(self, access: Access) -> Sequence[Value] | None:
         """All lanes at once, if they lie evenly along one dimension, and those that are off lie inside it too."""
