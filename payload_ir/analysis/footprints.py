@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from attrs import evolve
+
 from payload_ir.analysis.bounds import PayloadProver, between, is_nonnegative, known_multiple, upper_bound
 from payload_ir.analysis.effects import is_speculatable
 from payload_ir.core.dominance import dominates
@@ -173,6 +175,24 @@ def tiled_by(loop: Loop, box: Box) -> Box | None:
         else:
             return None
     return tuple(spans) if is_fixed_before(spans, loop.op) else None
+
+
+def covered_by(loop: Loop, box: Box) -> Box | None:
+    """Like `tiled_by`, but each trip's box may reach into the next by a constant halo."""
+    halos = [0] * len(box)
+    for counter, counted in zip(loop.counters, loop.ranges, strict=True):
+        for at, span in enumerate(box):
+            pitch = (form_of(counted.step) * span.offset.terms.get(counter, 0)).as_constant
+            if pitch and pitch > 0 and span.stride == 1 and (most := upper_bound(span.size)) is not None:
+                halos[at] = max(0, most - pitch)
+    if not any(halos):
+        return tiled_by(loop, box)
+
+    def grown(spans: Box, sign: int) -> Box:
+        return tuple(evolve(span, size=span.size + sign * halo) for span, halo in zip(spans, halos, strict=True))
+
+    region = tiled_by(loop, grown(box, -1)) if always_runs(loop) else None
+    return region and grown(region, 1)
 
 
 def _row_of_tiles(tile: Span, counter: Value, counted: Range, loop: Loop) -> Span | None:

@@ -16,6 +16,7 @@ from payload_ir.rewrites.algebra import specialize as naming
 from payload_ir.rewrites.algebra import winograd as transforming
 from payload_ir.rewrites.algebra.attention import running_softmax as rescaling
 from payload_ir.rewrites.algebra.attention import skip_masked as skipping
+from payload_ir.rewrites.algebra.flatten_rows import flatten_rows
 from payload_ir.rewrites.algebra.generalize import structured_view
 from payload_ir.rewrites.tiling import sizes as sizing
 from payload_ir.rewrites.tiling import split_reduction as splitting
@@ -34,13 +35,19 @@ def specialize(rewriter: Rewriter, target: Ops) -> None:
 
 
 @step(example="flatten(fill)")
-def flatten(rewriter: Rewriter, target: Ops) -> None:
+def flatten(rewriter: Rewriter, target: Ops, last: Positive | None = None) -> None:
     """Give an elementwise op one loop, over all its elements. Buffers must be dense.
 
-    y = generic (i, j): exp(x[i, j])   ->   y = reshape(generic (n): exp(reshape(x)[n]))
+    With `last`, only so many of its last loops become one, as a row's pixels and their three channels should. It then
+    needs tensors. Slices and pads of whole pixels are flattened with it, so a pipeline can still be fused and slid.
+
+        y = generic (i, j): exp(x[i, j])   ->   y = reshape(generic (n): exp(reshape(x)[n]))
     """
     for op in target:
-        flattening.flatten(rewriter, op)
+        if last is None:
+            flattening.flatten(rewriter, op)
+        else:
+            flatten_rows(rewriter, op, last)
 
 
 @step(example="drop_unit_window(convolution)")

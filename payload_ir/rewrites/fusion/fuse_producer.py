@@ -8,7 +8,7 @@ from contextlib import suppress
 from attrs import frozen
 
 from payload_ir.analysis.effects import is_pure
-from payload_ir.analysis.footprints import is_fixed_before
+from payload_ir.analysis.footprints import contains, covered_by, is_fixed_before
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.tensors import cast
 from payload_ir.core.definition import Trait
@@ -25,7 +25,7 @@ from payload_ir.rewrites.fusion.fuse_on_buffers import fuse_on_buffers
 from payload_ir.rewrites.fusion.motion import erase_unused, hoist
 from payload_ir.rewrites.fusion.placement import Level, Site, merge_sites, site_of
 from payload_ir.rewrites.fusion.reads import Search, starting_value
-from payload_ir.rewrites.fusion.sliding import slide
+from payload_ir.rewrites.fusion.sliding import slide, sliding_domain
 from payload_ir.rewrites.tiling import Tile, Tiler, tiler_of
 from payload_ir.support.errors import Note, Refusal
 
@@ -147,8 +147,11 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
     sites = [site_of(rewriter, tiler, read, target.top, target.level) for read in search.reads]
     if target.only_if_tiled:
         sites = _worth_fusing(sites, whole, target)
+    window = sliding_domain(tiler, sites, Loop(target.nest[-1])) if target.slides else None
     sliding = slide(rewriter, tiler, sites, Loop(target.nest[-1])) if target.slides else None
     sites = sliding or merge_sites(sites, whole)
+    computed = [(site.anchor.parent, site.domain) for site in sites]
+    computed += [(target.nest[-1], window)] if sliding and window else []
     if not sites and (search.reads or not search.freed_destinations):
         raise _obstacle(producer, search, target) if search.obstacles else _not_read(producer)
     if target.only_if_tiled and len(sites) > _MOST_TILES:
@@ -161,14 +164,21 @@ def _fuse_tiles(rewriter: Rewriter, tiler: Tiler, target: Target) -> list[Operat
         _yield_from_nest(rewriter, tiler, sites[0], tiles[0])
     if producer.block is not None and not any(result.uses for result in producer.results):
         # It was kept because it can fail. If its tiles cover it, they fail where it would.
-        nests = (
-            (loops_from(producer.block, tile.op.parent), site.domain) for tile, site in zip(tiles, sites, strict=True)
-        )
-        if any(loops and (trip_regions(loops, domain) or [])[:1] == [whole] for loops, domain in nests):
+        regions = (_covered(producer, loop, domain) for loop, domain in computed)
+        if any(region is not None and all(map(contains, region, whole, whole)) for region in regions):
             sources = [operand.op for operand in producer.operands]
             rewriter.erase(producer)
             erase_unused(rewriter, sources)
     return [tile.op for tile in tiles]
+
+
+def _covered(producer: Operation, innermost: Operation | None, domain: Box) -> Box | None:
+    """What the loops from the producer's block down to this one compute of it, if each trip computes `domain`."""
+    loops = loops_from(producer.block, innermost)
+    region = domain if loops else None
+    for loop in reversed(loops):
+        region = region and covered_by(loop, region)
+    return region
 
 
 def _worth_fusing(sites: Sequence[Site], whole: Box, target: Target) -> list[Site]:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
 from payload_ir.analysis.footprints import hull, is_fixed_before, tiled_by
@@ -76,6 +76,11 @@ class Window:
     def new(self) -> Box:
         return _with(self.box, self.axis, Span.between(self.rows.offset + self.kept, self.rows.end))
 
+    @property
+    def lap(self) -> int:
+        """The rows that it moves on in its storage before the kept ones go back to the top, clear of where they are."""
+        return self.pitch if self.kept <= self.pitch else 2 * -(-self.kept // self.pitch) * self.pitch
+
     def stored(self, row: Linear | int, count: Linear | int) -> Box:
         """Some rows of the tensor that holds it."""
         return _with(box_within(self.box, self.box), self.axis, Span(ZERO + row, ZERO + count))
@@ -85,15 +90,25 @@ def _with(box: Box, axis: int, span: Span) -> Box:
     return (*box[:axis], span, *box[axis + 1 :])
 
 
+def _in_each_trip(sites: Sequence[Site], loop: Loop) -> list[Site]:
+    return [s for s in sites if s.anchor.block is loop.body and not any(read.view.slot for read in s.reads)]
+
+
+def sliding_domain(tiler: Tiler, sites: Sequence[Site], loop: Loop) -> Box | None:
+    """The iterations that `slide` would have done by the end of a trip, for that trip."""
+    own = _in_each_trip(sites, loop)
+    domain = own[0].domain if own and tiler.computes and loop.counts_in_index else None
+    for site in own[1:]:
+        domain = domain and hull(domain, site.domain, tiler.domain())
+    return domain
+
+
 def slide(rewriter: Rewriter, tiler: Tiler, sites: Sequence[Site], loop: Loop) -> list[Site] | None:
     """Serve the reads of every trip from rows that the loop carries. None if the trips' tiles do not overlap.
 
     Returns the sites that are left to compute: the new rows, the first trip's others, and what cannot slide.
     """
-    own = [s for s in sites if s.anchor.block is loop.body and not any(read.view.slot for read in s.reads)]
-    domain = own[0].domain if own and tiler.computes and loop.counts_in_index else None
-    for site in own[1:]:
-        domain = domain and hull(domain, site.domain, tiler.domain())
+    own, domain = _in_each_trip(sites, loop), sliding_domain(tiler, sites, loop)
     if not domain or (iterations := Window.of(domain, loop)) is None:
         return None
     anchor = min((site.anchor for site in own), key=lambda op: op.order)
@@ -146,19 +161,22 @@ def _keep(
 ) -> tuple[Read, Read]:
     """Carry one result's window, and give it to its reads. Returns the reads of the first rows and of the new ones.
 
-    If rows are read one at a time, they go round a ring and none is copied. Otherwise the kept rows move to the top.
+    If rows are read one at a time, they go round a ring and none is copied. Otherwise the window moves down
+    its storage, and the kept rows are copied to the top after each lap.
     """
     result, axis = reads[0].view.subarray.root, window.axis
     parts = [box_within(read.view.subarray.box, window.box) for read in reads]
     is_ring = window.rows.size == window.kept + window.pitch == window.kept + 1
     is_ring &= all(part[axis].size == 1 and not part[axis].offset.terms for part in parts)
+    spare = 0 if is_ring else window.lap - window.pitch
 
     def place_of(row: Linear | int) -> Linear:
-        return (window.rows.offset - window.start + row) % (window.kept + 1) if is_ring else ZERO + row
+        moved = window.rows.offset - window.start
+        return (moved + row) % (window.kept + 1) if is_ring else (moved % window.lap if spare else ZERO) + row
 
     with rewriter.before(loop.op):
-        carried, _ = loop.carry(rewriter, _storage(BoxBuilder(rewriter), result, window))
-    first, before = _start_trip(rewriter, branch, result, carried, window, shifts=not is_ring)
+        carried, _ = loop.carry(rewriter, _storage(BoxBuilder(rewriter), result, window, spare))
+    first, before = _start_trip(rewriter, branch, result, carried, window, None if is_ring else place_of(0))
     slot = window.stored(place_of(window.kept), window.new[axis].size)
     with rewriter.before(anchor):
         new = _slice(rewriter, result, window.new)
@@ -170,6 +188,8 @@ def _keep(
         if is_ring:
             source, row = (new, ZERO) if row == window.kept else (before, place_of(row))
             part = _with(part, axis, Span(row, ONE))
+        else:
+            part = _with(part, axis, evolve(part[axis], offset=place_of(row)))
         with rewriter.before(read.place):
             seen = BoxBuilder(rewriter).extract(source, part, read.view.subarray.dropped)
             seen = cast(rewriter, seen, read.view.value.type)
@@ -179,10 +199,11 @@ def _keep(
     return _read_of(first, Subarray(result, window.first)), _read_of(new, Subarray(result, window.new), in_place)
 
 
-def _storage(builder: BoxBuilder, like: Value, window: Window) -> Value:
-    """A tensor for the window at its largest. The sizes of a loop that never runs may be negative."""
+def _storage(builder: BoxBuilder, like: Value, window: Window, spare: int) -> Value:
+    """For the window at its largest, and spare rows. The sizes of a loop that never runs may be negative."""
     sizes = [builder.maximum(span.size, ZERO) if (most := upper_bound(span.size)) is None else Linear(max(most, 0))
              for span in window.box]  # fmt: skip
+    sizes[window.axis] += spare
     line = max(1, _LINE_BYTES // byte_size(like.shaped.element))
     if (sizes[-1].as_constant or 0) >= _LONG_ROW * line:
         sizes[-1] = sizes[-1].ceildiv(Linear(line)) * line
@@ -190,19 +211,29 @@ def _storage(builder: BoxBuilder, like: Value, window: Window) -> Value:
 
 
 def _start_trip(
-    rewriter: Rewriter, branch: Operation, result: Value, carried: Value, window: Window, shifts: bool
+    rewriter: Rewriter, branch: Operation, result: Value, carried: Value, window: Window, top: Linear | None
 ) -> tuple[Value, Value]:
-    """Have the branch yield the carried tensor with the kept rows in it. Returns the first trip's rows, and that."""
+    """Have the branch yield the carried tensor with the kept rows in it. Returns the first trip's rows, and that.
+
+    `top` is where the window starts in it, unless it is a ring.
+    """
     on_first, on_later = (region.blocks[0].terminator for region in branch.regions)
 
     def at_top(rows: Value) -> Value:
         return insert_slice(rewriter, rows, carried, BoxBuilder(rewriter).slice(window.stored(0, window.kept)))
 
+    def rewound() -> Value:
+        return at_top(_slice(rewriter, carried, window.stored(window.lap, window.kept)))
+
+    def rewound_at_the_top(row: Linear) -> Value:
+        is_at_top = compare(rewriter, "eq", BoxBuilder(rewriter).index(row), 0)
+        return build_if(rewriter, is_at_top, lambda: [rewound()], lambda: [carried])[0]
+
     with rewriter.before(on_first):
         first = _slice(rewriter, result, window.first)
         rewriter.set_operands(on_first, [*on_first.operands, at_top(first)])
     with rewriter.before(on_later):
-        later = at_top(_slice(rewriter, carried, window.stored(window.pitch, window.kept))) if shifts else carried
+        later = carried if top is None else rewound() if top == 0 else rewound_at_the_top(top)
         rewriter.set_operands(on_later, [*on_later.operands, later])
     return first, rewriter.add_result(branch, carried.type)
 

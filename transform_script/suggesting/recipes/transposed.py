@@ -16,11 +16,11 @@ from transform_script.language import tree as t
 from transform_script.suggesting.epilogues import start_handles, start_of
 from transform_script.suggesting.nodes import call
 from transform_script.suggesting.recipe import Free, Recipe
+from transform_script.suggesting.rows import PAD
 from transform_script.suggesting.section import Section
 from transform_script.suggesting.tiles import WORTH_THREADS, register_tile
 from transform_script.suggesting.work import Work
 
-_PAD = "tensor.pad"
 _PLANES = 48  # that share each pass over the image
 _POSITIONS = 1024  # of a plane, in one strip
 _LEAST_ROWS = 16  # of a strip, so that few are computed twice
@@ -28,7 +28,7 @@ _MOVES = (Kind.ELEMENTWISE, Kind.COPY)
 
 
 def _before_pad(value: Value) -> Value:
-    pad = (value := base_of(value)).defined_by(_PAD)
+    pad = (value := base_of(value)).defined_by(PAD)
     return base_of(pad.operand("source")) if pad else value
 
 
@@ -87,7 +87,7 @@ class TransposedConvolution(Recipe):
         section.comment = f"{self.last.shape_text} results, from overlapping planes of {work.depth} terms each"
         product = section.handle(work.op, "product")
         stages: list[t.Expression] = [*map(section.handle, self.ops[:-1]), *start_handles(section, work)]
-        stages += [call("match", _PAD)] if base_of(self.overlap.op.operands[0]).defined_by(_PAD) else []
+        stages += [call("match", PAD)] if base_of(self.overlap.op.operands[0]).defined_by(PAD) else []
 
         _, features, runs, stride, *others = self.overlap.extents
         row, column = len(work.extents) - 3, roles.column

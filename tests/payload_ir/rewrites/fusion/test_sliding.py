@@ -10,6 +10,7 @@ import transform_script
 from payload_ir.support.errors import Error
 from tests.support.bits import assert_same_bits
 from tests.support.fusing import ops_named, results_of, scheduled
+from tests.support.scheduling import check
 from tests.support.stencils import BOX, COLUMN, STAGES, pipeline
 
 SLIDE = STAGES + "loops = tile(last, sizes={sizes})\nfuse_producer(before, into=loops[0], slide=true)\n"
@@ -103,3 +104,19 @@ def test_random_pipelines_keep_every_bit_in_native_code(seed):
 def test_refusals(stages, schedule, message):
     with pytest.raises(Error, match=message):
         scheduled(pipeline(stages, 6, 4), schedule)
+
+
+@pytest.mark.parametrize(("stride", "window", "stored"), [(1, 5, 12), (2, 5, 11), (2, 3, 3)])
+def test_the_window_of_a_pooling_is_not_copied_on_every_trip(stride, window, stored):
+    image, result = f"tensor<1x2x{18 * stride + window}x6xf32>", "tensor<1x2x19x5xf32>"
+    payload = f"""func.func @main(%x: {image}, %y: {result}) -> {result} {{
+      %e = tensor.empty() : {image}
+      %w = tensor.empty() : tensor<{window}x2xf32>
+      %a = linalg.mul ins(%x, %x : {image}, {image}) outs(%e : {image}) -> {image}
+      %r = linalg.pooling_nchw_max {{strides = dense<[{stride}, 1]> : tensor<2xi64>}}
+          ins(%a, %w : {image}, tensor<{window}x2xf32>) outs(%y : {result}) -> {result}
+      return %r : {result}
+    }}"""
+    module = check(payload, 'tile_and_fuse(match(kind="pooling"), sizes=[0, 0, 1], slide=true)')
+    (loop,) = ops_named(module, "scf.for")
+    assert loop.results[-1].shaped.shape == (1, 2, stored, 6)
