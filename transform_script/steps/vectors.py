@@ -82,15 +82,21 @@ def _structured(ops: Sequence[Operation]) -> Sequence[Operation]:
 
 
 @step(example="prefetch(exp, operand=0, ahead=4096)")
-def prefetch(rewriter: Rewriter, target: Ops, operand: Count, ahead: Positive) -> None:
+def prefetch(rewriter: Rewriter, target: Ops, operand: Count, ahead: Positive | None = None) -> None:
     """While an op's vector code walks an operand, fetch the memory `ahead` bytes further on. Results do not change.
 
     Put it on the op that computes most, one row or panel ahead, so that memory and arithmetic overlap.
+
+    Without `ahead`, it is for a packed input of which loops read one tile again and again, as the rows of a product do
+    a panel of weights. The tile that they read next is fetched at an even pace over all those passes.
     """
     for op in _structured(target):
         if operand >= len(op.operands):
             raise Refusal(f"`{op.name}` has only {len(op.operands)} operands", op.location, help="they count from 0")
-        hints.hint_prefetch(rewriter, op, operand, ahead)
+        if ahead is None:
+            hints.hint_next_tile(rewriter, op, operand)
+        else:
+            hints.hint_prefetch(rewriter, op, operand, ahead)
 
 
 @step(example="stream(normalize)")

@@ -51,9 +51,13 @@ def _accumulators(rows: int, columns: int, lanes: int, registers: int) -> tuple[
     return min((tile for tile in shapes if tile[0] * tile[1] + tile[1] + 1 <= registers), key=cycles)
 
 
+def has_wide_vectors(target: Target) -> bool:
+    return target.vector_bytes >= 64
+
+
 def panel_bytes(target: Target) -> int:
-    """How much packed data to stream past the accumulators. Narrow vectors are fed fast enough from beyond L2."""
-    return target.l2_bytes // 2 if target.vector_bytes >= 64 else 4 * target.l2_bytes
+    """How much packed data to stream past the accumulators. Narrow tiles need more of L2 for the other operand."""
+    return target.l2_bytes // (2 if has_wide_vectors(target) else 4)
 
 
 def even_blocks(extent: int, unit: int, most: int, at_least: int = 1) -> int:

@@ -20,6 +20,7 @@ from payload_ir.interfaces.structured import is_structured
 from payload_ir.native import targets
 from payload_ir.native.lowering.equal_nests import equal_nests_shared
 from payload_ir.native.lowering.large_vectors import spill_large_vectors
+from payload_ir.native.lowering.next_tiles import prefetch_next_tiles
 from payload_ir.native.lowering.overlapping_copies import stage_overlapping_copies
 from payload_ir.native.lowering.passed_vectors import pass_large_vectors_as_tensors
 from payload_ir.native.lowering.precompute import Evaluate, precompute
@@ -121,6 +122,7 @@ PASSES: Mapping[str, Callable[[Lowering], object]] = {
     "count_in_index": _count_in_index,
     "share_reductions": lambda job: share_reductions(job.rewriter, job.module),
     "unroll": lambda job: unroll_small_loops(job.rewriter, job.module, job.target),
+    "prefetch_next_tiles": lambda job: prefetch_next_tiles(job.rewriter, job.module),
     "adapt_store_hints": lambda job: adapt_store_hints(job.rewriter, job.module, job.target),
 }
 _SLOW = ("assert_sizes", "canonicalize", "specialize_edges")

@@ -21,6 +21,7 @@ from transform_script.suggesting.tiles import (
     PARALLEL_BLOCKS,
     WORTH_THREADS,
     even_blocks,
+    has_wide_vectors,
     lanes_for,
     panel_bytes,
     register_tile,
@@ -50,6 +51,11 @@ class BlockedProduct(WithEpilogue):
         return self.anchor.op.operands[self.product.panel]
 
     @property
+    def rows(self) -> int:
+        """How many share each element of the panel."""
+        return math.prod(self.anchor.extents[loop] for loop in self.product.rows)
+
+    @property
     def claimed(self) -> Sequence[Operation]:
         return [*super().claimed, *(op for op in self._absorbed() if len(op.result.uses) == 1)]
 
@@ -68,7 +74,7 @@ class BlockedProduct(WithEpilogue):
         tile = self._open_tile(section, height, width) if self._is_worth_packing() else None
         place = self._blocks(section, height, width, tile[self.product.column] if tile else width)
         if tile:
-            self._tiles(section, tile, width, place)
+            self._tiles(section, tile, height, width, place)
         elif (loop := self._streamed_loop(section.target)) is not None:
             section.tile(self.anchor.op, {loop: section.param("terms", _STREAMS, (4, 16, 32))})
 
@@ -105,13 +111,13 @@ class BlockedProduct(WithEpilogue):
         transposes = work.structured.maps[product.panel].positions[-1] != product.column
         worth = _WORTH_TRANSPOSING if transposes and work.kind is Kind.CONTRACTION else _WORTH_PACKING
         is_made_anyway = is_constant(self.panel) or widening_of(self.panel) is not None
-        return is_made_anyway or math.prod(work.extents[loop] for loop in product.rows) >= worth
+        return is_made_anyway or self.rows >= worth
 
     def _block_columns(self, target: Target, width: int, batches: int) -> int:
         """Whichever operand fits in cache stays there, while the other streams past it once."""
         work, columns = self.anchor, self.anchor.extents[self.product.column]
         if self._streamed_loop(target) is not None:  # a block's sums stay in L1
-            sums = math.prod(work.extents[loop] for loop in self.product.rows) * byte_size(work.element)
+            sums = self.rows * byte_size(work.element)
             return even_blocks(columns, width, target.l1_bytes // 2 // sums, 1 + (batches == 1))
         other = max(size_in_bytes(v.type) for i, v in enumerate(work.structured.inputs) if i != self.product.panel)
         room = 0 if other // batches <= target.l2_bytes else panel_bytes(target)
@@ -143,14 +149,23 @@ class BlockedProduct(WithEpilogue):
         section.tile(self.ops[-1], self.renumbered(blocks), [*self.fused(section), *pads], parallel=is_large)
         return None if is_constant(self.panel) or shares_panel else item(section.result("blocks"), -1)
 
-    def _tiles(self, section: Section, tile: Sizes, width: int, place: t.Expression | None) -> None:
+    def _tiles(self, section: Section, tile: Sizes, height: int, width: int, place: t.Expression | None) -> None:
         work, product, handle = self.anchor, self.product, section.handle(self.anchor.op)
         order = list(sizes := self.renumbered(tile))
         section.tile(self.ops[-1], sizes, self.fused(section), order=None if order == sorted(order) else order)
         self._pack(section, place)
-        if work.kind is Kind.CONTRACTION and width * self.column_bytes > section.target.l1_bytes:
-            section.step("prefetch", handle, operand=product.panel, ahead=_PANEL_AHEAD)
+        if work.kind is Kind.CONTRACTION:
+            self._prefetch(section, height, width)
         section.step("vectorize", handle, along=product.column)
+
+    def _prefetch(self, section: Section, height: int, width: int) -> None:
+        """Constants come from memory, a block ahead. Only a first pass or wide vectors outrun the processor's own."""
+        handle, target, panel = section.handle(self.anchor.op), section.target, self.product.panel
+        is_reread = self.rows > height
+        if is_reread and is_constant(self.panel):
+            section.step("prefetch", handle, operand=panel)
+        if width * self.column_bytes > target.l1_bytes and (has_wide_vectors(target) or not is_reread):
+            section.step("prefetch", handle, operand=panel, ahead=_PANEL_AHEAD)
 
     def _pack(self, section: Section, place: t.Expression | None) -> None:
         handle = section.handle(self.anchor.op)

@@ -22,9 +22,7 @@ from payload_ir.native.codegen.llvm.values import Buffer, Vec, common_width, den
 from payload_ir.native.codegen.llvm.windows import Window, gather, lane_pointers, scatter
 from payload_ir.native.codegen.ops.elementwise import each_piece, require_none
 from payload_ir.native.codegen.ops.memref import OUT_OF_BOUNDS, prefetch
-from payload_ir.rewrites.vectorize.hints import PREFETCH, is_nontemporal
-
-_LINE = 64
+from payload_ir.rewrites.vectorize.hints import CACHE_LINE, PREFETCH, is_nontemporal
 
 
 def _window(
@@ -82,7 +80,7 @@ def _prefetch_rows(e: Emitter, window: Window, distance: int) -> None:
     """Each cache line of the window, as if it lay `distance` bytes further on."""
     size = byte_size(window.buffer.element)
     steps = [
-        [stride * i for i in range(0, length, max(1, _LINE // max(1, size * abs(stride.as_constant or _LINE))))]
+        [stride * i for i in range(0, length, max(1, CACHE_LINE // max(1, size * abs(stride.as_constant or CACHE_LINE))))]
         for length, stride in zip(window.shape, window.strides, strict=True)
     ]
     for offset in dict.fromkeys(sum(row, window.offset) for row in itertools.product(*steps)):
