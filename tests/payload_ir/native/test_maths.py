@@ -6,12 +6,14 @@ import pytest
 from tests.support.bits import assert_same_bits
 from tests.support.native import compiled, runnable_cpus
 
-BOUNDS = {"exp": 6, "log": 2, "erf": 8, "tanh": 8, "rsqrt": 2}  # ULP, as in docs/native.md
+BOUNDS = {"exp": 6, "log": 2, "erf": 8, "tanh": 8, "rsqrt": 2, "sin": 1, "cos": 1}  # ULP, as in docs/native.md
 EXACT = {
     "exp": np.exp,
     "log": np.log,
     "erf": np.vectorize(math.erf),
     "tanh": np.tanh,
+    "sin": np.sin,
+    "cos": np.cos,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
 SPECIAL = np.array(
@@ -55,6 +57,46 @@ def test_error_bounds_over_the_whole_range(name, cpu):
     _, got = compiled(over_vectors(f"math.{name}"), cpu=cpu)(x, np.empty_like(x), 0)
     with np.errstate(all="ignore"):
         assert_within(got, EXACT[name](x.astype(np.float64)), BOUNDS[name])
+
+
+@pytest.mark.parametrize("cpu", runnable_cpus())
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sines_keep_their_bound_near_their_zeros(name, cpu):
+    quarter_turns = np.concatenate([np.arange(1 << 16), np.random.default_rng(0).integers(1 << 23, size=1 << 18)])
+    x = (quarter_turns * (np.pi / 2)).astype("f4")
+    _, got = compiled(over_vectors(f"math.{name}"), cpu=cpu)(x, np.empty_like(x), 0)
+    assert_within(got, EXACT[name](x.astype(np.float64)), 0.52)
+
+
+def bases_and_exponents():
+    """Each special case with each, any bits, and exponents that take the result all over the range of f32."""
+    random, count = np.random.default_rng(0), 1 << 15
+    special = np.concatenate([SPECIAL, np.array([0.5, -0.5, 5, -5, -6, 2.5, -3, 2**24 - 1, 2**24, 1 - 2**-24], "f4")])
+    any_x, any_y = random.integers(0, 1 << 32, (2, count), np.uint32).view(np.float32)
+    x = np.concatenate([abs(any_x), 1 + random.normal(size=count) * 2.0 ** random.uniform(-22, -2, count)], dtype="f4")
+    y = (random.uniform(-155, 130, len(x)) / np.log2(x, dtype="f8")).astype("f4")
+    pairs = [np.reshape(np.meshgrid(special, special), (2, -1)), (any_x, any_y), (x, y), (-x, y.round())]
+    x, y = np.concatenate(pairs, axis=1)
+    return x[: len(x) // 16 * 16].copy(), y[: len(x) // 16 * 16].copy()
+
+
+@pytest.mark.parametrize("cpu", runnable_cpus())
+def test_powers_keep_their_bound_and_the_special_cases_of_c(cpu):
+    with np.errstate(all="ignore"):
+        x, y = bases_and_exponents()
+        _, got = compiled(over_vectors("math.powf", "%x, %y"), cpu=cpu)(x, y.copy(), 0)
+        exact, is_product = np.power(x.astype("f8"), y.astype("f8")), np.isin(y, (-2, -1, 1, 2, 3, 4))
+        assert_within(got[~is_product], exact[~is_product], 0.52)
+        assert_within(got[is_product], exact[is_product], 3)
+
+
+@pytest.mark.parametrize(("op", "operands"), [("math.sin", "%x"), ("math.cos", "%x"), ("math.powf", "%x, %y")])
+def test_scalars_and_vectors_give_the_same_bits(op, operands):
+    vectors = over_vectors(op, operands)
+    scalars = vectors.replace("<16xf32>", "<1xf32>").replace("constant 16 :", "constant 1 :")
+    with np.errstate(all="ignore"):
+        x, y = bases_and_exponents()
+    assert_same_bits(compiled(vectors)(x, y.copy(), 0)[1], compiled(scalars)(x, y.copy(), 0)[1])
 
 
 @pytest.mark.parametrize("name", ["erf", "tanh"])

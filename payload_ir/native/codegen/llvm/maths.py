@@ -35,7 +35,7 @@ _MAX_ODD_DIVISOR = 1 << 20
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
-def _polynomial(lanes: Lanes, x: Operand, coefficients: Sequence[float]) -> Operand:
+def polynomial(lanes: Lanes, x: Operand, coefficients: Sequence[float]) -> Operand:
     total = lanes.constant(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = lanes.multiply_add(total, x, coefficient)
@@ -59,7 +59,7 @@ def _limited(lanes: Lanes, name: str, x: Operand, limit: Term) -> Operand:
     return _pick(lanes, name, limit, x) if _picks_second(lanes) else lanes.intrinsic(f"{name}imum", x, limit)
 
 
-def _clamped(lanes: Lanes, x: Operand, low: float, high: float) -> Operand:
+def clamped(lanes: Lanes, x: Operand, low: float, high: float) -> Operand:
     return _limited(lanes, "max", _limited(lanes, "min", x, high), low)
 
 
@@ -100,7 +100,7 @@ def _extreme(lanes: Lanes, name: str, a: Operand, b: Operand) -> Operand:
 
 def exp(lanes: Lanes, x: Operand) -> Operand:
     """2^n * e^r, where x = n * ln(2) + r."""
-    x = _clamped(lanes, x, -150, 100)
+    x = clamped(lanes, x, -150, 100)
     if any(each.meaning is Meaning.SCALE for each in lanes.code.target.intrinsics):
         return _scaled(lanes, *_exp_parts(lanes, x, 1))
     # The square root is always a normal number, and overflow and denormals come out of squaring it.
@@ -127,7 +127,7 @@ def _exp_parts(lanes: Lanes, x: Operand, scale: float) -> tuple[Operand, Operand
     biased = lanes.multiply_add(x, scale / math.log(2), rounder)
     n = lanes.op("fsub", biased, rounder)
     rest = lanes.multiply_add(n, -_LN2_LOW / scale, lanes.multiply_add(n, -_LN2_HIGH / scale, x))
-    return biased, n, _polynomial(lanes, rest, [c * scale**power for power, c in enumerate(_EXP)])
+    return biased, n, polynomial(lanes, rest, [c * scale**power for power, c in enumerate(_EXP)])
 
 
 def log(lanes: Lanes, x: Operand) -> Operand:
@@ -137,7 +137,7 @@ def log(lanes: Lanes, x: Operand) -> Operand:
     bits = words.op("sub", lanes.to_bits(lanes.select(tiny, lanes.op("fmul", x, 2.0**23), x)), _SQRT_HALF_BITS)
     n = lanes.op("fsub", words.cast("sitofp", words.op("ashr", bits, 23), lanes), lanes.select(tiny, 23, 0))
     m = lanes.op("fsub", lanes.from_bits(words.op("add", words.op("and", bits, 0x7FFFFF), _SQRT_HALF_BITS)), 1)
-    small = lanes.multiply_add(lanes.op("fmul", m, m), _polynomial(lanes, m, _LOG), lanes.multiply_add(n, _LN2_LOW, m))
+    small = lanes.multiply_add(lanes.op("fmul", m, m), polynomial(lanes, m, _LOG), lanes.multiply_add(n, _LN2_LOW, m))
     result = lanes.select(lanes.compare("olt", x, math.inf), lanes.multiply_add(n, _LN2_HIGH, small), x)
     outside = lanes.select(lanes.compare("oeq", x, 0), -math.inf, math.nan)
     return lanes.select(lanes.compare("ole", x, 0), outside, result)
@@ -146,8 +146,8 @@ def log(lanes: Lanes, x: Operand) -> Operand:
 def _sigmoid(lanes: Lanes, x: Operand, above: Sequence[float], below: Sequence[float], reach: float) -> Operand:
     """x * P(x^2) / Q(x^2). Past `reach` the ratio is held, so that the product passes 1 and is clamped to it."""
     square = _limited(lanes, "min", lanes.op("fmul", x, x), reach**2)
-    ratio = lanes.op("fdiv", _polynomial(lanes, square, above), _polynomial(lanes, square, below))
-    return _clamped(lanes, lanes.op("fmul", x, ratio), -1, 1)
+    ratio = lanes.op("fdiv", polynomial(lanes, square, above), polynomial(lanes, square, below))
+    return clamped(lanes, lanes.op("fmul", x, ratio), -1, 1)
 
 
 def erf(lanes: Lanes, x: Operand) -> Operand:

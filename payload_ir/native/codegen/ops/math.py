@@ -10,7 +10,7 @@ from payload_ir.core import floats
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import F16, F32, F64, I1, I64, FloatType, element_of
 from payload_ir.native.codegen.emitter import Emitter, emits
-from payload_ir.native.codegen.llvm import instructions, maths
+from payload_ir.native.codegen.llvm import instructions, maths, wide_maths
 from payload_ir.native.codegen.llvm.code import Unsupported
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import FALSE, WORD, Operand, global_symbol
@@ -21,7 +21,7 @@ from payload_ir.native.codegen.ops.elementwise import apply, declare, each_piece
 _ABREAST = 4  # registers whose polynomials are interleaved; more would spill
 _SMALL_POWERS = (1, 2, 3, 4, -1, -2)  # exported models write squares and the like as powers
 _POWER = global_symbol("ts.power")
-_LIBM = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh erfc exp2 expm1 log10 log1p log2 sin sinh tan"
+_LIBM = "acos acosh asin asinh atan atan2 atanh cbrt cosh erfc exp2 expm1 log10 log1p log2 sinh tan"
 _EXACT = {"absf": "fabs", "ctpop": "ctpop", "copysign": "copysign"} | {
     name: name for name in ("ceil", "floor", "round", "roundeven", "trunc")
 }
@@ -47,6 +47,17 @@ def _approximated(name: str, lanes: Lanes, x: Operand) -> Operand:
     return approximation(lanes.of(F32), x)  # or its coefficients would be rounded to f16 or bf16
 
 
+def _sine(name: str, lanes: Lanes, x: Operand) -> Operand:
+    library = partial(_libm, name, lanes, x)
+    return library() if lanes.element == F64 else wide_maths.sine(lanes.of(F32), x, name == "cos", library)
+
+
+def _general_power(lanes: Lanes, x: Operand, exponents: Lanes, y: Operand) -> Operand:
+    doubles = lanes.of(F64)
+    power = partial(_libm, "pow") if lanes.element == F64 else wide_maths.power
+    return convert(doubles, power(doubles, convert(lanes, x, doubles), convert(exponents, y, doubles)), lanes)
+
+
 def _intrinsic(name: str, lanes: Lanes, *operands: Operand) -> Operand:
     return lanes.intrinsic(name, *operands)
 
@@ -64,9 +75,9 @@ def _small_power(lanes: Lanes, x: Operand, exponent: int) -> Operand:
     return {1: x, 2: square}.get(exponent) or lanes.op("fmul", square, x if exponent == 3 else square)
 
 
-def _power(lanes: Lanes, x: Operand, exponents: Lanes, y: Operand, general: Callable[[], Operand]) -> Operand:
+def _power(lanes: Lanes, x: Operand, exponents: Lanes, y: Operand) -> Operand:
     """Small powers are products. They are so at run time too, since a step can turn an exponent into a constant."""
-    known = exponents.number(y)
+    known, general = exponents.number(y), partial(_general_power, lanes, x, exponents, y)
     if known is not None:
         return lanes.rounded(_small_power(lanes, x, int(known)) if known in _SMALL_POWERS else general())
     result, reach = general(), math.inf if exponents.is_float else 1 << exponents.bits - 1
@@ -89,6 +100,7 @@ def _is_normal(lanes: Lanes, x: Operand) -> Operand:
 
 _ROUNDED: dict[str, Callable[..., Operand]] = {
     **{name: partial(_libm, name) for name in _LIBM.split()},
+    **{name: partial(_sine, name) for name in ("sin", "cos")},
     **{name: partial(_intrinsic, name) for name in ("sqrt", "fma")},
     "rsqrt": lambda lanes, x: lanes.op("fdiv", 1, lanes.intrinsic("sqrt", x)),
 }
@@ -98,12 +110,12 @@ declare("vector", {"fma": rounding(_ROUNDED["fma"])})
 declare(
     "math",
     {
-        "powf": lambda lanes, x, y: _power(lanes, x, lanes, y, lambda: _libm("pow", lanes, x, y)),
+        "powf": lambda lanes, x, y: _power(lanes, x, lanes, y),
         "absi": partial(_total_intrinsic, "abs"),
         "ctlz": partial(_total_intrinsic, "ctlz"),
         "cttz": partial(_total_intrinsic, "cttz"),
         "clampf": lambda lanes, x, low, high: maths.maximum(lanes, maths.minimum(lanes, x, high), low),
-        "sincos": lambda lanes, x: (lanes.rounded(_libm("sin", lanes, x)), lanes.rounded(_libm("cos", lanes, x))),
+        "sincos": lambda lanes, x: (lanes.rounded(_sine("sin", lanes, x)), lanes.rounded(_sine("cos", lanes, x))),
         "isnan": lambda lanes, x: lanes.compare("uno", x, x),
         "isinf": partial(_magnitude, "oeq"),
         "isfinite": partial(_magnitude, "one"),
@@ -122,16 +134,7 @@ def _polynomial_function(e: Emitter, op: Operation) -> list[Vec]:
 
 @emits("math.fpowi")
 def _float_to_integer_power(e: Emitter, op: Operation) -> list[Vec]:
-    def power(integers: Lanes, x: Operand, n: Operand) -> Operand:
-        lanes, doubles = integers.of(element_of(op.result.type)), integers.of(F64)
-
-        def general() -> Operand:
-            exact = _libm("pow", doubles, convert(lanes, x, doubles), convert(integers, n, doubles))
-            return convert(doubles, exact, lanes)
-
-        return _power(lanes, x, integers, n, general)
-
-    return apply(e, op, power)
+    return apply(e, op, lambda integers, x, n: _power(integers.of(element_of(op.result.type)), x, integers, n))
 
 
 @emits("math.ipowi")
