@@ -56,8 +56,8 @@ def has_wide_vectors(target: Target) -> bool:
 
 
 def panel_bytes(target: Target) -> int:
-    """How much packed data to stream past the accumulators. Narrow tiles need more of L2 for the other operand."""
-    return target.l2_bytes // (2 if has_wide_vectors(target) else 4)
+    """How much packed data to stream past the accumulators. Narrow vectors are fed fast enough from beyond L2."""
+    return target.l2_bytes // 2 if has_wide_vectors(target) else 4 * target.l2_bytes
 
 
 def even_blocks(extent: int, unit: int, most: int, at_least: int = 1) -> int:

@@ -38,7 +38,7 @@ def prefetch_next_tiles(rewriter: Rewriter, module: Operation) -> None:
 
 
 def _prefetch_next(rewriter: Rewriter, read: Transfer, elements: int) -> None:
-    """`elements` are read on each trip. From the inside, loops sweep the tile, then repeat that, then move on."""
+    """`elements` are read on each trip. From the inside, loops sweep the tile, may repeat that, then move on."""
     corner = Subarray.behind(read.base).part(tuple(Span(offset, ONE) for offset in read.offsets))
     subscripts = [span.offset for span in corner.box]
     moving = {leaf for subscript in subscripts for leaf in subscript.leaves()}
@@ -52,7 +52,7 @@ def _prefetch_next(rewriter: Rewriter, read: Transfer, elements: int) -> None:
         for counter, span in reversed(list(zip(loop.counters, loop.ranges, strict=True)))
         if counter in moving
     ]
-    if not sweep or not repeats or not onward:
+    if not sweep or not onward:
         return
     for loop in sweep:
         subscripts = _with(subscripts, loop.counter, form_of(loop.span.lower))

@@ -121,6 +121,8 @@ class BlockedProduct(WithEpilogue):
             return even_blocks(columns, width, target.l1_bytes // 2 // sums, 1 + (batches == 1))
         other = max(size_in_bytes(v.type) for i, v in enumerate(work.structured.inputs) if i != self.product.panel)
         room = 0 if other // batches <= target.l2_bytes else panel_bytes(target)
+        if work.kind is Kind.CONTRACTION and is_constant(self.panel) and not has_wide_vectors(target):
+            room = min(room, target.l1_bytes)  # so that this block and the next stay in L2 beside the other's rows
         block = even_blocks(columns, width, room // self.column_bytes)
         return even_blocks(columns, width, block, 2) if room and block < columns and columns // block < 2 else block
 
