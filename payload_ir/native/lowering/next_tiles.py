@@ -61,7 +61,8 @@ def _prefetch_next(rewriter: Rewriter, read: Transfer, elements: int) -> None:
 
     trip, passes = Linear(), ONE
     for loop in reversed([*sweep, *repeats]):
-        trip = trip * _most_trips(loop) + (Linear.atom(loop.counter) - form_of(loop.span.lower)) // form_of(loop.span.step)
+        own = (Linear.atom(loop.counter) - form_of(loop.span.lower)) // form_of(loop.span.step)
+        trip = trip * _most_trips(loop) + own
         passes *= _most_trips(loop) if loop in repeats else 1
     pace, line = Linear(elements).ceildiv(passes), max(1, CACHE_LINE // byte_size(read.vector.shaped.element))
     with rewriter.before(read.op):

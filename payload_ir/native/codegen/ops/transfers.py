@@ -79,9 +79,10 @@ def _read_width(e: Emitter, op: Operation) -> int | None:
 def _prefetch_rows(e: Emitter, window: Window, distance: int) -> None:
     """Each cache line of the window, as if it lay `distance` bytes further on."""
     size = byte_size(window.buffer.element)
+    per_line = [max(1, CACHE_LINE // max(1, size * abs(stride.as_constant or CACHE_LINE))) for stride in window.strides]
     steps = [
-        [stride * i for i in range(0, length, max(1, CACHE_LINE // max(1, size * abs(stride.as_constant or CACHE_LINE))))]
-        for length, stride in zip(window.shape, window.strides, strict=True)
+        [stride * i for i in range(0, length, count)]
+        for length, stride, count in zip(window.shape, window.strides, per_line, strict=True)
     ]
     for offset in dict.fromkeys(sum(row, window.offset) for row in itertools.product(*steps)):
         pointer, _ = window.buffer.address(e.indices, offset)
