@@ -102,11 +102,15 @@ def _sliding_dimensions(map: AffineMap) -> dict[int | None, int]:
     return {atom.position: at for at, form in sums for atom in form.terms if isinstance(atom, Dim)}
 
 
+def is_planar_window(work: Work) -> bool:
+    """Whether a window slides over its last two dimensions, and no product is there to be tiled."""
+    return work.product is None and set(work.wide_results[-2:]) <= _sliding_dimensions(work.structured.maps[0]).keys()
+
+
 def _may_join(work: Work, target: Target, windows: bool) -> bool:
     """A product joins only if the operand that each block of rows reads whole stays in cache."""
     if work.slides:
-        is_planar = set(work.wide_results[-2:]) <= _sliding_dimensions(work.structured.maps[0]).keys()
-        return windows and work.product is None and is_planar
+        return windows and is_planar_window(work)
     if work.product is None:
         return True
     panel = size_in_bytes(work.op.operands[work.product.panel].type)

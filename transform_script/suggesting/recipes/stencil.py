@@ -19,7 +19,7 @@ from transform_script.suggesting.epilogues import start_handles
 from transform_script.suggesting.hints import add_cache_hints
 from transform_script.suggesting.nodes import call
 from transform_script.suggesting.recipe import Free, Recipe
-from transform_script.suggesting.rows import PAD, RowGroup, fills_of, row_group
+from transform_script.suggesting.rows import PAD, RowGroup, fills_of, is_planar_window, row_group
 from transform_script.suggesting.section import Section, Sizes
 from transform_script.suggesting.tiles import WORTH_THREADS, spread
 from transform_script.suggesting.work import Work, size_in_bytes
@@ -48,7 +48,7 @@ class Stencil(Recipe):
         if not loops or sink.wide_results[-1] in loops or any(work.depth > 1 and not work.slides for work in works):
             return None
         if sink.slides:
-            return cls(group) if works[1:] else None
+            return cls(group) if is_large and is_planar_window(sink) and (works[1:] or _pads_of(works)) else None
         return cls(group) if group.has_halo or any(work.slides for work in works) or _pads_of(works) else None
 
     @property
