@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import payload_ir
 from tests.support.native import OTHER_CPUS, assert_matches_reference, function
+from tests.support.scheduling import scheduled
 
 SHAPE = (2, 11)
 INTEGER_OPS = (
@@ -120,3 +122,15 @@ def test_other_processors(element):
         "math.roundeven %a",
     )
     check(element, [(f"{name} : T", element) for name in names], cpus=OTHER_CPUS)
+
+
+def test_the_low_byte_of_a_float_is_taken_in_vectors():
+    text = """func.func @main(%x: tensor<8xf32>) -> tensor<8xi8> {
+      %wide = arith.fptosi %x : tensor<8xf32> to tensor<8xi64>
+      %byte = arith.trunci %wide : tensor<8xi64> to tensor<8xi8>
+      return %byte : tensor<8xi8>
+    }"""
+    x = np.array([0.9, 200.5, -3.7, 513, 2**31 - 128, 2**31 + 256, -(2**31) - 256, 2**40], np.float32)
+    module = scheduled(text, "vectorize()", cpu="haswell")
+    assert payload_ir.compile(module)(x).tolist() == [0, -56, -3, 1, -128, 0, 0, 0]
+    assert "cvttss2si" not in payload_ir.compile(module, cpu="haswell").assembly

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from payload_ir.core.attributes import DenseElementsAttr, DenseResourceAttr, FloatAttr, IntegerAttr
-from payload_ir.core.ir import Operation
+from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
-from payload_ir.core.types import F32, F64, I1, INDEX, IntegerType, MemRefType, VectorType, element_of, is_memref
+from payload_ir.core.types import F32, F64, I1, I8, INDEX, IntegerType, MemRefType, VectorType, element_of, is_memref
 from payload_ir.dialects.arith.reals import FLOAT_PREDICATES
 from payload_ir.dialects.builtin import changes_only_sign
 from payload_ir.interfaces.comparisons import predicate_of
@@ -320,7 +320,20 @@ def _cast(e: Emitter, op: Operation) -> list[Vec]:
     if is_memref(op.result.type):
         raise Unsupported("casts of a memref's elements")
     rule: Rule = reinterpret if name == "bitcast" else partial(convert, signed=name in _SIGNED_CASTS)
+    if (source := _float_behind_byte(op)) is not None:
+        return each_piece(lambda lanes, a: convert(lanes, a, lanes.of(element)), [e.vector(source)], [element])
     return apply(e, op, lambda lanes, a: rule(lanes, a, lanes.of(element)))
+
+
+def _float_behind_byte(op: Operation) -> Value | None:
+    """The f32 of which this takes the low byte by way of i64, as PyTorch does. Few processors do that in vectors.
+
+    By way of i32 it is the same byte: an f32 that is too large for that is a multiple of 256.
+    """
+    wide = op.operand("in").defined_by("arith.fptosi") if op.name == "arith.trunci" else None
+    if wide is None or wide.block is not op.block or element_of(op.result.type) != I8:
+        return None
+    return wide.operand("in") if element_of(wide.operand("in").type) == F32 else None
 
 
 @emits("builtin.unrealized_conversion_cast")
