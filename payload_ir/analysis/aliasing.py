@@ -7,7 +7,7 @@ call in the module, and marks them. From then on the mark is a fact, and the eng
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Set
 from itertools import product
 
 from payload_ir.analysis.bounds import is_nonnegative
@@ -55,6 +55,8 @@ class Aliasing:
         self._tracer = Tracer()
         self._places: dict[Value | Global, Place] = {}
         self._graph: CallGraph | None = None
+        self._written: dict[Value | None, set[Hashable]] = {}
+        self._read: dict[Value | None, set[Hashable]] = {}
         self._assumed: set[tuple[Value, Value]] = set()
 
     # Pairs of buffers
@@ -221,18 +223,29 @@ class Aliasing:
         keys: set[Hashable] = set()
         for effect in [Effect(EffectKind.WRITE)] if effects is None else effects:
             if effect.on is Resource.MEMORY and effect.kind in (EffectKind.WRITE, EffectKind.FREE):
-                keys.add(_Memory.SOMETHING)
-                roots = self._roots(effect.buffer)
-                keys.update([_Memory.UNKNOWN] if roots is None else roots)
-                for root in roots or ():
-                    if isinstance(root, Global):
-                        keys.add(_Memory.SOME_GLOBAL)
-                    elif function_taking(root) is not None and not is_marked_unique(root):
-                        keys.add(_Memory.ARGUMENTS)
+                if effect.buffer not in self._written:
+                    self._written[effect.buffer] = self._keys_of_write(effect.buffer)
+                keys |= self._written[effect.buffer]
         return keys
 
-    def keys_read(self, buffer: Value | None) -> set[Hashable]:
+    def keys_read(self, buffer: Value | None) -> Set[Hashable]:
         """None stands for any memory."""
+        if buffer not in self._read:
+            self._read[buffer] = self._keys_of_read(buffer)
+        return self._read[buffer]
+
+    def _keys_of_write(self, buffer: Value | None) -> set[Hashable]:
+        if (roots := self._roots(buffer)) is None:
+            return {_Memory.SOMETHING, _Memory.UNKNOWN}
+        keys: set[Hashable] = {_Memory.SOMETHING, *roots}
+        for root in roots:
+            if isinstance(root, Global):
+                keys.add(_Memory.SOME_GLOBAL)
+            elif function_taking(root) is not None and not is_marked_unique(root):
+                keys.add(_Memory.ARGUMENTS)
+        return keys
+
+    def _keys_of_read(self, buffer: Value | None) -> set[Hashable]:
         if (roots := self._roots(buffer)) is None:
             return {_Memory.SOMETHING}
         keys: set[Hashable] = {_Memory.UNKNOWN, *roots}

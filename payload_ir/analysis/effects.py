@@ -8,6 +8,7 @@ from payload_ir.analysis.failures import can_fail
 from payload_ir.core.definition import Effect, EffectKind, Trait
 from payload_ir.core.ir import Operation
 
+_CHANGES = (EffectKind.WRITE, EffectKind.FREE)
 _PINNING = frozenset({Trait.TERMINATOR, Trait.SYMBOL, Trait.SYMBOL_TABLE})
 
 
@@ -25,6 +26,8 @@ def _run_by(op: Operation) -> Iterator[Operation]:
 
 def effects_of(op: Operation) -> list[Effect] | None:
     """The effects on memory of an op and of the ops that it runs; None if any is unknown."""
+    if not op.regions:
+        return None if (own := op.definition.effects(op)) is None else list(own)
     found: list[Effect] = []
     for inner in _run_by(op):
         effects = inner.definition.effects(inner)
@@ -65,6 +68,6 @@ def is_dead(op: Operation) -> bool:
 def _changes_nothing(op: Operation) -> bool:
     for inner in _run_by(op):
         effects = inner.definition.effects(inner)
-        if effects is None or any(effect.kind in (EffectKind.WRITE, EffectKind.FREE) for effect in effects):
+        if effects is None or (effects and any(effect.kind in _CHANGES for effect in effects)):
             return False
     return True

@@ -121,7 +121,8 @@ class Operation(Printable):
 
     @property
     def parent(self) -> Operation | None:
-        return self.block.op if self.block else None
+        region = self.block.region if self.block else None
+        return region.op if region else None
 
     def ancestors(self) -> Iterator[Operation]:
         """The ops around this one, innermost first."""
@@ -176,6 +177,8 @@ class Operation(Printable):
         return operand_ranges(definition, sizes)[name]
 
     def group(self, name: str) -> tuple[Value, ...]:
+        if (position := self.definition.positions.get(name)) is not None:
+            return self.operands[position : position + 1]
         positions = self.group_range(name)
         return self.operands[positions.start : positions.stop]
 
@@ -196,6 +199,8 @@ class Operation(Printable):
         while pending:
             op = pending.pop()
             yield op
+            if not op.regions:
+                continue
             for region in op.regions[::-1]:
                 for block in region.blocks[::-1]:
                     inner = block.last

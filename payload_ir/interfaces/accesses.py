@@ -19,7 +19,8 @@ def access_of(op: Operation) -> Access | None:
 
 def use_of(op: Operation, group: str) -> Use:
     """The operand of that name."""
-    return Use(op, op.group_range(group).start)
+    position = op.definition.positions.get(group)
+    return Use(op, op.group_range(group).start if position is None else position)
 
 
 def element_access(array: str, stored: str | None = None) -> Callable[[Operation], Access]:

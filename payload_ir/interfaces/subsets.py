@@ -8,6 +8,7 @@ from attrs import frozen
 
 from payload_ir.core.ir import Operation, Use, Value
 from payload_ir.core.linear import Linear
+from payload_ir.core.memory import Access
 from payload_ir.core.types import is_tensor
 from payload_ir.interfaces.accesses import access_of, use_of
 from payload_ir.interfaces.boxes import Box, Span, box_of
@@ -40,11 +41,14 @@ class SubsetAccess:
         return [value for at, value in enumerate(self.op.operands) if Use(self.op, at) not in (self.whole, self.stored)]
 
 
+def box_reached(access: Access) -> Box:
+    return tuple(Span(start, Linear(size)) for start, size in zip(access.subscripts, access.sizes, strict=True))
+
+
 def subset_access(op: Operation) -> SubsetAccess | None:
     """None for other ops, for those that leave lanes out, and for a view of a buffer, which reads nothing."""
     if (access := access_of(op)) is not None:
-        box = tuple(Span(start, Linear(size)) for start, size in zip(access.subscripts, access.sizes, strict=True))
-        part = Part(box, (access.dims, access.value.type))
+        part = Part(box_reached(access), (access.dims, access.value.type))
         return None if access.is_masked else SubsetAccess(access.array, access.stored, part, access.is_clipped)
     subset = op.definition.subset
     if subset is None or not op.results or not is_tensor(op.result.type):

@@ -29,7 +29,7 @@ from payload_ir.interfaces.boxes import form_of, values_in
 from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.interfaces.requirements import Requirement, size_requirements
 from payload_ir.rewrites.assertions import assert_requirement
-from payload_ir.rewrites.driver import has_fixed_body
+from payload_ir.rewrites.driver import editable_ops, has_fixed_body
 from payload_ir.rewrites.wrapping_maps import spell_out_wrapping_maps
 
 
@@ -96,9 +96,13 @@ def _asserted(op: Operation) -> Requirement | None:
     return found and evolve(found, waived_by=tuple(waived_by))
 
 
+def _doubtful(op: Operation) -> Sequence[Requirement]:
+    requirements = size_requirements(op)
+    return [each for each in requirements if each.predicate is not None and not each.is_evident] if requirements else ()
+
+
 def _news(op: Operation, known: _Known) -> list[Requirement]:
-    doubtful = [each for each in size_requirements(op) if each.predicate is not None and not each.is_evident]
-    return [requirement for requirement in map(traced, doubtful) if known.learn(requirement)]
+    return [requirement for requirement in map(traced, _doubtful(op)) if known.learn(requirement)]
 
 
 def _required_in(block: Block) -> _Known:
@@ -111,6 +115,8 @@ def _required_in(block: Block) -> _Known:
 
 def _unproved(module: Operation) -> list[_Check]:
     checks: list[_Check] = []
+    if not any(map(_doubtful, editable_ops(module))):
+        return checks
     pending = [(iter(module.body), _Known())]
     while pending:
         ops, known = pending[-1]
@@ -146,11 +152,13 @@ def sizes_checked(module: Operation) -> Iterator[None]:
 
     A check of an entry's arguments is written afterwards, so that a schedule does not see it.
     """
-    rewriter, entries = Rewriter(), _entries(module)
+    rewriter = Rewriter()
     spell_out_wrapping_maps(rewriter, module)  # nothing is proved of a map until then
     postponed: dict[Operation, list[_Check]] = {}
     written: list[list[Operation]] = []
-    for check in _unproved(module):
+    unproved = _unproved(module)
+    entries = _entries(module) if unproved else set()
+    for check in unproved:
         function = check.op.parent
         if function in entries and _is_about_arguments(check):
             postponed.setdefault(function, []).append(check)

@@ -26,9 +26,10 @@ _HUGE = 1 << 31  # a subscript with such a factor is meant to wrap
 
 
 def spell_out_wrapping_maps(rewriter: Rewriter, module: Operation) -> None:
-    arithmetic = [op for op in module.walk() if _computes_an_index(op)]
-    positions = _only_positions(arithmetic)
-    for op in (op for op in arithmetic if op.name in MAP_OPS):
+    ops = list(module.walk())
+    maps = [op for op in ops if op.name in MAP_OPS]
+    positions = _only_positions([op for op in ops if _computes_an_index(op)]) if maps else set()
+    for op in maps:
         map = op.attribute("map", AffineMapAttr).value
         if any(_factor(result) >= _HUGE for result in map.results) or (op not in positions and _may_wrap(op, map)):
             with keeping_affine_valid(rewriter, module):

@@ -31,11 +31,11 @@ def prepare(rewriter: Rewriter, root: Operation) -> set[Value]:
     while composite := [op for op in root.walk_post_order() if _is_composite(op)]:
         for op in composite:
             decompose(rewriter, op)
-    for function in [op for op in root.walk() if op.has(Trait.FUNCTION) and op.regions[0].blocks]:
-        for pair in restricted_pairs(function):
-            mark_apart(rewriter, *pair)
     for op in list(root.walk()):
-        if op.name == "linalg.fill" and is_blank_tensor(op.operand("outputs").op):
+        if op.has(Trait.FUNCTION) and op.regions[0].blocks:
+            for pair in restricted_pairs(op):
+                mark_apart(rewriter, *pair)
+        elif op.name == "linalg.fill" and is_blank_tensor(op.operand("outputs").op):
             _fill_for_each_writer(rewriter, op)
     blanks = eliminate_empty_tensors(rewriter, root)
     copy_where_overwritten(rewriter, root)

@@ -7,6 +7,7 @@ back on leaving a region or a branch of the dominator tree.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -18,10 +19,12 @@ from payload_ir.analysis.places import boxes_are_apart
 from payload_ir.core.definition import EffectKind
 from payload_ir.core.dominance import immediate_dominators
 from payload_ir.core.ir import Block, Operation, Region, Value
+from payload_ir.core.memory import Access
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.loops import is_loop
 from payload_ir.interfaces.structured import is_structured
-from payload_ir.interfaces.subsets import SubsetAccess, subset_access
+from payload_ir.interfaces.subsets import box_reached
 from payload_ir.rewrites.cleanup.constant_pool import may_be_isolated
 from payload_ir.rewrites.cleanup.dce import dce
 from payload_ir.rewrites.driver import has_fixed_body
@@ -34,14 +37,15 @@ _LOOK_BACK = 32  # stores to other elements of its buffer that a load is seen pa
 def cse(rewriter: Rewriter, root: Operation) -> None:
     """Replace each op inside `root` by an equal earlier one, and each load by what was stored. Erase dead ops."""
     dce(rewriter, root)
-    merger = _Merger(rewriter)
+    merger, edits = _Merger(rewriter), rewriter.edits
     trampoline.run(merger.inside(root, root, merger.aliasing.keys_written(effects_of(root))))
-    dce(rewriter, root)
+    if rewriter.edits != edits:
+        dce(rewriter, root)
 
 
 class _Write(NamedTuple):
     time: int
-    store: SubsetAccess | None  # None if it may be anywhere in that memory
+    store: Access | None  # None if it may be anywhere in that memory
     previous: _Write | None
 
 
@@ -71,11 +75,11 @@ class _Merger:
             else:
                 table[key] = value
 
-    def _write(self, keys: Iterable[Hashable], store: SubsetAccess | None = None) -> None:
+    def _write(self, keys: Iterable[Hashable], store: Access | None = None) -> None:
         for key in keys:
             self._set(self.writes, key, _Write(next(self.clock), store, self.writes.get(key)))
 
-    def _is_unchanged(self, read: Iterable[Hashable], since: int, load: SubsetAccess | None = None) -> bool:
+    def _is_unchanged(self, read: Iterable[Hashable], since: int, load: Access | None = None) -> bool:
         for key in read:
             write, count = self.writes.get(key), 0
             while write is not None and write.time > since:
@@ -84,9 +88,9 @@ class _Merger:
                 write, count = write.previous, count + 1
         return True
 
-    def _misses(self, store: SubsetAccess, load: SubsetAccess) -> bool:
-        buffer = load.whole.value
-        is_apart = store.whole.value is buffer and boxes_are_apart(store.part.box, load.part.box)
+    def _misses(self, store: Access, load: Access) -> bool:
+        buffer = load.array.value
+        is_apart = store.array.value is buffer and boxes_are_apart(box_reached(store), box_reached(load))
         return is_apart and not self.aliasing.may_repeat(buffer)
 
     def inside(self, op: Operation, scope: Operation, written: set[Hashable]) -> Task[None]:
@@ -107,8 +111,8 @@ class _Merger:
             written = self.aliasing.keys_written(effects) if effects != [] else set()
             if op.regions:
                 yield self.inside(op, scope, written)
-            access = subset_access(op) if effects else None
-            if access is not None and not access.is_clipped:
+            access = access_of(op) if effects else None
+            if access is not None and not (access.is_clipped or access.is_masked):
                 self._access(access, scope, written)
             elif effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
                 self._write(written)
@@ -118,12 +122,12 @@ class _Merger:
             yield self._tree(child, graph, scope)
         self._roll_back(mark)
 
-    def _access(self, access: SubsetAccess, scope: Operation, written: set[Hashable]) -> None:
-        op, buffer = access.op, access.whole.value
-        key = scope, buffer, access.part
+    def _access(self, access: Access, scope: Operation, written: set[Hashable]) -> None:
+        op, buffer = access.op, access.array.value
+        key = scope, buffer, access.dims, access.value.type, *access.subscripts
         if access.stored is not None:
             self._write(written, access)
-            if all(span.size == 1 for span in access.part.box) or not self.aliasing.may_repeat(buffer):
+            if math.prod(access.sizes) == 1 or not self.aliasing.may_repeat(buffer):
                 self._set(self.held, key, (access.stored.value, next(self.clock)))
         elif (held := self.held.get(key)) and self._is_unchanged(self.aliasing.keys_read(buffer), held[1], access):
             self.rewriter.succeed(op, [held[0].op] if held[0].op else [])

@@ -17,6 +17,8 @@ def dce(rewriter: Rewriter, root: Operation) -> None:
     while pending:
         op = pending.pop()
         waiting.discard(op)
+        if op.results and op.results[0].uses:  # as most are, and it takes no call to tell
+            continue
         if op in alive and ((is_gone := replace_by_checks(rewriter, op)) or is_dead(op)):
             inside = list(op.walk())
             alive.difference_update(inside)
