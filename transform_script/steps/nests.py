@@ -8,6 +8,8 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.loops import Loop as LoopView
 from payload_ir.interfaces.loops import is_loop
+from payload_ir.interfaces.structured import is_structured
+from payload_ir.rewrites.algebra.set_apart import set_apart
 from payload_ir.rewrites.nests import coalesce as coalescing
 from payload_ir.rewrites.nests import distribute as distribution
 from payload_ir.rewrites.nests import fuse as fusion
@@ -18,7 +20,7 @@ from payload_ir.rewrites.nests import sink as sinking
 from payload_ir.rewrites.nests import skew as skewing
 from payload_ir.rewrites.nests import unswitch as unswitching
 from payload_ir.support.errors import Error, Refusal
-from transform_script.steps.declaration import Flag, Integer, Loop, Loops, Name, Positive, Scope, one_of, step
+from transform_script.steps.declaration import Flag, Integer, Loop, Loops, Name, Ops, Positive, Scope, one_of, step
 from transform_script.steps.loops import apart, innermost_first
 from transform_script.steps.navigation import near
 
@@ -77,13 +79,19 @@ def fuse_loops(rewriter: Rewriter, target: Loop, other: Loop | None = None, shif
 
 
 @step(example="fill, product = distribute(i)")
-def distribute(rewriter: Rewriter, target: Loops) -> list[Operation]:
+def distribute(rewriter: Rewriter, target: Ops) -> list[Operation]:
     """Make one loop for each group of statements that must stay together, and return them. The handle holds them too.
 
-    for i: f(i); g(i)   ->   for i: f(i)
-                             for i: g(i)
+    From a `linalg.generic` it takes the work that is repeated on one input alone, as on `a` in `c += 1.5 * a * b`. New
+    ops do that first, once for each element. It returns them and then the op, which the handle still holds.
+
+        for i: f(i); g(i)   ->   for i: f(i)
+                                 for i: g(i)
     """
-    made = {op: distribution.distribute(rewriter, op) for op in apart(target, "distribute")}
+    made = {
+        op: (set_apart if is_structured(op) else distribution.distribute)(rewriter, op)
+        for op in apart(target, "distribute")
+    }
     return [loop for op in target for loop in made[op]]
 
 
@@ -155,7 +163,8 @@ def unswitch(rewriter: Rewriter, target: Loops) -> None:
     """Cut a loop's range where a guard or a bound inside it changes, so that no piece tests for it.
 
     That sets apart the ends of fused loops, the borders of a stencil, and full tiles from edge tiles. The handles hold
-    the pieces in order, and a piece of one trip gives way to its body.
+    the pieces in order, and a piece of one trip gives way to its body. It also sets apart the one trip that writes an
+    element which all trips read, as in `a[j] = min(a[j], a[k] + b[j])`, so that the others can be vectorized.
 
         for i in 0..n:      ->   g(0)
           if i >= 1: f(i)        for i in 1..n: f(i); g(i)

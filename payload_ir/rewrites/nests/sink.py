@@ -21,6 +21,8 @@ def sink(rewriter: Rewriter, op: Operation) -> None:
     """What comes before the inner loop gets a trip before its first, and what comes after one past its last."""
     outer = serial_loop(op, "sink the statements of")
     inside = [each for each in outer.body if is_serial_loop(each)]
+    if len(inside) > 1:  # beside a nest, a single loop is a statement, such as a stencil's border
+        inside = [each for each in inside if sum(map(is_serial_loop, each.walk())) > 1] or inside
     if len(inside) != 1:
         remedy = "`fuse_loops` or `distribute` them first" if inside else "name the loop around it"
         message = f"the loop over `%{name_of(outer)}` has {len(inside)} serial loops directly inside it, not one"

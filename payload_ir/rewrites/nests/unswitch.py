@@ -1,13 +1,15 @@
-"""Cutting a loop's range where a guard or an inner bound changes, so that no piece has to test for it."""
+"""Cutting a loop's range where a guard, an inner bound or an element that all trips read changes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
 from payload_ir.analysis.bounds import is_nonnegative
 from payload_ir.core.ir import Operation
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.guards import guard_of
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.rewrites.loops.count_in_index import count_in_index
@@ -61,6 +63,17 @@ def _conditions(loop: Loop) -> Iterator[Linear]:
             for bound, kind in zip(Loop(op).span, ("max", "min"), strict=False):
                 first, *others = opened(bound).choices(kind)
                 yield from (other - first for other in others)
+    for gap in _meetings(loop):
+        yield from (gap, gap - 1)
+
+
+def _meetings(loop: Loop) -> Iterator[Linear]:
+    """Sums that are 0 on the trip whose store may reach an element that every trip loads."""
+    accesses = [access for access in map(access_of, loop.body) if access is not None]
+    fixed = [each for each in accesses if not any(varies_in(loop.op, form) for form in each.subscripts)]
+    for store, load in product(accesses, fixed):
+        if store.is_write and not load.is_write and store.array.value is load.array.value:
+            yield from (written - read for written, read in zip(store.subscripts, load.subscripts, strict=True))
 
 
 def _cuts(loop: Loop) -> Iterator[Linear]:
