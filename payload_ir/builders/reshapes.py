@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from payload_ir.core.ir import Value
 from payload_ir.core.rewriter import Rewriter
+from payload_ir.core.types import is_memref
 from payload_ir.interfaces.reshapes import (
     Groups,
     collapsed_shape,
@@ -14,9 +15,11 @@ from payload_ir.interfaces.reshapes import (
 from payload_ir.symbolic.indices import Index, split_mixed, static_shape
 
 
-def collapse_shape(rewriter: Rewriter, tensor: Value, groups: Groups) -> Value:
-    type = tensor.shaped.with_shape(collapsed_shape(tensor.shaped.shape, groups))
-    return rewriter.value("tensor.collapse_shape", [tensor], type, reassociation=reassociation_attribute(groups))
+def collapse_shape(rewriter: Rewriter, array: Value, groups: Groups) -> Value:
+    """Of a tensor, or of a buffer that has no layout."""
+    name = "memref.collapse_shape" if is_memref(array.type) else "tensor.collapse_shape"
+    type = array.shaped.with_shape(collapsed_shape(array.shaped.shape, groups))
+    return rewriter.value(name, [array], type, reassociation=reassociation_attribute(groups))
 
 
 def expand_shape(rewriter: Rewriter, tensor: Value, groups: Groups, sizes: Sequence[Index]) -> Value:

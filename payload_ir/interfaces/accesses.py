@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from payload_ir.core.ir import Operation, Use
+from payload_ir.core.linear import Linear, Nonlinear
 from payload_ir.core.memory import Access
 from payload_ir.symbolic.indices import linear
 
@@ -31,3 +32,18 @@ def element_access(array: str, stored: str | None = None) -> Callable[[Operation
         return Access(use_of(op, array), subscripts, use_of(op, stored) if stored else None)
 
     return access
+
+
+def flat_subscript(access: Access, first: int = 0) -> Linear | None:
+    """Its subscripts from `first` on as one, in row-major order. None if that needs a size that is not static."""
+    total = access.subscripts[first]
+    for subscript, size in zip(
+        access.subscripts[first + 1 :], access.array.value.shaped.shape[first + 1 :], strict=True
+    ):
+        if size is None:
+            return None
+        total = total * size + subscript
+    for atom, weight in total.terms.items():  # so that a remainder and its quotient cancel
+        if isinstance(atom, Nonlinear) and atom.kind == "mod" and not atom.right.terms:
+            total += (atom.left - atom.left // atom.right * atom.right - Linear.atom(atom)) * weight
+    return total

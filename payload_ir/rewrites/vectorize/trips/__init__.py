@@ -16,12 +16,14 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import F32, INDEX, VectorType, is_tensor
+from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.guards import guard_of
 from payload_ir.interfaces.loops import Loop, Range, is_serial_loop
 from payload_ir.rewrites.cleanup.dce import dce
 from payload_ir.rewrites.loops.count_in_index import count_in_index
 from payload_ir.rewrites.loops.lower_affine import lowered
+from payload_ir.rewrites.loops.ranges import varies_in
 from payload_ir.rewrites.loops.scalar_replacement import carry_elements
 from payload_ir.rewrites.vectorize.trips.body import Widener
 from payload_ir.rewrites.vectorize.trips.varying import Varying, cannot_vectorize
@@ -81,8 +83,15 @@ def _registers(loop: Loop, varying: Varying, target: Target) -> int:
     running = max(sum(value in varying.values and bool(value.uses) for value in each.carried) for each in loops)
     if running:
         wanted = _CHAINS if len(loops) > 1 else _CHAINS // 2  # the loop's own are summed up at its end
-        return max(1, min(wanted, (target.vector_registers - _SPARE_REGISTERS) // running))
+        held = max((_unchanging_loads(inner, varying) for inner in loops[1:]), default=0)
+        return max(1, min(wanted, (target.vector_registers - _SPARE_REGISTERS) // (running + held)))
     return 2 if sum(1 for _ in loop.op.walk()) <= _SHORT_BODY else 1
+
+
+def _unchanging_loads(inner: Loop, varying: Varying) -> int:
+    """The vectors that every trip of a loop inside it loads again, and that will stay in registers too."""
+    loads = (access for access in map(access_of, inner.body) if access and access.op in varying.ops)
+    return sum(not any(varies_in(inner.op, form) for form in each.subscripts) for each in loads if not each.is_write)
 
 
 def _legal_width(rewriter: Rewriter, loop: Loop, width: int, is_given: bool) -> int:

@@ -8,6 +8,7 @@ from payload_ir.analysis.combiners import KINDS
 from payload_ir.analysis.failures import can_fail
 from payload_ir.analysis.reductions import carried_reduction
 from payload_ir.builders.loops import build_for, build_if
+from payload_ir.builders.reshapes import collapse_shape
 from payload_ir.builders.slices import extract_slice
 from payload_ir.builders.transfers import build_read, build_write
 from payload_ir.builders.vectors import broadcast, extract_lane, select
@@ -19,7 +20,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.memory import Access
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, MemRefType, Type, VectorType
-from payload_ir.interfaces.accesses import access_of
+from payload_ir.interfaces.accesses import access_of, flat_subscript
 from payload_ir.interfaces.loops import Loop, is_serial_loop
 from payload_ir.interfaces.slices import Slice
 from payload_ir.rewrites.vectorize.contraction import multiply_add
@@ -209,10 +210,21 @@ class Widener:
             lanes.follow(op)
         return lanes.ramps.get(index)
 
+    def _place(self, access: Access) -> tuple[Value, Sequence[Linear]]:
+        """The buffer and subscripts. Rows are joined if lanes run on from one to the next, as after `coalesce`."""
+        array, subscripts = self._scalar(access.array.value, 0), access.subscripts
+        first, *others = [at for at, form in enumerate(subscripts) if self._stride(form) != 0] or [0]
+        is_dense = isinstance(array.type, MemRefType) and array.type.layout is None
+        flat = flat_subscript(access, first) if others and is_dense else None
+        if flat is None or self._stride(flat) != 1 or can_fail(access.op):
+            return array, subscripts
+        groups = [*([at] for at in range(first)), list(range(first, len(subscripts)))]
+        return collapse_shape(self.rewriter, array, groups), [*subscripts[:first], flat]
+
     def _transfer(self, access: Access) -> Sequence[Value] | None:
         """All lanes at once, if they lie evenly along one dimension, and those that are off lie inside it too."""
-        rewriter, array = self.rewriter, self._scalar(access.array.value, 0)
-        strides = [self._stride(subscript) for subscript in access.subscripts]
+        rewriter, (array, subscripts) = self.rewriter, self._place(access)
+        strides = [self._stride(subscript) for subscript in subscripts]
         moving = [(dimension, stride) for dimension, stride in enumerate(strides) if stride != 0]
         if len(moving) != 1 or (self._mask is not None and can_fail(access.op)):
             return None
@@ -221,7 +233,7 @@ class Widener:
             abs(stride) > 1 and isinstance(array.type, MemRefType) and not strided_layout(array.type)
         ):
             return None
-        starts = [self._at(subscript, 0 if stride > 0 else self.lanes - 1) for subscript in access.subscripts]
+        starts = [self._at(subscript, 0 if stride > 0 else self.lanes - 1) for subscript in subscripts]
         if abs(stride) > 1:
             sizes, steps = ([n if d == dimension else 1 for d in range(len(starts))] for n in (self.lanes, abs(stride)))
             array = extract_slice(rewriter, array, Slice([emit(rewriter, start) for start in starts], sizes, steps))

@@ -151,3 +151,25 @@ def test_a_loop_over_tensors_or_on_threads_is_refused():
     assert "`bufferize` first" in refusal(main(serial, "%t: T8"), schedule())
     parallel = main("scf.forall (%i) in (8) { memref.store %x, %m[%i] : M8 }")
     assert "threads" in refusal(parallel, 'vectorize(match("scf.forall"))')
+
+
+@pytest.mark.parametrize(("columns", "is_joined"), [(3, True), (2, False)])
+def test_lanes_run_on_from_row_to_row_only_if_whole_rows_are_used(columns, is_joined):
+    payload = nest(f"for i in range(20):\n for j in range({columns}): a[i, j] = b[i + 1, j]", a="21x3", b="21x3")
+    module = scheduled(payload, 'vectorize(coalesce(match_loop("i")))', cpu="haswell")
+    assert (count(module, "memref.load") == 0) == is_joined
+    expected, *actual = outcomes(payload_ir.parse(payload), module, 0)
+    np.testing.assert_equal(actual, [expected] * 2)
+
+
+def test_a_carried_value_that_only_the_first_trip_reads():
+    body = """%last = scf.for %i = %c0 to %c8 step %c1 iter_args(%before = %x) -> f32 {
+      %is_first = arith.cmpi eq, %i, %c0 : index
+      scf.if %is_first { memref.store %before, %u[%i] : M8 }
+      %v = memref.load %m[%i] : M8
+      scf.yield %v : f32
+    }
+    return %last : f32"""
+    module = scheduled(main(body, "%u: M8"), schedule(), cpu="haswell")
+    m, u = np.arange(8, dtype=np.float32), np.zeros(8, np.float32)
+    assert (evaluate.prepare(module)(5.0, m, u), u[0]) == (7, 5)
