@@ -20,6 +20,7 @@ Argument = Plain | Operation | Handle
 _PLAIN_COUNTER = re.compile(r"[a-z]{1,2}\d*|arg\d+")
 _RESULTS = {
     "tile": "tiles", "distribute": "parts", "raise_loops": "raised", "fuse_loops": "fused", "forall_to_for": "serial",
+    "coalesce": "flat",
 }  # fmt: skip
 
 

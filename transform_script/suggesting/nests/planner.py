@@ -10,7 +10,14 @@ from payload_ir.interfaces.loops import is_serial_loop
 from payload_ir.rewrites.nests.perfect import dependences_of
 from transform_script.suggesting.nests import traffic
 from transform_script.suggesting.nests.draft import Draft
-from transform_script.suggesting.nests.kernels import PLANS, ROWS, WORTH_THREADS, Kernel, share_out, vectorize_jammed
+from transform_script.suggesting.nests.kernels import (
+    ROWS,
+    WORTH_THREADS,
+    Kernel,
+    share_out,
+    vectorize_jammed,
+)
+from transform_script.suggesting.nests.plans import plan_kernel
 from transform_script.suggesting.nests.sweeps import fuse_sweeps
 
 _OUTER_LANES = 64  # a multiple of the lanes that any loop gets, with one running value
@@ -56,8 +63,7 @@ def _plan(draft: Draft, root: Operation, may_thread: bool) -> tuple[Sequence[Ope
         return traffic.inner_loops(root), False
     band = traffic.band_at(root)
     if not traffic.inner_loops(band[-1]):
-        kernel = Kernel(draft, band, may_thread)
-        is_done = any((steps := plan(kernel)) and draft.attempt(steps) for plan in PLANS)
+        is_done = plan_kernel(Kernel(draft, band, may_thread))
         parts = draft.follow(band[-1])
         return draft.now(parts) if not is_done and draft.try_step("distribute", parts) else (), False
     may_thread &= traffic.iterations(root) >= WORTH_THREADS

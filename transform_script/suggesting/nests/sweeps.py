@@ -35,8 +35,7 @@ def fuse_sweeps(draft: Draft, time: Operation) -> list[Operation]:
 
     if not draft.attempt(fuse):
         return []
-    if len(sweeps) == len(loops):
-        draft.attempt(lambda: _tile_time(draft, outer, first, cache // slab))
+    draft.attempt(lambda: _tile_time(draft, outer, first, cache // slab))
     return draft.now(rest)
 
 
@@ -46,6 +45,8 @@ def _is_smooth(sweep: Operation) -> bool:
 
 def _tile_time(draft: Draft, time: Handle, sweep: Handle, slabs: int) -> None:
     """`slabs` is how many trips of the sweep the cache has room for."""
+    if len(traffic.band_at(*draft.now(time))) == 1:
+        draft.step("sink", time)
     (outer,), (inner,) = draft.now(time), draft.now(sweep)
     factor = dependences_of(outer).skew_factor(Loop(outer).counter, Loop(inner).counter)
     steps = min(slabs // (2 * (factor or 1)), _MAX_TIME_STEPS)

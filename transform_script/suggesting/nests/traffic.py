@@ -10,10 +10,11 @@ from payload_ir.analysis.effects import is_speculatable
 from payload_ir.core.ir import Operation
 from payload_ir.core.memory import Access
 from payload_ir.core.types import byte_size, element_of
-from payload_ir.interfaces.accesses import access_of
+from payload_ir.interfaces.accesses import access_of, flat_subscript
 from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 
 _TYPICAL_TRIPS = 1024  # stands in for a count that has no known bound
+SHORT = 4  # trips that fill too little of a vector, such as a pixel's channels
 
 
 def trips(loop: Operation) -> int:
@@ -79,6 +80,22 @@ def is_smooth(loop: Operation, accesses: Iterable[Access]) -> bool:
     """Whether lanes along this loop would make each access one whole vector, or one scalar for all."""
     accesses = list(accesses)
     return any(moves(access, loop) for access in accesses) and not any(jumps(access, loop) for access in accesses)
+
+
+def stride(access: Access, loop: Operation) -> int | None:
+    """The elements that it moves on each trip of a serial loop, if that is a known number."""
+    counter = Loop(loop).counter
+    first = next((at for at, form in enumerate(access.subscripts) if counter in form.leaves()), None)
+    if first is None:
+        return 0
+    flat = flat_subscript(access, first)
+    return None if flat is None else flat.terms.get(counter)
+
+
+def is_dense(loop: Operation, accesses: Iterable[Access]) -> bool:
+    """Whether lanes along this loop would make each access a few whole vectors, to be shuffled."""
+    strides = [stride(access, loop) for access in accesses]
+    return any(strides) and all(each is not None and abs(each) <= SHORT for each in strides)
 
 
 def revisits(loop: Operation, accesses: Iterable[Access]) -> bool:
