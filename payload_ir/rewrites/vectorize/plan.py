@@ -163,7 +163,8 @@ class _Planner:
                 return max(stride**2, 0.5)
             return 3 if may_transpose and self.crosswise(operand, lane) is not None else self.lanes
 
-        per_vector = len(self.body) / 2 + sum(access(i, not reductions) for i in self.inputs)
+        beside_sums = [i for i in self.outputs if not self.maps[i].used_dims.isdisjoint(reductions)]
+        per_vector = len(self.body) / 2 + sum(access(i, not reductions) for i in self.inputs + beside_sums)
         if lane in reductions:
             per_vector += self.lanes * 8 / summed  # the lanes are summed once for each result
         else:
