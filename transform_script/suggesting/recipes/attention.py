@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -20,15 +21,18 @@ from transform_script.suggesting.nodes import call, infix
 from transform_script.suggesting.recipe import Free, Recipe
 from transform_script.suggesting.section import Section
 from transform_script.suggesting.tiles import WORTH_THREADS, lanes_for
-from transform_script.suggesting.work import Work
+from transform_script.suggesting.work import TYPICAL_EXTENT, Work
 
 _VECTORS, _MOST_HEIGHT = (3, 2, 4), 8  # the sides of a register tile
 _KEYS = 96  # with a tile's rows, they fill L1
+_STREAMED_KEYS = 32  # for a few rows, which wait for memory: keys and values then arrive side by side
 _MOST_ROWS = 256
 _TYPICAL_LENGTH = 768
 _SUMS_IN_FLIGHT = 9  # vectors, to keep the multipliers busy
-_TILE_START = 0.5  # vectors' worth of time
-_BLOCK_START = 3  # rows' worth of time, to fetch the keys and values
+_LOAD = 0.3  # of a product's time, that a load adds
+_BLOCK_START = 2.5  # rows' worth of time, to fetch the keys and values
+_MISSES = 0.03  # more time, for a block that outgrows L1 or that falls into few of its sets
+_ALIKE_IN_CACHE = 64  # rows, whose multiples do that
 _IDLE_SHARE = 0.25  # of a block, that threads wait for the last
 
 
@@ -98,8 +102,8 @@ class OnePassAttention(Recipe):
         if sizes:
             start = [call("producer", mix, operand=2)] if work.op.operands[2].op else []
             section.tile(work.op, sizes, start, parallel=work.iterations >= WORTH_THREADS)
-        keys = _even(attention.extents[TERM].as_constant, plan.height if plan else section.target.lanes(work.element))
-        section.step("running_softmax", mix, size=section.param("keys", keys, (_KEYS // 2, _KEYS, _KEYS * 2)))
+        keys = _even(attention.extents[TERM].as_constant, plan.height) if plan else _STREAMED_KEYS
+        section.step("running_softmax", mix, size=section.param("keys", keys, (keys // 2, _KEYS, keys * 2)))
         if plan:
             product, tile = t.Variable("product"), [plan.height, plan.width]
             step = call("tile_and_fuse", product, sizes=tile, order=[1, 0], only=call("producer", product, operand=2))
@@ -109,11 +113,13 @@ class OnePassAttention(Recipe):
         attention, lanes, registers = self.attention, lanes_for(self.mix, target), target.vector_registers
         count = attention.extents[attention.rows[-1]].as_constant or _TYPICAL_LENGTH
         batches = math.prod(attention.extents[axis].as_constant or 1 for axis in attention.batches)
+        columns = attention.extents[attention.columns[0]].as_constant or TYPICAL_EXTENT
 
         def cost(plan: _Plan) -> float:
-            """In the time of one row at the processor's peak."""
-            vectors = (min(plan.width, plan.rows - start) // lanes for start in range(0, plan.rows, plan.width))
-            each = lanes * sum(max(n * plan.height, _SUMS_IN_FLIGHT) + _TILE_START for n in vectors) / plan.height
+            """In about the time of one row."""
+            tiles = itertools.product(_parts(plan.rows // lanes, plan.width // lanes), _parts(columns, plan.height))
+            each = sum(max(a * b, _SUMS_IN_FLIGHT) + _LOAD * (a + b) for a, b in tiles) * lanes / columns
+            each *= 1 + _MISSES * (plan.rows / _MOST_ROWS + math.gcd(plan.rows, _MOST_ROWS) // _ALIKE_IN_CACHE)
             blocks = -(-count // plan.rows)
             masked = 1 + plan.rows / count if attention.limits else 1  # on the diagonal
             return blocks * (each + _BLOCK_START) * masked * (1 + _IDLE_SHARE / (blocks * batches))
@@ -123,8 +129,14 @@ class OnePassAttention(Recipe):
         return min((_Plan(rows, *tile) for tile in tiles for rows in sizes), key=cost)
 
 
+def _parts(extent: int, size: int) -> list[int]:
+    return [min(size, extent - start) for start in range(0, extent, size)]
+
+
 def _even(terms: int | None, unit: int) -> int:
-    """A block of keys in whole units, so that the last is about as long as the others."""
+    """A block of keys in whole units, so that the last is as long as the others, or nearly."""
+    if terms and (exact := [size for size in range(unit, 2 * _KEYS, unit) if terms % size == 0 and 2 * size > _KEYS]):
+        return min(exact, key=lambda size: abs(size - _KEYS))
     if terms is None or terms > _KEYS * 8:
         return _KEYS
     return math.ceil(terms / max(1, round(terms / _KEYS)) / unit) * unit

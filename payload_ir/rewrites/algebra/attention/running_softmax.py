@@ -105,7 +105,7 @@ class _Writer:
             sums = blocks.update(sums, formula("arith.mulf", sums.element, _as(sums.element.type, change.element)))
             return [most, total, self._add_values(blocks, sums, _as(sums.element.type, powers.element))]
 
-        most, total, sums = self._sweep(step, most, total, self._no_sums())
+        most, total, sums = self._sweep(self.size, step, most, total, self._no_sums())
         zero, divisor = number(0, sums.element.type), _as(sums.element.type, total.element)
         scale = formula("arith.divf", number(1, zero.type), divisor)
         if softmax.is_empty is not None:
@@ -116,7 +116,8 @@ class _Writer:
             return self._score(blocks, softmax.score, self._products(blocks))
 
         def again() -> list[Value]:
-            return [self._weighted_sums(most, total, whole.update(sums, zero), scores).tensor]
+            """A term at a time, which takes the least code."""
+            return [self._weighted_sums(most, total, whole.update(sums, zero), scores, size=1).tensor]
 
         # Sums that are not yet divided can overflow, and an infinity gives NaN only if its final weight is 0.
         (checked,) = build_if(self.rewriter, self._is_finite(sums), lambda: [sums.tensor], again)
@@ -135,14 +136,16 @@ class _Writer:
             place = BoxBuilder(rewriter).slice(part(blocks))
             return [most, total, kept.holding(insert_slice(rewriter, scores.tensor, kept.tensor, place))]
 
-        most, total, kept = self._sweep(step, most, total, self.whole.empty(axes, self.softmax.score.type))
+        most, total, kept = self._sweep(self.size, step, most, total, self.whole.empty(axes, self.softmax.score.type))
 
         def scores(blocks: Blocks) -> Formula:
             return kept.holding(BoxBuilder(rewriter).extract(kept.tensor, part(blocks))).element
 
-        return self._result(self._weighted_sums(most, total, self._no_sums(), scores))
+        return self._result(self._weighted_sums(most, total, self._no_sums(), scores, self.size))
 
-    def _weighted_sums(self, most: Block, total: Block, zeros: Block, scores: Callable[[Blocks], Formula]) -> Block:
+    def _weighted_sums(
+        self, most: Block, total: Block, zeros: Block, scores: Callable[[Blocks], Formula], size: int
+    ) -> Block:
         """With each weight computed as the payload does."""
         softmax = self.softmax
 
@@ -156,7 +159,7 @@ class _Writer:
             weights = blocks.stored(self._axes([TERM]), self.attention.weight.replaced(known.get))
             return [self._add_values(blocks, sums, weights.element)]
 
-        return self._sweep(step, zeros)[0]
+        return self._sweep(size, step, zeros)[0]
 
     def _axes(self, others: Axes) -> list[Hashable]:
         return [*self.batches, *others, *self.rows] if self.has_many_rows else [*self.batches, *self.rows, *others]
@@ -181,22 +184,19 @@ class _Writer:
     def _no_sums(self) -> Block:
         return self.whole.stored(self._axes(self.columns), number(0, self.attention.start.type))
 
-    def _sweep(self, step: Callable[..., Sequence[Block]], *first: Block) -> list[Block]:
+    def _sweep(self, size: int, step: Callable[..., Sequence[Block]], *first: Block) -> list[Block]:
         """A loop over the visible terms. `step` takes a block of them and what is carried, and gives that anew."""
         start, count, boxes = self.visible.offset, self.visible.size, BoxBuilder(self.rewriter)
-        if is_nonnegative(self.size - count):
+        if is_nonnegative(size - count):
             return list(step(self.whole.along({TERM: self.visible}), *first))
 
         def trip(counters: Sequence[Value], carried: Sequence[Value]) -> list[Value]:
-            done, size = Linear.atom(counters[0]), Linear(self.size)
-            size = size if divides(size, count) else boxes.minimum(size, count - done)
-            onward = step(self.whole.along({TERM: Span(start + done, size)}), *map(Block.holding, first, carried))
-            return [block.tensor for block in onward]
+            done, full = Linear.atom(counters[0]), Linear(size)
+            terms = Span(start + done, full if divides(full, count) else boxes.minimum(full, count - done))
+            return [each.tensor for each in step(self.whole.along({TERM: terms}), *map(Block.holding, first, carried))]
 
-        span = Range(0, boxes.index(count), self.size)
-        return list(
-            map(Block.holding, first, build_nest(self.rewriter, [span], [b.tensor for b in first], trip).results)
-        )
+        nest = build_nest(self.rewriter, [Range(0, boxes.index(count), size)], [each.tensor for each in first], trip)
+        return list(map(Block.holding, first, nest.results))
 
     def _factor(self, blocks: Blocks, factor: Formula, axes: Axes) -> Formula:
         """Many rows share a copy of keys or values that are computed, or not stored as one dense block."""
