@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from attrs import asdict, frozen
 
 from payload_ir.call_convention.arrays import Array, dtype_of
@@ -69,16 +70,18 @@ def profile_of(
     cpu: str | None,
     links: Links = (),
 ) -> Profile:
-    """Of the shortest call in about that many seconds. The nests are in program order."""
+    """Each nest's shortest time in about that many seconds of calls, in program order."""
     threads = threads or usable_cores()
-    kernel, calls = TimedKernel(function, threads, cpu, links), list[tuple[float, Array]]()
+    kernel, calls = TimedKernel(function, threads, cpu, links), list[Array]()
     passed, deadline = [array.copy() for array in arguments], time.perf_counter() + seconds
     while len(calls) < 2 or (time.perf_counter() < deadline and len(calls) < _MOST_CALLS):
         kernel.reset()
         started = time.perf_counter()
         kernel(*passed)
-        calls.append((time.perf_counter() - started, kernel.seconds))
-    total, times = min(calls, key=lambda call: call[0])
+        elapsed, own = time.perf_counter() - started, kernel.seconds
+        calls.append(np.append(own, elapsed - own.sum()))
+    least = np.min(calls, axis=0)  # in a long call, something always disturbs some nest
+    total, times = float(least.sum()), least[:-1]
     work, peaks = predict_work(kernel.entry, arguments), Peaks(threads, cpu)
     given = dict(zip(kernel.entry.body.arguments, arguments, strict=True))
     nests = []

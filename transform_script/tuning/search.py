@@ -72,10 +72,8 @@ def search(
         threads = settings.threads or hosts.processor.cores
         space = Space(schedule, open_params(module, schedule, settings.params, target), settings.params)
         keep_winners = _keeper(module, space, settings, target)
-        study.claim(
-            _subject(module, space, settings, signature.name, arguments, hosts.processor) if settings.study else {},
-            suggestion,
-        )
+        if settings.study:
+            study.claim(_subject(module, space, settings, signature.name, arguments, hosts.processor), suggestion)
         form = _form(module, settings)
         hosts.prepare(_bench(module, signature, arguments, threads, form, settings), settings.limits)
         applier = ForkedWorker(Applier(module, space, target, signature.name, arguments, threads), settings.limits)

@@ -98,7 +98,6 @@ class Study:
             remedy = f"give `--threads {old}`, or {_ANOTHER_FILE}" if name == THREADS else _ANOTHER_FILE
             raise Error(f"this study was made with another {name}{detail}", self._location, help=remedy)
         with self._reporting(), self._database:
-            self._database.execute(_DETAILS)
             self._database.execute("DELETE FROM subject")
             self._database.executemany("INSERT INTO subject VALUES (?, ?)", subject.items())
             if suggestion is not None:
@@ -113,6 +112,7 @@ class Study:
         details = json.dumps({"costs": outcome.costs, "is_resuggested": self._is_resuggested, **asdict(trial.insight)})
         with self._reporting(), self._database:
             self._database.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?)", row)
+            self._database.execute(_DETAILS)
             self._database.execute("INSERT OR REPLACE INTO details VALUES (?, ?)", (trial.number, details))
         self.trials.append(trial)
         self.current.append(trial)
