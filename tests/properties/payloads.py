@@ -12,6 +12,7 @@ from tests.properties.buffer_programs import BufferWriter
 from tests.properties.loop_nests import random_nests
 from tests.properties.number_graphs import DividingWriter, FloatWriter
 from tests.support.attention import random_attention
+from tests.support.convnets import random_network
 from tests.support.fusing import random_graph
 from tests.support.scalar_programs import random_scalar_program
 from tests.support.tensor_programs import random_program
@@ -64,5 +65,6 @@ KINDS = {
     "scalar_program": (lambda seed: copied(*random_scalar_program(seed)), 0.15),
     "loop_nests": (lambda seed: copied(*random_nests(seed)), 0.25),
     "tensor_program": (tensor_program, 0.1),
+    "convolutional": (lambda seed: copied(*random_network(seed)), 0.04),
     "attention": (attention, 0.05),
 }

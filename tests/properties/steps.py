@@ -4,6 +4,7 @@ import json
 from functools import cached_property
 
 from payload_ir.interfaces.loops import is_loop
+from payload_ir.rewrites.layout.channels_last import channel_loops
 from payload_ir.rewrites.patterns import SETS
 from payload_ir.rewrites.tiling import tiler_of
 
@@ -58,6 +59,8 @@ STEPS = {
     "promote({op}, padded=true)": 0.3,
     "promote({op})": 0.5,
     "promote({loop})": 1,
+    "channels_last()": 1,
+    "channels_last({window})": 15,
     "group_terms({op})": 0.5,
     "fold_repeats({product})": 15,  # few payloads have one
     "tile_and_fuse({mix}, [1, {factor}])\nskip_masked({mix})": 20,
@@ -132,6 +135,10 @@ class Choices:
     @property
     def mix(self):
         return self.handle([op for op in self.module.walk() if op.name == "linalg.batch_matmul"][-1])
+
+    @property
+    def window(self):
+        return self.handle(self.random.choice([op for op in self.module.walk() if channel_loops(op)]))
 
     @property
     def rows(self):

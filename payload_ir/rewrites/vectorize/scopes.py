@@ -13,6 +13,7 @@ from payload_ir.rewrites.algebra.decompose import can_decompose, decompose
 from payload_ir.rewrites.bufferize.bufferizable import is_insertion
 from payload_ir.rewrites.cleanup.canonicalize.transfers import FORWARDING
 from payload_ir.rewrites.driver import apply_patterns
+from payload_ir.rewrites.layout.borders import fill_borders
 from payload_ir.rewrites.layout.destinations import copy_explicitly
 from payload_ir.rewrites.loops.hoist_subsets import hoist_from
 from payload_ir.rewrites.vectorize import vectorize
@@ -37,7 +38,7 @@ def vectorize_all(
 
     def one(op: Operation) -> None:
         around = [outer for outer in op.ancestors() if is_loop(outer)]
-        for part in [op] if is_structured(op) else decompose(rewriter, op):
+        for part in [op] if is_structured(op) else fill_borders(rewriter, op, target) or decompose(rewriter, op):
             vectorize(rewriter, part, target, _whole_sizes(part) if whole else sizes, along)
         nests.update(dict.fromkeys(around[-1:]))
         loops.update(dict.fromkeys(around))
