@@ -60,7 +60,9 @@ class Network:
     def pad(self, x, low=1, high=1):
         shape = (*x.shape[:2], *(size + low + high for size in x.shape[2:]))
         region = "{\n^bb0(%i0: index, %i1: index, %i2: index, %i3: index):\ntensor.yield %zero : f32\n}"
-        return self.op(shape, f"tensor.pad {x.name} low[0, 0, {low}, {low}] high[0, 0, {high}, {high}] {region} : {x.type} to")
+        return self.op(
+            shape, f"tensor.pad {x.name} low[0, 0, {low}, {low}] high[0, 0, {high}, {high}] {region} : {x.type} to"
+        )
 
     def _slide(self, name, x, weights, channels, stride):
         size = weights.shape[-1]
@@ -82,8 +84,12 @@ class Network:
         """With that many filters in each group."""
         split, merging = (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]), "[[0], [1, 2], [3], [4]]"
         parts = self.op(split, f"tensor.expand_shape {x.name} {merging} output_shape {list(split)} : {x.type} into")
-        y = self._slide("conv_2d_ngchw_gfchw", parts, self.parameter(groups, filters, split[2], 2, 2), [groups, filters], 1)
-        return self.op((y.shape[0], groups * filters, *y.shape[3:]), f"tensor.collapse_shape {y.name} {merging} : {y.type} into")
+        y = self._slide(
+            "conv_2d_ngchw_gfchw", parts, self.parameter(groups, filters, split[2], 2, 2), [groups, filters], 1
+        )
+        return self.op(
+            (y.shape[0], groups * filters, *y.shape[3:]), f"tensor.collapse_shape {y.name} {merging} : {y.type} into"
+        )
 
     def relu(self, x, residual=None):
         """Of `x` plus a residual, or else plus a bias for each channel. It clips at 3, to keep the numbers small."""
@@ -97,7 +103,9 @@ class Network:
     def excite(self, x):
         """Less each plane's sum."""
         sums = self.generic([(x, "nchw"), (self.zeros(x.shape[:2]), "nc")], "%y = arith.addf %x1, %x0 : f32")
-        return self.generic([(x, "nchw"), (sums, "nc"), (self.empty(x.shape), "nchw")], "%y = arith.subf %x0, %x1 : f32")
+        return self.generic(
+            [(x, "nchw"), (sums, "nc"), (self.empty(x.shape), "nchw")], "%y = arith.subf %x0, %x1 : f32"
+        )
 
     def upsample(self, x):
         counters = "\n".join(f"%{loop} = linalg.index {number} : index" for number, loop in enumerate("nchw"))
@@ -119,7 +127,9 @@ class Network:
         return self.op(shape, f"tensor.extract_slice {x.name}[0, 1, 0, 1] [{sizes}] [1, 2, 1, 1] : {x.type} to")
 
     def flatten(self, x):
-        return self.op((x.shape[0], math.prod(x.shape[1:])), f"tensor.collapse_shape {x.name} [[0], [1, 2, 3]] : {x.type} into")
+        return self.op(
+            (x.shape[0], math.prod(x.shape[1:])), f"tensor.collapse_shape {x.name} [[0], [1, 2, 3]] : {x.type} into"
+        )
 
     def text(self, *results):
         parameters = ", ".join(f"{image.name}: {image.type}" for image in self.parameters)

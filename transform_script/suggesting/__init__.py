@@ -19,6 +19,7 @@ from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.language.files import read_schedule
 from transform_script.suggesting.alike import Alike, detail_of, sort_groups
+from transform_script.suggesting.layouts import gains_from_channels_last
 from transform_script.suggesting.locating import Locator, globs_of
 from transform_script.suggesting.nodes import call, item, items, under
 from transform_script.suggesting.recipe import groups_in
@@ -40,7 +41,7 @@ def suggest(module: Operation, cpu: str | None = None, winners: Winners | None =
     target, trial = named(cpu), Interpreter(clone(module), cpu=cpu)
     notes: list[str] = []
     with sizes_checked(trial.module):
-        preparation = _preparation(module)
+        preparation = _preparation(module, target)
         if cause := _refusal(trial, preparation):
             notes.append(f"The ops are not merged: {cause}")
             preparation = ()
@@ -67,7 +68,7 @@ def sections_of(module: Operation, target: Target) -> list[Section]:
     """One for each kind of layer that `suggest` writes a part for, under the name that it gives it."""
     trial = Interpreter(clone(module), cpu=target)
     with sizes_checked(trial.module):
-        _refusal(trial, _preparation(module))
+        _refusal(trial, _preparation(module, target))
         return [kind.section for kind in sort_groups(groups_in(trial.module, target), Locator(trial.module), target)]
 
 
@@ -75,7 +76,7 @@ class _Undo(Exception):
     pass
 
 
-def _preparation(module: Operation) -> t.Block:
+def _preparation(module: Operation, target: Target) -> t.Block:
     present = {op.name for op in module.walk()}
     products = [op for op in module.walk() if op.name == _BATCHED]
     repeating = set(filter(repeats_of, products))
@@ -84,6 +85,7 @@ def _preparation(module: Operation) -> t.Block:
     steps = [call("fold_repeats", items(call("match", _BATCHED), repeated))] if repeated else []
     steps += [call("inline")] if "func.call" in present else []
     steps += [call("decompose", call("match", _DECOMPOSED))] if _DECOMPOSED in present else []
+    steps += [call("channels_last")] if gains_from_channels_last(module, target) else []
     return tuple(map(t.Run, [*steps, call("canonicalize"), call("fuse_elementwise"), call("canonicalize")]))
 
 

@@ -116,7 +116,9 @@ class _Relayout:
                 operands[at], maps[at] = twin[0], AffineMap(view.rank, 0, tuple(_picked(maps[at].results, twin[1])))
         for inner in op.body.without_terminator():
             if inner.name == "tensor.extract" and (twin := self._twins.get(inner.operand("tensor"))):
-                self.rewriter.set_operands(inner, {"tensor": twin[0], "indices": _picked(inner.group("indices"), twin[1])})
+                self.rewriter.set_operands(
+                    inner, {"tensor": twin[0], "indices": _picked(inner.group("indices"), twin[1])}
+                )
         count, indexing = len(view.inputs), Indexing(tuple(maps), view.reductions)
         return move_into_generic(self.rewriter, op, operands[:count], operands[count:], indexing).results
 
