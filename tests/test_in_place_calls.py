@@ -8,7 +8,7 @@ import pytest
 import payload_ir
 import transform_script
 from payload_ir import evaluate
-from tests.support.scheduling import scheduled
+from tests.support.scheduling import check, refusal, scheduled
 
 M = "memref<70xf32>"
 CHAIN = f"""
@@ -82,3 +82,20 @@ def test_nor_a_producer_whose_consumer_writes_another_tile():
       affine.store %v, %y[69 - %i] : {M}
     }}"""
     assert refused_calls(body, f"fuse_producer({ADD}, into={FIRST})") == [(0, 0, 0), (0, 1, 0), (0, 1, 1)]
+
+
+@pytest.mark.parametrize("back", [0, 1])
+def test_a_function_that_the_payload_calls_in_place(back):
+    payload = f"""
+    func.func private @f(%a: {M}, %t: {M} {{payload.same_or_apart_from = array<i64: 0>}}) {{
+      {loop("i", "a", "t", back)}
+      return
+    }}
+    func.func @main(%a: {M}) {{
+      func.call @f(%a, %a) : ({M}, {M}) -> ()
+      return
+    }}"""
+    if back:
+        assert "must be apart" in refusal(payload, f"vectorize({FIRST})")
+    else:
+        assert "vector<" in str(check(payload, f"vectorize({FIRST})"))

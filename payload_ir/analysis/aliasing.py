@@ -24,7 +24,9 @@ from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType, is_memref
 from payload_ir.interfaces.arguments import (
+    SAME_OR_APART_FROM,
     are_marked_apart,
+    are_marked_same_or_apart,
     copied_on_entry,
     function_taking,
     is_marked_unique,
@@ -33,6 +35,7 @@ from payload_ir.interfaces.arguments import (
 from payload_ir.interfaces.boxes import box_of, extent_of, form_of, whole_box
 from payload_ir.interfaces.slices import Slice, dropped_dims
 from payload_ir.interfaces.views import base_of, shown_by, viewed
+from payload_ir.support.errors import Refusal
 
 _CLAIMS = 256  # that one proof may rest on
 _WITHIN_SOURCE = (Shows.SAME, Shows.SLICE, Shows.RESHAPED, Shows.REARRANGED)
@@ -82,16 +85,28 @@ class Aliasing:
         return self._place(a).is_identical(self._place(b))
 
     def arguments_in_step(self, a: Value, b: Value) -> tuple[Value, Value] | None:
-        """Two arguments that only an outside caller gives, if these would be identical were those one array."""
+        """Two arguments that can be kept the same or apart, if these would be identical were those one array."""
         first, second = base_of(a, *_WITHIN_SOURCE), base_of(b, *_WITHIN_SOURCE)
         function = function_taking(first)
         if function is None or function is not function_taking(second) or first is second or first.type != second.type:
             return None
-        if self._calls_to(function) != [] or copied_on_entry(function) & {first.position, second.position}:
+        if copied_on_entry(function) & {first.position, second.position}:
+            return None
+        if not are_marked_same_or_apart(first, second) and self._calls_to(function) != []:
             return None
         as_one = Aliasing()
         as_one._places[first] = as_one._place(second)
         return (first, second) if as_one.are_identical(a, b) else None
+
+    def mark_in_step(self, rewriter: Rewriter, a: Value, b: Value, may_be_same: bool) -> None:
+        """Mark two `arguments_in_step`, once a step knows whether it is right for one array too."""
+        if may_be_same:
+            mark_apart(rewriter, a, b, SAME_OR_APART_FROM)
+        elif self.assume_apart(a, b):
+            self.mark(rewriter)
+        else:
+            message = f"`%{a.name or '?'}` and `%{b.name or '?'}` must be apart, but a call may pass one buffer twice"
+            raise Refusal(message, _holder(a).location, help="`inline` that call, or pass it a copy")
 
     def _conditions(self, a: Value, b: Value, across: Operation | None) -> set[tuple[Value, Value]] | None:
         """The pairs of arguments that must be apart for these two to be. None if that would not do."""

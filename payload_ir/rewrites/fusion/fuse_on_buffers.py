@@ -24,7 +24,7 @@ from payload_ir.core.memory import Lifetime
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import MemRefType
 from payload_ir.interfaces.accesses import access_of
-from payload_ir.interfaces.arguments import APART_FROM, SAME_OR_APART_FROM, function_taking, mark_apart
+from payload_ir.interfaces.arguments import function_taking
 from payload_ir.interfaces.boxes import Box, Span, Subarray, box_within, form_of, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop
 from payload_ir.interfaces.structured import Structured, is_structured
@@ -78,7 +78,7 @@ def fuse_on_buffers(rewriter: Rewriter, tiler: Tiler, into: Operation) -> Operat
     is_computed_once = bool(regions and regions[0] == tiler.domain())
     for twin in twins:
         may_be_same = is_computed_once and _stays_behind(twin, tiler.result_box(0, domain), anchor)
-        mark_apart(rewriter, twin.ours, twin.theirs, SAME_OR_APART_FROM if may_be_same else APART_FROM)
+        Aliasing().mark_in_step(rewriter, twin.ours, twin.theirs, may_be_same)
     if is_computed_once:
         hoist(rewriter, domain, anchor)
         with rewriter.before(anchor):
