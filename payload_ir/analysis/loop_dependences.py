@@ -18,11 +18,8 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.interfaces.arguments import (
-    APART_FROM,
-    SAME_OR_APART_FROM,
     are_marked_apart,
     function_taking,
-    mark_apart,
 )
 from payload_ir.interfaces.flags import drop_promises
 from payload_ir.interfaces.loops import Loop, is_loop
@@ -96,9 +93,10 @@ class Dependence:
         elif distance:
             message += f", at a distance of ({distance})"
         note = Note(self.sink.location, f"that {_described(self.second)} is here")
-        return Refusal(message, self.source.location, [note], self._skew() or help or self._remedy())
+        return Refusal(message, self.source.location, [note], help or self._remedy())
 
-    def _skew(self) -> str | None:
+    def skew_advice(self) -> str | None:
+        """For a step that only needs it not to run backwards along an inner loop."""
         backward = [i for i, (least, _) in enumerate(self.distance) if least is not None and least < 0]
         forward = [i for i, (least, _) in enumerate(self.distance) if least is not None and least > 0]
         if not backward or not forward or forward[0] > backward[0]:
@@ -233,7 +231,7 @@ class Dependences:
         self._aliasing.mark(rewriter)
         for (a, b), pairs in self._twins.items():
             may_be_same = all(map(is_kept, filter(None, (self._in_place(*pair) for pair in pairs))))
-            mark_apart(rewriter, a, b, SAME_OR_APART_FROM if may_be_same else APART_FROM)
+            self._aliasing.mark_in_step(rewriter, a, b, may_be_same)
         for op in self._regrouped:
             drop_promises(rewriter, op)
 

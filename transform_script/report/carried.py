@@ -15,8 +15,9 @@ def carried_in(root: Operation) -> dict[Operation, str]:
     """A comment for each such loop, of those that the payload names and that load or store in buffers."""
     loops = [op for op in root.walk() if is_serial_loop(op) and Loop(op).counter.name]
     accesses = [access for op in root.walk() if (access := access_of(op))] if loops else []
-    if not 0 < sum(is_memref(access.array.value.type) for access in accesses) <= _MOST_ACCESSES:
-        return {}
+    count = sum(is_memref(access.array.value.type) for access in accesses)
+    if not 0 < count <= _MOST_ACCESSES:
+        return {loops[0]: "  # too many accesses to show dependences"} if count else {}
     dependences, comments = dependences_of(root), {}
     for loop in loops:
         found = dependences.carried_by(loop, reorder_reductions=True) or dependences.carried_by(loop)

@@ -49,8 +49,8 @@ def vectorize(
 def raise_loops(rewriter: Rewriter, target: Scope) -> list[Operation]:
     """Turn each nest of scalar loops that spells out a structured op into a `linalg.generic`, and return those.
 
-    The loops must be perfectly nested, with fixed ranges, and their subscripts sums of counters. A loop that is given
-    must be such a nest or hold one. The loops' handles go to the op.
+    The loops must be perfectly nested, with fixed ranges, and their subscripts sums of counters. A target must be
+    such a nest or hold one; without a target, there need be none. The loops' handles go to the op.
 
         for i: for j: c[i] += a[i, j]   ->   linalg.generic ins(a) outs(c)
     """

@@ -44,5 +44,5 @@ def check_times(rewriter: Rewriter, nest: Sequence[Loop], times: Sequence[Sequen
     orders = [partial(within, time) for time in times]
     for order in orders:
         if found := dependences.violated_by(order):
-            raise found.refusal(action)
+            raise found.refusal(action, found.skew_advice())
     dependences.rely(rewriter, dependences.kept_by(*orders))

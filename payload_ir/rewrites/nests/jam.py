@@ -100,7 +100,8 @@ def _check_order(rewriter: Rewriter, loop: Loop, jammed: set[Operation], factor:
 
     dependences = dependences_of(loop.op)
     if found := dependences.violated_by(time):
-        raise found.refusal(f"the trips of `%{name_of(loop)}` cannot be jammed", "`unroll` alone keeps the order")
+        remedy = found.skew_advice() or "`unroll` alone keeps the order"
+        raise found.refusal(f"the trips of `%{name_of(loop)}` cannot be jammed", remedy)
     dependences.rely(rewriter, dependences.kept_by(time))
 
 

@@ -48,24 +48,35 @@ def _refusal(op: Operation, cause: str, help: str = "`vectorize` and the other l
 
 
 def raise_all(rewriter: Rewriter, roots: Sequence[Operation]) -> list[Operation]:
-    """The largest nests in or at these ops. A root that is a loop must give at least one."""
+    """The largest nests in or at these ops. Each loop must give at least one, and functions one between them."""
     raised: list[Operation] = []
+    idle: list[Refusal] = []
     for root in (root for root in roots if not any(other.contains(root) for other in roots)):
-        pending, refusals, count = [root], [], len(raised)
-        while pending:
-            op = pending.pop()
-            try:
-                if is_loop(op):
-                    with rewriter.transaction():
-                        raised.append(raise_nest(rewriter, op))
-                    continue
-            except Refusal as refusal:
-                refusals.append(refusal)
-            blocks = [] if is_structured(op) else [block for region in op.regions for block in region.blocks]
-            pending += (inner for block in reversed(blocks) for inner in reversed(block) if inner.regions)
-        if len(raised) == count and not root.has(Trait.ISOLATED):
-            raise refusals[0] if refusals else Refusal(f"`{root.name}` holds no loop", root.location)
+        found, refusals = _raise_within(rewriter, root)
+        raised += found
+        if not found and not root.has(Trait.SYMBOL_TABLE):
+            idle.append(refusals[0] if refusals else Refusal(f"`{root.name}` holds no loop", root.location))
+            if not root.has(Trait.FUNCTION):
+                raise idle[-1]
+    if idle and not raised:
+        raise idle[0]
     return raised
+
+
+def _raise_within(rewriter: Rewriter, root: Operation) -> tuple[list[Operation], list[Refusal]]:
+    pending, raised, refusals = [root], [], []
+    while pending:
+        op = pending.pop()
+        try:
+            if is_loop(op):
+                with rewriter.transaction():
+                    raised.append(raise_nest(rewriter, op))
+                continue
+        except Refusal as refusal:
+            refusals.append(refusal)
+        blocks = [] if is_structured(op) else [block for region in op.regions for block in region.blocks]
+        pending += (inner for block in reversed(blocks) for inner in reversed(block) if inner.regions)
+    return raised, refusals
 
 
 def raise_nest(rewriter: Rewriter, top: Operation) -> Operation:

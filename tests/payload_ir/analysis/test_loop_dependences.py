@@ -145,7 +145,7 @@ def test_a_refusal_names_both_accesses_the_distance_and_the_skew():
         "no interchange: this write of `%a` must come before a read of `%a`, at a distance of (i: 1, j: -2)"
     )
     assert [refusal.location, refusal.notes[0].location] == [violation.source.location, violation.sink.location]
-    assert "skew(j, by=i, factor=2)" in refusal.help
+    assert "skew(j, by=i, factor=2)" in violation.skew_advice()
 
 
 @pytest.mark.parametrize("limit", ["loop_dependences._MAX_PAIRS", "polyhedra._MAX_OPERATIONS"])

@@ -242,3 +242,11 @@ for i in range(12):
 )
 def test_refusals(payload, steps, cause):
     assert cause in refusal(payload, with_handles(payload, steps))
+
+
+@pytest.mark.parametrize(
+    ("step", "helps"), [("unroll_and_jam(i, 2)", True), ("parallelize(i)", False), ("vectorize(i)", False)]
+)
+def test_a_skew_is_advised_only_where_it_would_do(step, helps):
+    payload = nest("for i in range(1, 8):\n for j in range(7): a[i, j] = a[i - 1, j + 1]", a="8x8")
+    assert ("`skew(j, by=i, factor=1)`" in refusal(payload, with_handles(payload, step))) == helps

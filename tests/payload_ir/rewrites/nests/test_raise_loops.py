@@ -45,4 +45,5 @@ def test_raised_and_then_vectorized(body, loops_left):
 def test_a_loop_that_is_given_says_why_not(body, cause):
     payload = nest(body, **SHAPES)
     assert cause in refusal(payload, 'raise_loops(match("scf.for")[0])')
+    assert cause in refusal(payload, 'raise_loops(match("func.func"))')
     assert count(scheduled(payload, "raise_loops()"), "linalg.generic") == 0
