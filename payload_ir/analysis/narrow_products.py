@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from attrs import frozen
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
 
 from payload_ir.analysis.combiners import KINDS, Combiner, combiner_of
 from payload_ir.analysis.widenings import widening_of
@@ -28,6 +30,8 @@ class ZeroPoint:
 
     source: Value | None
     ops: tuple[Operation, ...]
+    operand: tuple[Value, AffineMap] | None = None
+    """If `source` is an element of one: that, and the map to it from the product's loops."""
 
 
 @frozen
@@ -80,15 +84,10 @@ def narrow_product(structured: Structured) -> NarrowProduct | None:
     understood: set[Operation | None] = {combiner.op, product}
     factors = []
     for value in product.operands:
-        zero_point = None
-        if difference := value.defined_by("arith.subi"):
-            value, zero_point = difference.operand("lhs"), _zero_point(structured, difference.operand("rhs"), kept)
-            if zero_point is None:
-                return None
-            understood.update([difference, *zero_point.ops])
-        if (factor := _factor(structured, value, zero_point)) is None or not factor.map.used_dims:
+        if (found := _factor(structured, value, kept)) is None or not found[0].map.used_dims:
             return None
-        understood.add(value.op)
+        factor, ops = found
+        understood.update(ops)
         factors.append(factor)
     if not understood.issuperset(structured.op.body.without_terminator()):
         return None
@@ -97,23 +96,46 @@ def narrow_product(structured: Structured) -> NarrowProduct | None:
     return NarrowProduct(tuple(factors), combiner, is_widened_before)
 
 
-def _factor(structured: Structured, value: Value, zero_point: ZeroPoint | None) -> Factor | None:
-    body = structured.op.body
-    if (found := widened(value)) and found[0].owner is body:
+def _factor(structured: Structured, value: Value, kept: set[int]) -> tuple[Factor, list[Operation]] | None:
+    """With the ops of the body that compute it."""
+    zero_point, ops = None, list[Operation]()
+    if difference := value.defined_by("arith.subi"):
+        zero_point = _zero_point(structured, structured.maps, difference.operand("rhs"), kept)
+        if zero_point is None:
+            return None
+        value, ops = difference.operand("lhs"), [difference, *zero_point.ops]
+    if value.op and (found := widened(value)) and found[0].owner is structured.op.body:
         at = found[0].position
-        return Factor(at, structured.inputs[at], structured.maps[at], found[1], zero_point)
-    cast = widening_of(structured.inputs[value.position]) if value.owner is body else None
-    found = widened(cast.yielded[0]) if cast else None
-    if cast is None or not found or found[0].owner is not cast.op.body or len(cast.op.body.without_terminator()) != 1:
+        return Factor(at, structured.inputs[at], structured.maps[at], found[1], zero_point), [*ops, value.op]
+    is_input = value.owner is structured.op.body and value.position < len(structured.inputs)
+    factor = _widened_before(structured, value.position, kept) if is_input else None
+    if factor is None or (zero_point and factor.zero_point):
         return None
-    if not cast.maps[at := found[0].position].is_permutation:
-        return None
-    map = cast.maps[at].compose(cast.init_maps[0].inverse()).compose(structured.maps[value.position])
-    return Factor(value.position, cast.inputs[at], map, found[1], zero_point)
+    return evolve(factor, zero_point=zero_point or factor.zero_point), ops
 
 
-def _zero_point(structured: Structured, value: Value, kept: set[int]) -> ZeroPoint | None:
-    body, ops = structured.op.body, list[Operation]()
+def _widened_before(structured: Structured, position: int, kept: set[int]) -> Factor | None:
+    """The factor in an operand that another op has widened, and may have subtracted a zero point from."""
+    cast = widening_of(structured.inputs[position])
+    if cast is None:
+        return None
+    maps = [map.compose(cast.init_maps[0].inverse()).compose(structured.maps[position]) for map in cast.input_maps]
+    value, zero_point, ops = cast.yielded[0], None, list[Operation]()
+    if difference := value.defined_by("arith.subi"):
+        zero_point = _zero_point(cast, maps, difference.operand("rhs"), kept)
+        if zero_point is None:
+            return None
+        value, ops = difference.operand("lhs"), [difference, *zero_point.ops]
+    found = widened(value)
+    if not found or found[0].owner is not cast.op.body or {*cast.op.body.without_terminator()} != {*ops, value.op}:
+        return None
+    at = found[0].position
+    return Factor(position, cast.inputs[at], maps[at], found[1], zero_point) if cast.maps[at].is_permutation else None
+
+
+def _zero_point(within: Structured, maps: Sequence[AffineMap], value: Value, kept: set[int]) -> ZeroPoint | None:
+    """`maps` lead from the product's loops to the operands of the op that computes `value`."""
+    body, ops = within.op.body, list[Operation]()
     while (op := value.op) is not None and op.block is body:
         ops.insert(0, op)
         if op.has(Trait.CONSTANT):
@@ -121,8 +143,11 @@ def _zero_point(structured: Structured, value: Value, kept: set[int]) -> ZeroPoi
         if widened(value) is None:
             return None
         value = op.operand("in")
-    varies = value.owner is body and not structured.maps[value.position].used_dims <= kept
-    return None if varies else ZeroPoint(value, tuple(ops))
+    if value.owner is not body:
+        return ZeroPoint(value, tuple(ops))
+    at = value.position
+    is_fixed = at < len(within.inputs) and maps[at].used_dims <= kept
+    return ZeroPoint(value, tuple(ops), (within.inputs[at], maps[at])) if is_fixed else None
 
 
 def dot_product_of(structured: Structured, target: Target) -> DotProduct | None:

@@ -100,6 +100,32 @@ def test_a_zero_point_for_each_column(monkeypatch):
     assert_runs(monkeypatch, "alderlake", payload, schedule, [a, b, z, c], c + a @ (b.astype(np.int32) - z))
 
 
+def test_zero_points_of_an_op_that_widens_both_factors(monkeypatch):
+    cast_maps = ", ".join(f"affine_map<(i, k) -> ({each})>" for each in ("i, k", "i", "i, k"))
+    maps = ", ".join(f"affine_map<(i, j, k) -> ({each})>" for each in ("i, k", "j, k", "i, j"))
+    wide, square = "tensor<25x10xi32>", "tensor<25x25xi32>"
+    payload = f"""
+func.func @main(%a: tensor<25x10xi8>, %z: tensor<25xi8>, %c: {square}) -> {square} {{
+  %empty = tensor.empty() : {wide}
+  %x = linalg.generic {{indexing_maps = [{cast_maps}], iterator_types = ["parallel", "parallel"]}}
+      ins(%a, %z : tensor<25x10xi8>, tensor<25xi8>) outs(%empty : {wide}) {{
+  ^bb0(%in: i8, %zero: i8, %out: i32):
+    %wide = arith.extsi %in : i8 to i32
+    %wide_zero = arith.extsi %zero : i8 to i32
+    %difference = arith.subi %wide, %wide_zero : i32
+    linalg.yield %difference : i32
+  }} -> {wide}
+  %r = linalg.matmul indexing_maps = [{maps}] ins(%x, %x : {wide}, {wide}) outs(%c : {square}) -> {square}
+  return %r : {square}
+}}"""
+    (a, _, c), _ = product_case("i8", "i8", 25, 25, 10)
+    z = extreme_values("i8", 25)
+    x = a.astype(np.int32) - z[:, None]
+    assert wide not in str(assert_runs(monkeypatch, "haswell", payload, GROUP + "vectorize()", [a, z, c], c + x @ x.T))
+    along_the_terms = payload.replace("(i, k) -> (i)>", "(i, k) -> (k)>").replace("<25xi8>", "<10xi8>")
+    assert "is not a sum of products" in refusal(along_the_terms, GROUP)
+
+
 def test_without_an_instruction_integers_are_left():
     payload = product("i8", "i8", 8, 8, 8)
     assert str(scheduled(payload, GROUP, "cortex-a53")) == str(payload_ir.parse(payload))

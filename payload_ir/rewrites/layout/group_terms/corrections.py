@@ -27,14 +27,14 @@ from payload_ir.target import is_unsigned
 def build_corrected_start(rewriter: Rewriter, structured: Structured, plan: Grouping) -> Operation:
     """The op that gives the sums their first value, with all but the first of those terms in it."""
     (init,), (written,), extents = structured.inits, structured.init_maps, loop_extents(rewriter, structured)
-    zeros = [_unless_zero(structured, each.factor.zero_point) for each in plan.operands]
+    zeros = [_unless_zero(each.factor.zero_point) for each in plan.operands]
     inputs = {init: written}
     sums = {}
     for number, other in enumerate(reversed(plan.operands)):
         if zeros[number] or plan.operands[number].shift:
             sums[number], inputs[sums[number]] = _sums_of(rewriter, structured, other.factor, extents)
-    given = [z.source for z in zeros if z and z.source and z.source.owner is structured.op.body]
-    read = [*inputs.items(), *((structured.inputs[s.position], structured.maps[s.position]) for s in given)]
+    given = {number: zero.operand for number, zero in enumerate(zeros) if zero and zero.operand}
+    read = [*inputs.items(), *given.values()]
     summed = [extent for extent, reduces in zip(extents, structured.reductions, strict=True) if reduces]
     counts = [convert(rewriter, as_value(rewriter, extent), I32) for extent in summed] if all(zeros) else []
 
@@ -42,8 +42,9 @@ def build_corrected_start(rewriter: Rewriter, structured: Structured, plan: Grou
         return apply_function(rewriter, function, operands)
 
     def body(arguments: Sequence[Value]) -> list[Value]:
-        elements = dict(zip([*inputs, *given], arguments, strict=False))
-        points = [_computed(rewriter, zero, elements) if zero else constant(rewriter, 0, I32) for zero in zeros]
+        elements = dict(zip(inputs, arguments, strict=False))
+        own = dict(zip(given, arguments[len(inputs) :], strict=False))
+        points = [_computed(rewriter, zero, own.get(number)) for number, zero in enumerate(zeros)]
         total = elements[init]
         for number, other_sums in sums.items():
             offset = apply("add", points[number], constant(rewriter, plan.operands[number].shift, I32))
@@ -59,15 +60,17 @@ def build_corrected_start(rewriter: Rewriter, structured: Structured, plan: Grou
     return build_generic(rewriter, [value for value, _ in read], [empty], Indexing(maps, (False,) * rank), body)
 
 
-def _unless_zero(structured: Structured, zero: ZeroPoint | None) -> ZeroPoint | None:
+def _unless_zero(zero: ZeroPoint | None) -> ZeroPoint | None:
     if zero is None or (source := zero.source) is None:
         return zero
-    given = structured.inputs[source.position] if source.owner is structured.op.body else source
+    given = zero.operand[0] if zero.operand else source
     return None if integer_of(given) == 0 else zero
 
 
-def _computed(rewriter: Rewriter, zero: ZeroPoint, elements: dict[Value, Value]) -> Value:
-    values = dict(elements)
+def _computed(rewriter: Rewriter, zero: ZeroPoint | None, element: Value | None) -> Value:
+    if zero is None:
+        return constant(rewriter, 0, I32)
+    values = {zero.source: element} if zero.source and element else {}
     for op in zero.ops:
         rewriter.clone(op, values)
     last = zero.ops[-1].result if zero.ops else zero.source
