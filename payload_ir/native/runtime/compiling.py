@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from payload_ir.call_convention import Signature, find_entry
 from payload_ir.core.ir import Operation
 from payload_ir.native import targets
@@ -14,7 +12,7 @@ from payload_ir.native.codegen.launch import python_module
 from payload_ir.native.codegen.unit import Unit
 from payload_ir.native.lowering import pipeline
 from payload_ir.native.runtime.backend import LlvmModule
-from payload_ir.native.runtime.kernel import Kernel, to_native
+from payload_ir.native.runtime.kernel import Kernel
 from payload_ir.native.runtime.memory import kept
 from payload_ir.support.cgroups import usable_cores
 from payload_ir.support.collector import collector_paused
@@ -68,9 +66,7 @@ def _evaluate(function: Operation, target: Target) -> list[memoryview]:
     signature = Signature(function)
     unit = Unit(target, threads=1, runs_once=True)
     program = write_program(unit, pipeline.lower(function, target, None), signature, standalone=False)
-    kernel = Kernel(signature, program.needs, _module_of(signature, program))
-    results = zip(kernel.signature.results, kernel.signature.observe(kernel, ()), strict=True)
-    return [to_native(result, array).reshape(-1).view(np.uint8).data for result, array in results]
+    return Kernel(signature, program.needs, _module_of(signature, program)).constant_results()
 
 
 def _module_of(signature: Signature, program: Program) -> LlvmModule:

@@ -23,7 +23,16 @@ from payload_ir.native.runtime import saving
 from payload_ir.native.runtime.backend import LlvmModule
 from payload_ir.native.runtime.imports import Links, Resolved, not_linked, resolve
 from payload_ir.native.runtime.linking import Library, pool_address
-from payload_ir.native.runtime.memory import DATA_FIELD, Workspace, address_of, aligned_array, fill, new_result, place
+from payload_ir.native.runtime.memory import (
+    DATA_FIELD,
+    Workspace,
+    address_of,
+    adjacent_arrays,
+    aligned_array,
+    fill,
+    new_result,
+    place,
+)
 from payload_ir.support.errors import Error
 
 
@@ -157,6 +166,12 @@ class Kernel:
             if array is not result:
                 array[...] = result
         return signature.pack_results(given, arguments, arrays)
+
+    def constant_results(self) -> list[memoryview]:
+        """The bytes of each result, for a function that has no arguments and no dynamic sizes."""
+        arrays = adjacent_arrays(self._layouts)
+        self._execute([], arrays)
+        return [array.reshape(-1).view(np.uint8).data for array in arrays]
 
     def _checked_outputs(self, out: Array | Sequence[Array]) -> list[Array]:
         given, results = list(out) if isinstance(out, tuple | list) else [out], self.signature.results

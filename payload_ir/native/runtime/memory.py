@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import weakref
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,13 @@ class Workspace:
 
 def _free_store(workspace: Array) -> None:
     _free(ctypes.c_void_p.from_address(address_of(workspace) + _STORE_FIELD))
+
+
+def adjacent_arrays(layouts: Sequence[tuple[tuple[int, ...], np.dtype[Any], int]]) -> list[Array]:
+    """In one allocation: NumPy asks for huge pages only from 4 MiB on, which one layer's weights seldom reach."""
+    *starts, end = accumulate((size + -size % ALIGNMENT for _, _, size in layouts), initial=0)
+    memory = aligned_array([end], np.dtype(np.uint8), end)
+    return [np.ndarray(shape, dtype, memory, start) for (shape, dtype, _), start in zip(layouts, starts, strict=True)]
 
 
 def new_result(layout: tuple[tuple[int, ...], np.dtype[Any], int], arguments: Sequence[Array]) -> Array:
