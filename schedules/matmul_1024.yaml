@@ -16,5 +16,5 @@ steps:
 
   # Copy the panel into the order in which the tiles read it, and fetch it just ahead of them.
   - pack_operand: {target: matmul, operand: 1, at: panels}
-  - prefetch: {target: matmul, operand: 1, ahead: panel_ahead}
+  - prefetch_panel: {matmul: matmul}
   - vectorize

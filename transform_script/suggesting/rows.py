@@ -15,6 +15,7 @@ from payload_ir.core.types import TensorType
 from payload_ir.interfaces.reshapes import is_regrouping
 from payload_ir.interfaces.slices import Slice
 from payload_ir.interfaces.views import shown_by
+from payload_ir.rewrites.layout.group_terms.plan import plan_grouping
 from payload_ir.target import Target
 from transform_script.language import tree as t
 from transform_script.suggesting.nodes import call
@@ -108,11 +109,16 @@ def is_planar_window(work: Work) -> bool:
 
 
 def _may_join(work: Work, target: Target, windows: bool) -> bool:
-    """A product joins only if the operand that each block of rows reads whole stays in cache."""
+    """A product joins only if the operand that each block of rows reads whole stays in cache.
+
+    One that a dot-product instruction can compute gains more from a recipe of its own.
+    """
     if work.slides:
         return windows and is_planar_window(work)
     if work.product is None:
         return True
+    if (grouping := plan_grouping(work.structured, target)) and grouping.instruction:
+        return False
     panel = size_in_bytes(work.op.operands[work.product.panel].type)
     for loop in work.product.batch:
         panel //= work.extents[loop]

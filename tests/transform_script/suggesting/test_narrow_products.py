@@ -84,3 +84,22 @@ def test_a_few_rows_read_a_large_operand_row_by_row():
     after = transform_script.apply(module, schedule, cpu="x86-64")
     assert count(after, "linalg.generic") == 0
     np.testing.assert_array_equal(payload_ir.compile(after)(*arguments), expected)
+
+
+def test_a_product_that_rows_are_quantized_for_keeps_its_instruction():
+    maps = {"map": IDENTITY, "row": "affine_map<(i, j) -> (i)>"}
+    payload = """
+func.func @main(%x: tensor<32x64xf32>, %w: tensor<64x32xi8>, %start: tensor<32xf32>, %c: tensor<32x32xi32>) -> tensor<32x32xi32> {{
+  %peak = linalg.reduce {{ arith.maximumf }} ins(%x : tensor<32x64xf32>) outs(%start : tensor<32xf32>) dimensions = [1]
+  %empty = tensor.empty() : tensor<32x64xi8>
+  %q = linalg.generic {{indexing_maps = [{map}, {row}, {map}], iterator_types = ["parallel", "parallel"]}}
+      ins(%x, %peak : tensor<32x64xf32>, tensor<32xf32>) outs(%empty : tensor<32x64xi8>) {{
+  ^bb0(%in: f32, %most: f32, %out: i8):
+    %scaled = arith.mulf %in, %most : f32
+    %narrow = arith.fptosi %scaled : f32 to i8
+    linalg.yield %narrow : i8
+  }} -> tensor<32x64xi8>
+  %r = linalg.matmul ins(%q, %w : tensor<32x64xi8>, tensor<64x32xi8>) outs(%c : tensor<32x32xi32>) -> tensor<32x32xi32>
+  return %r : tensor<32x32xi32>
+}}""".format(**maps)
+    assert "vpdpbusd" in compile_module(suggested(payload, "znver4"), cpu="znver4").assembly

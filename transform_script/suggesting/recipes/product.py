@@ -29,7 +29,7 @@ from transform_script.suggesting.tiles import (
 )
 from transform_script.suggesting.work import Product, size_in_bytes
 
-_WORTH_PACKING, _WORTH_TRANSPOSING = 8, 24  # rows that share each element of the panel
+_WORTH_PACKING, _WORTH_GATHERING, _WORTH_TRANSPOSING = 8, 12, 24  # rows that share each element of the panel
 _PANEL_AHEAD = 1024  # bytes
 _STREAMS = 8  # rows of a panel that are read side by side
 
@@ -71,7 +71,7 @@ class BlockedProduct(WithEpilogue):
     def write(self, section: Section) -> None:
         self.describe(section)
         height, width = self._register_tile(section.target)
-        tile = self._open_tile(section, height, width) if self._is_worth_packing() else None
+        tile = self._open_tile(section, height, width) if self._is_worth_packing(section.target) else None
         place = self._blocks(section, height, width, tile[self.product.column] if tile else width)
         if tile:
             self._tiles(section, tile, height, width, place)
@@ -85,8 +85,7 @@ class BlockedProduct(WithEpilogue):
         """
         structured = self.anchor.structured
         *outer, last = structured.maps[self.product.panel].positions
-        is_large = self.column_bytes * self.anchor.extents[self.product.column] > target.l2_bytes
-        if last != self.product.column or not is_large or self.anchor.slides or self._is_worth_packing():
+        if last != self.product.column or not self._is_panel_large(target) or self._is_worth_packing(target):
             return None
         return next((loop for loop in reversed(outer) if loop is not None and structured.reductions[loop]), None)
 
@@ -106,23 +105,33 @@ class BlockedProduct(WithEpilogue):
     def _register_tile(self, target: Target) -> tuple[int, int]:
         return register_tile(self.anchor, self.product, target)
 
-    def _is_worth_packing(self) -> bool:
-        work, product = self.anchor, self.product
-        transposes = work.structured.maps[product.panel].positions[-1] != product.column
-        worth = _WORTH_TRANSPOSING if transposes and work.kind is Kind.CONTRACTION else _WORTH_PACKING
+    @property
+    def _is_transposed(self) -> bool:
+        return self.anchor.structured.maps[self.product.panel].positions[-1] != self.product.column
+
+    def _is_panel_large(self, target: Target) -> bool:
+        return not self.anchor.slides and self.column_bytes * self.anchor.extents[self.product.column] > target.l2_bytes
+
+    def _is_worth_packing(self, target: Target) -> bool:
+        worth = _WORTH_PACKING
+        if not self._is_transposed and self._is_panel_large(target):
+            worth = _WORTH_GATHERING
+        elif self._is_transposed and self.anchor.kind is Kind.CONTRACTION:
+            worth = _WORTH_TRANSPOSING
         is_made_anyway = is_constant(self.panel) or widening_of(self.panel) is not None
         return is_made_anyway or self.rows >= worth
 
     def _block_columns(self, target: Target, width: int, batches: int) -> int:
         """Whichever operand fits in cache stays there, while the other streams past it once."""
         work, columns = self.anchor, self.anchor.extents[self.product.column]
-        if self._streamed_loop(target) is not None:  # a block's sums stay in L1
+        if self._streamed_loop(target) is not None:  # long runs of memory, and few sums beside them
             sums = self.rows * byte_size(work.element)
-            return even_blocks(columns, width, target.l1_bytes // 2 // sums, 1 + (batches == 1))
+            return even_blocks(columns, width, target.l2_bytes // 8 // sums, 1 + (batches == 1))
         other = max(size_in_bytes(v.type) for i, v in enumerate(work.structured.inputs) if i != self.product.panel)
         room = 0 if other // batches <= target.l2_bytes else panel_bytes(target)
-        if work.kind is Kind.CONTRACTION and is_constant(self.panel) and not has_wide_vectors(target):
-            room = min(room, target.l1_bytes)  # so that this block and the next stay in L2 beside the other's rows
+        is_read_in_order = is_constant(self.panel) or self._is_transposed  # however narrow its blocks are
+        if work.kind is Kind.CONTRACTION and is_read_in_order and not has_wide_vectors(target):
+            room = min(room, target.l1_bytes)  # so that a block and the next stay in L2 beside the other's rows
         block = even_blocks(columns, width, room // self.column_bytes)
         return even_blocks(columns, width, block, 2) if room and block < columns and columns // block < 2 else block
 

@@ -292,6 +292,8 @@ def convert(lanes: Lanes, a: Operand, to: Lanes, signed: bool = True) -> Operand
         raise Unsupported("converting between floats and integers wider than 64 bits")
     if not to.is_float:
         return _to_integer(lanes, a, to, signed)
+    if not lanes.is_float and lanes.bits <= 8:  # every float type holds it
+        return lanes.cast("sitofp" if signed else "uitofp", a, to)
     if not lanes.is_float:
         wide = lanes.of(F64 if lanes.bits > 24 else F32) if to.is_half else to
         lanes, a = wide, lanes.cast("sitofp" if signed else "uitofp", a, wide)

@@ -16,6 +16,7 @@ from payload_ir.interfaces.structured import Structured
 from payload_ir.target import Accuracy, DotProduct, Target, holds
 
 _WORTH_CONVERTING = 8  # uses of each element
+_WORTH_COPYING = 24  # the same, where the inner loop can do without the copy, and that would be made on each call
 _TYPICAL_EXTENT = 256  # stands in for a dynamic one
 
 
@@ -62,12 +63,14 @@ class _Planner:
     def __init__(self, structured: Structured, product: NarrowProduct) -> None:
         self.structured, self.product = structured, product
         self.extents = [_TYPICAL_EXTENT if extent is None else extent for extent in structured.static_extents]
-        self.is_shared = all(map(self._is_reused, product.factors))
+        self.is_shared = all(self._uses(factor) >= _WORTH_CONVERTING for factor in product.factors)
         """Whether another pass over either operand costs little beside the product."""
 
-    def _is_reused(self, factor: Factor) -> bool:
-        used = factor.map.used_dims
-        return math.prod(n for loop, n in enumerate(self.extents) if loop not in used) >= _WORTH_CONVERTING
+    def _uses(self, factor: Factor) -> int:
+        return math.prod(n for loop, n in enumerate(self.extents) if loop not in factor.map.used_dims)
+
+    def _is_worth_copying(self, factor: Factor) -> bool:
+        return self._uses(factor) >= (_WORTH_CONVERTING if is_constant(factor.narrow) else _WORTH_COPYING)
 
     def _longest_sum(self) -> int | None:
         """Of the reductions that run along one dimension of each factor, and no other."""
@@ -97,7 +100,7 @@ class _Planner:
 
     def _stored(self, factor: Factor, slot: Type, loop: int) -> Stored | None:
         given = factor.element
-        if holds(slot, given) and not self._is_reused(factor):
+        if holds(slot, given) and not self._is_worth_copying(factor):
             return Stored(factor, given)  # the inner loop widens and interleaves it
         if holds(slot, given):
             is_in_order = factor.map.positions[-1] == loop
@@ -117,6 +120,7 @@ class _Planner:
         return 1 if is_constant(factor.narrow) else math.prod(self.extents[i] for i in loops)
 
     def widening(self) -> Grouping | None:
-        if self.product.total != F32 or self.product.is_widened_before or not self.is_shared:
+        is_worth_it = all(map(self._is_worth_copying, self.product.factors))
+        if self.product.total != F32 or self.product.is_widened_before or not is_worth_it:
             return None
         return Grouping(self.product, tuple(Stored(each, F32, is_copied=True) for each in self.product.factors), 0)
