@@ -44,6 +44,7 @@ STEPS = {
     "split_reduction({op}, {factor}, at={operand}, interleave={flag})": 1,
     "specialize({op})": 0.5,
     "flatten({op})": 0.5,
+    "flatten({op}, last=2)": 0.5,
     "scalarize({op})": 0.3,
     "drop_unit_window({op})": 0.2,
     "transpose_operand({op}, {operand})": 0.5,

@@ -10,6 +10,7 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.types import F32
 from payload_ir.native.targets import named
 from payload_ir.rewrites.algebra.fold_repeats import repeats_of
+from payload_ir.rewrites.algebra.skip_zeros import can_skip_zeros
 from payload_ir.rewrites.size_checks import sizes_checked
 from payload_ir.support.collector import collector_slowed
 from payload_ir.support.errors import UNKNOWN, Error, Source
@@ -18,6 +19,7 @@ from payload_ir.target import Target
 from transform_script.interpreter.statements import Interpreter
 from transform_script.language import tree as t
 from transform_script.language.files import read_schedule
+from transform_script.steps.filters import is_of_kind
 from transform_script.suggesting.alike import Alike, detail_of, sort_groups
 from transform_script.suggesting.layouts import gains_from_channels_last
 from transform_script.suggesting.locating import Locator, globs_of
@@ -31,6 +33,7 @@ SUGGESTED = "<suggested>"
 """The file that the statements of a suggested schedule are in."""
 _DECOMPOSED = "linalg.softmax"
 _BATCHED = "linalg.batch_matmul"
+_CONVOLUTION = "convolution"
 _MOST_SOURCES = 4
 
 
@@ -83,6 +86,9 @@ def _preparation(module: Operation, target: Target) -> t.Block:
     repeating -= products_with_many_rows(repeating)
     repeated = [at for at, op in enumerate(products) if op in repeating]
     steps = [call("fold_repeats", items(call("match", _BATCHED), repeated))] if repeated else []
+    convolutions = [op for op in module.walk() if is_of_kind(op, _CONVOLUTION)]
+    spread = [at for at, op in enumerate(convolutions) if can_skip_zeros(op)]
+    steps += [call("skip_zeros", items(call("match", kind=_CONVOLUTION), spread))] if spread else []
     steps += [call("inline")] if "func.call" in present else []
     steps += [call("decompose", call("match", _DECOMPOSED))] if _DECOMPOSED in present else []
     steps += [call("channels_last")] if gains_from_channels_last(module, target) else []

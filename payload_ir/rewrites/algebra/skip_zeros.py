@@ -20,7 +20,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType
 from payload_ir.interfaces.boxes import Subarray, box_of, whole_box
 from payload_ir.interfaces.flags import allows, drop_promises
-from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.interfaces.structured import Structured
 from payload_ir.interfaces.views import base_of
 from payload_ir.rewrites.algebra.generalize import structured_view
 from payload_ir.rewrites.algebra.plain_convolutions import add_first_values, channels_last
@@ -62,8 +62,9 @@ def skip_zeros(rewriter: Rewriter, op: Operation) -> None:
 
 
 def can_skip_zeros(op: Operation) -> bool:
+    """Of a structured op."""
     try:
-        return is_structured(op) and bool(op.results and _insertion_behind(op.operands[0]) and _examine(Structured(op)))
+        return bool(op.results and _examine(Structured(op)))
     except Refusal:
         return False
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import payload_ir
+import transform_script
 from tests.support.scheduling import check, count, refusal
 
 SKIP = 'skip_zeros(match(kind="convolution"))'
@@ -59,6 +61,13 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_zeros_are_gone(name):
     assert count(check(CASES[name], SKIP), "tensor.insert_slice") == 0
+
+
+def test_suggest_skips_them_only_with_a_proof():
+    schedule = transform_script.suggest(payload_ir.parse(CASES["ragged window"]))
+    assert "skip_zeros(" in str(schedule) and "# transposed: " in str(schedule)
+    check(CASES["ragged window"], schedule)
+    assert "skip_zeros(" not in str(transform_script.suggest(payload_ir.parse(spread(*USUAL, weight=np.inf))))
 
 
 REFUSALS = [
