@@ -21,6 +21,10 @@ def returns_of(function: Operation) -> list[Operation]:
     return [block.terminator for block in function.regions[0].blocks if block.terminator.has(Trait.RETURN)]
 
 
+def _gives_a_function(op: Operation) -> bool:
+    return any(isinstance(result.type, FunctionType) for result in op.results)
+
+
 class CallGraph:
     """The functions under a root, and the direct calls between them. A snapshot."""
 
@@ -36,7 +40,7 @@ class CallGraph:
         for op in ops:
             if op.has(Trait.CALL):
                 self._add(op)
-            elif not op.definition.name or any(isinstance(result.type, FunctionType) for result in op.results):
+            elif op.attributes and (not op.definition.name or _gives_a_function(op)):
                 names = (item.name for item in op.attributes.values() if isinstance(item, SymbolRefAttr))
                 self.passed_around.update(lookup(op, name) for name in names)
 

@@ -35,19 +35,16 @@ class Use(NamedTuple):
 class Value:
     """Result number `position` of an op, or that argument of a block."""
 
-    __slots__ = ("name", "owner", "position", "type", "uses")
+    __slots__ = ("name", "op", "owner", "position", "type", "uses")
 
     def __init__(self, type: Type, owner: Operation | Block, position: int, name: str | None = None) -> None:
         self.type = type
         self.owner = owner
+        self.op = owner if isinstance(owner, Operation) else None
+        """The op that defines this value; None for a block argument."""
         self.position = position
         self.name = name  # a hint for the printer
         self.uses: dict[Use, None] = {}  # an ordered set
-
-    @property
-    def op(self) -> Operation | None:
-        """The op that defines this value; None for a block argument."""
-        return self.owner if isinstance(self.owner, Operation) else None
 
     @property
     def block(self) -> Block:
@@ -67,7 +64,7 @@ class Value:
 
     def defined_by(self, *names: str) -> Operation | None:
         """The defining op, if it has one of these names."""
-        return self.owner if isinstance(self.owner, Operation) and self.owner.name in names else None
+        return self.op if self.op is not None and self.op.name in names else None
 
     def __repr__(self) -> str:
         return f"<%{self.name or f'{id(self) % 0xFFFF:x}'}: {self.type}>"

@@ -148,12 +148,15 @@ def element_of(type: Type) -> Type:
     return type.element if isinstance(type, ShapedType | UnrankedTensorType | UnrankedMemRefType) else type
 
 
+_TENSORS, _MEMREFS = (TensorType, UnrankedTensorType), (MemRefType, UnrankedMemRefType)
+
+
 def is_tensor(type: Type) -> bool:
-    return isinstance(type, TensorType | UnrankedTensorType)
+    return isinstance(type, _TENSORS)
 
 
 def is_memref(type: Type) -> bool:
-    return isinstance(type, MemRefType | UnrankedMemRefType)
+    return isinstance(type, _MEMREFS)
 
 
 def is_scalable(type: Type) -> bool:

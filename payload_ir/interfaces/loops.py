@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import field, frozen
 
 from payload_ir.core.definition import Edge
 from payload_ir.core.ir import Block, Operation, Use, Value
@@ -69,9 +69,10 @@ def _renamed(index: Index, values: dict[Value, Value]) -> Index:
 @frozen
 class Loop:
     op: Operation
+    _record: Looping = field(init=False, eq=False, repr=False)
 
-    @property
-    def _record(self) -> Looping:
+    @_record.default
+    def _looping(self) -> Looping:
         assert self.op.definition.loop is not None, f"{self.op!r} is no loop"
         return self.op.definition.loop
 
@@ -95,7 +96,7 @@ class Loop:
 
     @property
     def body(self) -> Block:
-        return self.op.body
+        return self.op.regions[0].blocks[0]
 
     @property
     def results(self) -> tuple[Value, ...]:
@@ -119,7 +120,8 @@ class Loop:
     @property
     def carried(self) -> tuple[Value, ...]:
         """The block arguments of `iter_args` or `shared_outs`."""
-        return self.body.arguments[len(self.body.arguments) - len(self.results) :]
+        count = len(self.results)
+        return self.body.arguments[-count:] if count else ()
 
     @property
     def yielded(self) -> tuple[Value, ...]:
@@ -128,7 +130,7 @@ class Loop:
 
     @property
     def counters(self) -> tuple[Value, ...]:
-        return self.body.arguments[: len(self.body.arguments) - len(self.results)]
+        return self.body.arguments[: -len(self.results) or None]
 
     @property
     def counter(self) -> Value:

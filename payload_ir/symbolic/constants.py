@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from payload_ir.core.attributes import Attribute, DenseElementsAttr, FloatAttr, IntegerAttr, dense, scalar
-from payload_ir.core.ir import Operation, Value
+from payload_ir.core.ir import Value
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, Type, element_of
 
 
 def constant_of(value: Value) -> Attribute | None:
-    op = value.owner
-    return op.attributes["value"] if isinstance(op, Operation) and op.name == "arith.constant" else None
+    op = value.op
+    return op.attributes["value"] if op is not None and op.name == "arith.constant" else None
 
 
 def integer_of(value: Value | int) -> int | None:

@@ -179,13 +179,17 @@ class Ownership:
         return Custody(frozenset(argument.position for argument in arguments if self.of(argument).manual), results)
 
 
+def _holds_buffers(op: Operation) -> bool:
+    return any(is_memref(element_of(value.type)) for value in op.operands if is_memref(value.type))
+
+
 def _lets_go(use: Use) -> bool:
     """Whether the op frees the buffer, or puts it where it cannot be followed."""
     op = use.op
     if any(effect.kind is EffectKind.FREE for effect in op.definition.effects(op) or ()):
         return True
-    holds_buffers = any(is_memref(element_of(value.type)) for value in op.operands if is_memref(value.type))
-    is_stored = holds_buffers and (access := access_of(op)) is not None and access.stored == use
+    access = access_of(op) if op.definition.access and _holds_buffers(op) else None
+    is_stored = access is not None and access.stored == use
     return is_stored or op.name in ("bufferization.to_tensor", "func.call_indirect")
 
 
