@@ -2,7 +2,7 @@
 
 Each candidate is applied once and each distinct IR timed once, and both are remembered in a folder. So the searches see
 the same times, and a second run is quick. Delete the folder after a change to the steps, the estimates or the compiler.
-A ratio is the best time that a search found, over the best that any has found.
+Each search's four best and the best eight of all are then timed again, in turns. A ratio is a search's over the least.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import shelve
 import statistics
 import sys
 import time
-from collections.abc import Iterator, MutableMapping
+from collections.abc import MutableMapping
 from contextlib import closing
 from pathlib import Path
 
@@ -35,6 +35,7 @@ from transform_script.tuning.trials import Outcome, ranked
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples" / "tuning"
 CLOSE = 1.10
+FINALISTS, BEST_KNOWN, FINAL_TURNS = 4, 8, 8
 CALLS = {1.25: 30, 2: 8, 4: 2, math.inf: 1}  # for a candidate within so many times the best
 PROBLEMS = {
     "product": (EXAMPLES / "matmul.mlir", "matmul.tfs"),
@@ -94,31 +95,45 @@ class Problem:
     def collect(self) -> tuple[str, Outcome]:
         return self._submitted.pop()
 
-    def tuned(self, trials: int, seed: int) -> float:
+    def tuned(self, trials: int, seed: int) -> list[str]:
+        """The digests of its valid trials."""
         with closing(Study(None)) as study:
             settings = Settings(trials=trials, seed=seed)
             Explorer(self.space, self.is_allowed, self, "estimated", self, study, settings, None).explore()
-            return ranked(study.trials)[0][0]
+            return [trial.digest for _, trial in ranked(study.trials)]
 
-    def drawn(self, seed: int) -> Iterator[float]:
-        """What is written, and then distinct candidates that meet the requirements. A refused one takes for ever."""
-        generator, seen = random.Random(seed), set()
-        candidates = map(self.space.random_candidate, itertools.repeat(generator))
-        for candidate in filter(self.is_allowed, itertools.chain([self.space.written], candidates)):
-            if key_of(candidate) not in seen:
-                seen.add(key_of(candidate))
-                applied = self.call("apply", candidate, "estimated")
-                yield math.inf if applied.failure else self.time(applied.digest, applied.program.text)
+    def drawn(self, trials: int, seed: int) -> list[str]:
+        """The same, of what is written and then of distinct candidates that meet the requirements."""
+        generator, tried = random.Random(seed), {key_of(self.space.written): self.space.written}
+        while len(tried) < trials:
+            if self.is_allowed(candidate := self.space.random_candidate(generator)):
+                tried[key_of(candidate)] = candidate
+        valid = [
+            each for candidate in tried.values() if not (each := self.call("apply", candidate, "estimated")).failure
+        ]
+        for each in valid:
+            self.time(each.digest, each.program.text)
+        return [each.digest for each in valid]
+
+    def finals(self, searches: list[list[str]]) -> list[float]:
+        """Each one's ratio. The least of many single timings is the luckiest, and so would be no fair mark."""
+        finalists = [sorted(set(digests), key=self._times.get)[:FINALISTS] for digests in searches]
+        texts = {each.digest: each.program.text for each in self._applied.values() if not each.failure}
+        entered = set(sorted(texts.keys() & self._times.keys(), key=self._times.get)[:BEST_KNOWN]).union(*finalists)
+        kernels = {digest: payload_ir.compile(payload_ir.parse(texts[digest]), threads=1) for digest in entered}
+        least = dict.fromkeys(entered, math.inf)
+        for _, (digest, kernel) in itertools.product(range(FINAL_TURNS), kernels.items()):
+            least[digest] = min(least[digest], *(self._seconds(kernel) for _ in range(3)))
+        return [min(map(least.get, digests)) / min(least.values()) for digests in finalists]
 
 
 def compare(name: str, problem: Problem, trials: int, seeds: int) -> bool:
     """Prints a row, and tells whether the tuner's median is no worse and all its seeds are close to the best."""
-    found = (
-        [problem.tuned(trials, seed) for seed in range(seeds)],
-        [min(itertools.islice(problem.drawn(seed), 4 * trials)) for seed in range(seeds)],
-    )
-    tuned, drawn = ([each / problem.best for each in times] for times in found)
-    cells = [name, f"{problem.space.size:,}", f"{next(problem.drawn(0)) / problem.best:.1f}"]
+    searches = [problem.tuned(trials, seed) for seed in range(seeds)]
+    searches += [problem.drawn(4 * trials, seed) for seed in range(seeds)]
+    *ratios, default = problem.finals([*searches, problem.drawn(1, 0)])
+    tuned, drawn = ratios[:seeds], ratios[seeds:]
+    cells = [name, f"{problem.space.size:,}", f"{default:.1f}"]
     for ratios in (tuned, drawn):
         close = f"{sum(ratio <= CLOSE for ratio in ratios)} of {len(ratios)}"
         cells += [f"{statistics.median(ratios):.2f}", f"{max(ratios):.2f}", close]

@@ -22,6 +22,7 @@ from payload_ir.symbolic.indices import linear
 from payload_ir.target import Target
 
 _LINE_BYTES = 64
+_WAY_BYTES = 4096  # addresses that are a multiple of this apart compete for one set of a cache
 _ISSUED_PER_CYCLE = 2  # of arithmetic, and of loads and stores
 _LATENCY = 4  # cycles from one step of a running sum to the next
 _SPARE_REGISTERS = 2
@@ -90,8 +91,14 @@ def _element(access: Access) -> tuple[Value, Sequence[Linear]]:
         array = earlier
 
 
+class _Footprint(NamedTuple):
+    fetched: int
+    room: int
+    """What it takes of a cache. Short rows whose distance is a large power of two leave most sets unused."""
+
+
 class _Footprints:
-    """The bytes of each array that one run of each loop touches, and that one of its trips does."""
+    """The bytes of each array that one run of each loop fetches, and the room that one of its trips takes."""
 
     def __init__(self, nest: Operation, work: Work) -> None:
         self._work = work
@@ -102,8 +109,8 @@ class _Footprints:
             loops = [op for op in access.op.ancestors() if is_loop(op)]
             sizes = [self._bytes(access, array, subscripts, loops[:swept]) for swept in range(len(loops) + 1)]
             for loop, trip, run in zip(loops, sizes, sizes[1:], strict=False):
-                self._trips[loop][array] = max(trip, self._trips[loop].get(array, 0))
-                self._runs[loop][array] = max(run, self._runs[loop].get(array, 0))
+                self._trips[loop][array] = max(trip.room, self._trips[loop].get(array, 0))
+                self._runs[loop][array] = max(run.fetched, self._runs[loop].get(array, 0))
 
     def trips(self, loop: Operation) -> float:
         """On average."""
@@ -118,7 +125,9 @@ class _Footprints:
                 trips = span.trips.as_constant or self.trips(op)
                 yield counter, linear(span.lower), round((trips - 1) * (linear(span.step).as_constant or 1))
 
-    def _bytes(self, access: Access, array: Value, subscripts: Sequence[Linear], loops: Sequence[Operation]) -> int:
+    def _bytes(
+        self, access: Access, array: Value, subscripts: Sequence[Linear], loops: Sequence[Operation]
+    ) -> _Footprint:
         moved: dict[Hashable, int] = {}
 
         def distance(form: Linear) -> int:
@@ -133,7 +142,9 @@ class _Footprints:
         ] or [1]
         element = byte_size(element_of(array.type))
         line = min(_LINE_BYTES, element * (shape[-1] or _LINE_BYTES)) if shape else element
-        return math.prod(rows) * math.ceil(row * element / line) * line
+        length = math.ceil(row * element / line) * line
+        spacing = math.gcd(element * (shape[-1] or 1), _WAY_BYTES) if shape else 0
+        return _Footprint(math.prod(rows) * length, math.prod(rows) * max(length, spacing))
 
     def traffic(self, cache_bytes: int) -> float:
         """The outermost loops whose trips fit the cache fetch what they touch once in each run."""

@@ -97,9 +97,9 @@ def test_what_is_wrong_with_winners_shows_before_the_search(tune, folder, text, 
 def test_an_estimate_knows_registers_and_caches(examples):
     module, target = payload_ir.load(examples / "layer.mlir"), targets.named("haswell")
 
-    def estimate(*tiles):
+    def estimate(*tiles, then=""):
         steps = "".join(f"tile(m, sizes={sizes})\n" for sizes in tiles)
-        text = f'm = match("linalg.matmul")\n{steps}vectorize(m, sizes={[*tiles[-1], 1]})'
+        text = f'm = match("linalg.matmul")\n{steps}{then}\nvectorize(m, sizes={[*tiles[-1], 1]})'
         entry = find_entry(transform_script.apply(module, transform_script.parse(text), cpu="haswell"), None)
         return estimate_of(entry.body.terminator.operands[0].op, predict_work(entry), target, 1)
 
@@ -109,6 +109,8 @@ def test_an_estimate_knows_registers_and_caches(examples):
         estimate([8, 32]),
         estimate([0, 16], [6, 16]),
     )
+    packed = estimate([0, 16], [6, 16], then="pack_operand(m, operand=1)")
     assert fitting.issuing == pytest.approx(192 * 1024 * 1024 / 16, rel=0.15)
     assert min(small.issuing, spilling.issuing) > 2 * fitting.issuing
-    assert blocked.from_beyond < fitting.from_beyond / 2
+    # The rows of a strip are 4,096 bytes apart, so a cache holds few of them until they are packed.
+    assert packed.from_beyond < min(blocked.from_beyond, fitting.from_beyond) / 2
