@@ -124,16 +124,19 @@ def extent_of_loop(view: Structured, loop: int) -> Linear:
 
 
 def extremes(form: Linear, extents: Extents) -> tuple[Linear, Linear] | None:
-    """The least and the most that a sum is along these axes. None if it is not linear in them."""
+    """Bounds of a sum along these axes, from below and above. None if it does more than add and divide them."""
     least = most = Linear(form.constant)
     for atom, weight in form.terms.items():
+        low = high = Linear.atom(atom)
         if atom in extents:
-            last = extents[atom] - 1
-            least, most = least + last * min(weight, 0), most + last * max(weight, 0)
-        elif extents.keys().isdisjoint(Linear.atom(atom).leaves()):
-            least, most = least + Linear.atom(atom) * weight, most + Linear.atom(atom) * weight
-        else:
-            return None
+            low, high = ZERO, extents[atom] - 1
+        elif isinstance(atom, Nonlinear) and not extents.keys().isdisjoint(low.leaves()):
+            is_quotient = atom.kind == "floordiv" and (atom.right.as_constant or 0) > 0
+            if not is_quotient or (ends := extremes(atom.left, extents)) is None:
+                return None
+            low, high = ends[0] // atom.right, ends[1] // atom.right
+        low, high = (low, high) if weight > 0 else (high, low)
+        least, most = least + low * weight, most + high * weight
     return least, most
 
 

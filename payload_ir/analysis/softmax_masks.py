@@ -54,7 +54,9 @@ def softmax_of(weight: Formula) -> Softmax | None:
     if summed is None or _unwidened(summed) != power or power.name != "math.exp" or power.parts[0].name != "arith.subf":
         return None
     score, most = power.parts[0].parts
-    if _term(most, "arith.maximumf", -math.inf) != score:
+    # A maximum may pass over NaN, whose power makes all the weights NaN anyway, unless it also finds empty rows.
+    maxima = ["arith.maximumf", *([] if is_empty and _tested(is_empty) == most else ["arith.maxnumf"])]
+    if score not in (_term(most, name, -math.inf) for name in maxima):
         return None
     if is_empty is not None and _tested(is_empty) != most:
         any_counts = _term(negated(is_empty), "arith.ori", 0)
@@ -101,7 +103,7 @@ def limits_of(score: Formula, extents: Extents) -> list[Limit]:
             keeps = each.parts[2].number == -math.inf
             found += _implied(each.parts[0], keeps, extents)
             pending.append(each.parts[1 if keeps else 2])
-    return [limit for limit in found if limit.gap.terms.get(TERM) in (1, -1)]
+    return [limit for limit in found if limit.gap.terms.get(TERM) in (1, -1) and [*limit.gap.leaves()].count(TERM) == 1]
 
 
 def _implied(condition: Formula, truth: bool, extents: Extents) -> list[Limit]:

@@ -60,6 +60,19 @@ def test_a_product_need_not_be_tiled():
     same_results(Attention(mask="window", is_dynamic=True), MIX + "running_softmax(mix, size=4)")
 
 
+def test_a_dynamic_tile_of_few_rows_is_not_filled_up():
+    case = Attention(is_dynamic=True, shift=3)
+    calls = (case._replace(rows=rows).arguments(1) for rows in (1, 5, 18))
+    module = same_results(case, RUNNING.replace("[1, 8]", "[1, 16]"), *calls)
+    assert "tensor<4x16xf32>" in str(module) and "tensor<4xf32>" in str(module), "the queries of a tile, and of a row"
+
+
+def test_a_maximum_may_pass_over_nan_unless_it_finds_empty_rows():
+    case = Attention(guard="all")
+    same_results(case, RUNNING, text=case.text().replace("maximumf", "maxnumf"))
+    assert "is a softmax" in refusal(Attention(guard="maximum").text().replace("maximumf", "maxnumf"), RUNNING)
+
+
 def test_few_rows_in_vectors():
     case = Attention(mask="window", guard="maximum", is_dynamic=True)
     calls = (case._replace(rows=rows, keys=keys).arguments(1) for rows, keys in ((11, 10), (1, 30), (3, 0)))
@@ -151,6 +164,12 @@ def test_repeats_are_not_stored():
     module = check(decode(), 'fold_repeats(match("linalg.batch_matmul"))')
     assert count(module, "linalg.batch_matmul") == 2
     assert "32x5x64" not in str(module) and "8x4x5x64" not in str(module)
+
+
+def test_folded_heads_share_their_keys_and_keep_their_mask():
+    case = Attention(rows=3, heads=4, group=2, shift=4)
+    module = same_results(case, 'fold_repeats(match("linalg.batch_matmul"))\n' + RUNNING)
+    assert "tensor<3x4x6xf32>" not in str(module), "no copy of the keys for each row"
 
 
 def test_a_fill_is_a_repeat():

@@ -13,6 +13,7 @@ from attrs import frozen
 from payload_ir.analysis.formulas import TERM
 from payload_ir.core.affine import Dim
 from payload_ir.core.ir import Operation
+from payload_ir.core.types import byte_size
 from payload_ir.rewrites.algebra.attention.matching import MANY_ROWS, Attention, attention_of
 from payload_ir.support.errors import Refusal
 from payload_ir.target import Target
@@ -25,6 +26,7 @@ from transform_script.suggesting.work import TYPICAL_EXTENT, Work
 
 _VECTORS, _MOST_HEIGHT = (3, 2, 4), 8  # the sides of a register tile
 _KEYS = 96  # with a tile's rows, they fill L1
+_WIDE_KEYS = 64
 _STREAMED_KEYS = 32  # for a few rows, which wait for memory: keys and values then arrive side by side
 _MOST_ROWS = 256
 _TYPICAL_LENGTH = 768
@@ -102,18 +104,26 @@ class OnePassAttention(Recipe):
         if sizes:
             start = [call("producer", mix, operand=2)] if work.op.operands[2].op else []
             section.tile(work.op, sizes, start, parallel=work.iterations >= WORTH_THREADS)
-        keys = _even(attention.extents[TERM].as_constant, plan.height) if plan else _STREAMED_KEYS
+        # Wide heads leave L1 whatever the block, so each key should at least be used for all rows while it is there.
+        is_wide = self._columns * _KEYS * byte_size(work.element) > 2 * section.target.l1_bytes
+        most = _WIDE_KEYS if is_wide else _KEYS
+        keys = _even(attention.extents[TERM].as_constant, plan.height, most) if plan else _STREAMED_KEYS
         section.step("running_softmax", mix, size=section.param("keys", keys, (keys // 2, _KEYS, keys * 2)))
         if plan:
             product, tile = t.Variable("product"), [plan.height, plan.width]
-            step = call("tile_and_fuse", product, sizes=tile, order=[1, 0], only=call("producer", product, operand=2))
+            order, first = None if is_wide else [1, 0], call("producer", product, operand=2)
+            step = call("tile_and_fuse", product, sizes=tile, order=order, only=first)
             section.add(t.For(product.name, infix(section.result("scores"), "+", mix), (t.Run(step),)))
+
+    @property
+    def _columns(self) -> int:
+        return self.attention.extents[self.attention.columns[0]].as_constant or TYPICAL_EXTENT
 
     def _plan(self, target: Target) -> _Plan:
         attention, lanes, registers = self.attention, lanes_for(self.mix, target), target.vector_registers
         count = attention.extents[attention.rows[-1]].as_constant or _TYPICAL_LENGTH
         batches = math.prod(attention.extents[axis].as_constant or 1 for axis in attention.batches)
-        columns = attention.extents[attention.columns[0]].as_constant or TYPICAL_EXTENT
+        columns = self._columns
 
         def cost(plan: _Plan) -> float:
             """In about the time of one row."""
@@ -133,10 +143,10 @@ def _parts(extent: int, size: int) -> list[int]:
     return [min(size, extent - start) for start in range(0, extent, size)]
 
 
-def _even(terms: int | None, unit: int) -> int:
+def _even(terms: int | None, unit: int, about: int) -> int:
     """A block of keys in whole units, so that the last is as long as the others, or nearly."""
-    if terms and (exact := [size for size in range(unit, 2 * _KEYS, unit) if terms % size == 0 and 2 * size > _KEYS]):
-        return min(exact, key=lambda size: abs(size - _KEYS))
-    if terms is None or terms > _KEYS * 8:
-        return _KEYS
-    return math.ceil(terms / max(1, round(terms / _KEYS)) / unit) * unit
+    if terms and (exact := [size for size in range(unit, 2 * about, unit) if terms % size == 0 and 2 * size > about]):
+        return min(exact, key=lambda size: abs(size - about))
+    if terms is None or terms > about * 8:
+        return about
+    return math.ceil(terms / max(1, round(terms / about)) / unit) * unit

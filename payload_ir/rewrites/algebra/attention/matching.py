@@ -26,12 +26,13 @@ _CHEAP_BODY = 2  # ops: a cast and a scaling
 
 
 class Scores(NamedTuple):
-    """`start + sum(factors[0] * factors[1])`, along `DEPTH`."""
+    """`start + sum(keys * queries)`, along `DEPTH`."""
 
     op: Operation
     depth: Linear
     start: Formula
-    factors: list[Formula]
+    keys: Formula
+    queries: Formula
 
 
 class Attention(NamedTuple):
@@ -143,4 +144,4 @@ def _scores(leaf: Formula, extents: Extents, ops: set[Operation]) -> Scores | No
         return None
     start = formulas.element(view.inits[0], leaf.source.subscripts)
     ops |= {op, *formulas.ops}
-    return Scores(op, depth, start, sorted([left, right], key=lambda factor: not factor.varies_with(TERM)))
+    return Scores(op, depth, start, *((left, right) if left.varies_with(TERM) else (right, left)))

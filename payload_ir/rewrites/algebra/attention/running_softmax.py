@@ -33,25 +33,58 @@ from payload_ir.interfaces.loops import Range
 from payload_ir.rewrites.algebra.attention.blocks import Axes, Block, Blocks, formula
 from payload_ir.rewrites.algebra.attention.matching import DEPTH, MANY_ROWS, Attention, Scores, attention_of
 from payload_ir.rewrites.fusion.motion import erase_unused
+from payload_ir.rewrites.tiling.tile import tile
 from payload_ir.symbolic.constants import constant
 
 _MOST_PADDED = 256  # rows. A looser bound is not a tile's size.
+_ROW_BY_ROW = 4  # so few rows are faster one at a time than in a tile that is filled up
 
 
 def running_softmax(rewriter: Rewriter, op: Operation, size: int) -> list[Operation]:
     """Returns the products that give a block's scores. The op's handles go to the one that adds a block's values."""
     attention = attention_of(op)
+    products: dict[Operation, Operation] = {}
+
+    def in_blocks() -> list[Value]:
+        return [cast(rewriter, _Writer(rewriter, attention, size, products).write(), op.result.type)]
+
     with rewriter.before(op):
-        writer = _Writer(rewriter, attention, size)
-        result = cast(rewriter, writer.write(), op.result.type)
-    # The first of each are those that usually run.
-    scores = {each.op: writer.products[each.op][0] for each in attention.products.values()}
-    copy_labels(rewriter, op, writer.products[op][0])
-    rewriter.succeed(op, writer.products[op][:1])
+        if _may_be_mostly_padding(attention):
+            is_short = compare(rewriter, "sle", BoxBuilder(rewriter).index(_rows(attention)), _ROW_BY_ROW)
+            (result,) = build_if(rewriter, is_short, partial(_row_by_row, rewriter, attention, size), in_blocks)
+        else:
+            (result,) = in_blocks()
+    scores = {each.op: products[each.op] for each in attention.products.values()}
+    copy_labels(rewriter, op, products[op])
+    rewriter.succeed(op, [products[op]])
     producers = [value.op for value in op.operands]
     rewriter.replace(op, [result])
     erase_unused(rewriter, producers, scores)
     return list(scores.values())
+
+
+def _rows(attention: Attention) -> Linear:
+    return attention.extents[attention.rows[-1]] if attention.rows else Linear(1)
+
+
+def _padded_rows(attention: Attention) -> int | None:
+    """A short last tile is filled up to so many rows, whose results are dropped. All sizes are then constants."""
+    rows = _rows(attention)
+    bound = upper_bound(rows) if rows.terms else None
+    may_pad = all(is_speculatable(inner) for op in attention.ops for inner in op.body.without_terminator())
+    return bound if may_pad and bound is not None and 0 < bound <= _MOST_PADDED else None
+
+
+def _may_be_mostly_padding(attention: Attention) -> bool:
+    """As when one kernel serves both a prompt and the single tokens that follow it."""
+    return (_padded_rows(attention) or 0) > 2 * _ROW_BY_ROW and not is_nonnegative(_rows(attention) - _ROW_BY_ROW - 1)
+
+
+def _row_by_row(rewriter: Rewriter, attention: Attention, size: int) -> list[Value]:
+    sizes = [int(Dim(loop) == attention.rows[-1]) for loop in range(attention.view.rank)]
+    row, (loop,) = tile(rewriter, rewriter.clone(attention.view.op), sizes)
+    running_softmax(rewriter, row, size)
+    return list(loop.results)
 
 
 def _compared(predicate: str, left: Formula, right: Formula) -> Formula:
@@ -68,27 +101,23 @@ def _power(score: Formula, most: Formula) -> Formula:
 
 
 class _Writer:
-    def __init__(self, rewriter: Rewriter, attention: Attention, size: int) -> None:
+    def __init__(
+        self, rewriter: Rewriter, attention: Attention, size: int, products: dict[Operation, Operation]
+    ) -> None:
+        """For each of the payload's products, `products` receives the one that usually runs in its place."""
         self.rewriter, self.attention, self.softmax, self.size = rewriter, attention, attention.softmax, size
         self.batches, self.rows, self.columns = attention.batches, attention.rows, attention.columns
         self.visible = attention.visible(BoxBuilder(rewriter))
         self.exact = self.whole = Blocks(rewriter, {axis: Span(ZERO, n) for axis, n in attention.extents.items()})
-        rows = attention.extents[self.rows[-1]] if self.rows else Linear(1)
-        bound = upper_bound(rows)
+        bound = upper_bound(_rows(attention))
         self.has_many_rows = bound is None or bound >= MANY_ROWS
-        may_pad = all(is_speculatable(inner) for op in attention.ops for inner in op.body.without_terminator())
-        if may_pad and rows.terms and bound is not None and 0 < bound <= _MOST_PADDED:
-            # A short last tile is filled up with rows whose results are dropped, so that all sizes are constants.
-            self.whole = self.exact.along({self.rows[-1]: Span(ZERO, Linear(bound))})
-        self.products: dict[Operation, list[Operation]] = {}
-        """For each of the payload's, those that stand for it."""
+        if padded := _padded_rows(attention):
+            self.whole = self.exact.along({self.rows[-1]: Span(ZERO, Linear(padded))})
+        self.products = products
         self.queries = {
-            factor: self._copy(
-                self.whole.along({DEPTH: Span(ZERO, each.depth)}), self._axes_of(factor, [DEPTH]), factor
-            )
-            for each in attention.products.values()
-            for factor in each.factors
-            if not factor.varies_with(TERM)
+            leaf: self._copy_factor(self.whole.along({DEPTH: Span(ZERO, each.depth)}), each.queries, [DEPTH])
+            for leaf, each in attention.products.items()
+            if not each.queries.varies_with(TERM)
         }
 
     def write(self) -> Value:
@@ -164,8 +193,9 @@ class _Writer:
     def _axes(self, others: Axes) -> list[Hashable]:
         return [*self.batches, *others, *self.rows] if self.has_many_rows else [*self.batches, *self.rows, *others]
 
-    def _axes_of(self, value: Formula, needed: Axes) -> list[Hashable]:
-        return [axis for axis in self._axes(needed) if axis in needed or value.varies_with(axis)]
+    def _copy_factor(self, blocks: Blocks, factor: Formula, needed: Axes) -> Formula:
+        axes = [axis for axis in self._axes(needed) if axis in needed or factor.varies_with(axis)]
+        return self._copy(blocks, axes, factor).element
 
     def _copy(self, blocks: Blocks, axes: Axes, value: Formula) -> Block:
         """With zeros in the rows that fill up a tile, if it reads a tensor along the rows."""
@@ -200,31 +230,30 @@ class _Writer:
 
     def _factor(self, blocks: Blocks, factor: Formula, axes: Axes) -> Formula:
         """Many rows share a copy of keys or values that are computed, or not stored as one dense block."""
-        if factor in self.queries:
-            return self.queries[factor].element
         if (not self.has_many_rows or blocks.is_dense(factor, axes)) and not self._reads_rows(factor):
             return factor
-        return self._copy(blocks, self._axes_of(factor, axes), factor).element
+        return self._copy_factor(blocks, factor, axes)
 
     def _multiply(
         self, blocks: Blocks, original: Operation, sums: Block, factors: Sequence[Formula], axis: str
     ) -> Block:
         sums = blocks.update(sums, formula("arith.addf", sums.element, formula("arith.mulf", *factors)), [axis])
-        self.products.setdefault(original, []).append(sums.op)
+        self.products.setdefault(original, sums.op)
         return sums
 
     def _add_values(self, blocks: Blocks, sums: Block, weight: Formula) -> Block:
         value = self._factor(blocks, self.attention.value, [TERM, *self.columns])
         return self._multiply(blocks, self.attention.view.op, sums, [value, weight], TERM)
 
-    def _product(self, blocks: Blocks, scores: Scores) -> Formula:
+    def _product(self, blocks: Blocks, leaf: Formula, scores: Scores) -> Formula:
         blocks = blocks.along({DEPTH: Span(ZERO, scores.depth)})
-        factors = [self._factor(blocks, factor, [TERM, DEPTH]) for factor in scores.factors]
+        queries = self.queries.get(leaf) or self._copy_factor(blocks, scores.queries, [TERM, DEPTH])
+        factors = self._factor(blocks, scores.keys, [TERM, DEPTH]), queries
         start = self._copy(blocks, self._axes([TERM]), scores.start)
         return self._multiply(blocks, scores.op, start, factors, DEPTH).element
 
     def _products(self, blocks: Blocks) -> dict[Formula, Formula]:
-        return {leaf: self._product(blocks, scores) for leaf, scores in self.attention.products.items()}
+        return {leaf: self._product(blocks, leaf, scores) for leaf, scores in self.attention.products.items()}
 
     def _score(self, blocks: Blocks, score: Formula, products: Mapping[Formula, Formula]) -> Formula:
         """A mask that is stored row by row is transposed by an op of its own."""
