@@ -39,7 +39,12 @@ def test_large_weights_stream_past_the_pixels_and_deep_ones_are_summed_in_parts(
 
 def test_a_large_image_meets_large_weights_in_strips():
     net = Network(2, 8, 56, 56)
-    assert "sizes=[1, conv2_width, conv2_strip]" in suggestion(net, net.conv(net.conv(net.input, 512, 1), 512, 1))
+    assert "sizes=[1, conv2_panels * conv2_width, conv2_strip]" in suggestion(net, net.conv(net.conv(net.input, 512, 1), 512, 1))
+
+
+def test_one_heavy_layer_pays_for_its_transposes():
+    net = Network(1, 4, 12, 12)
+    assert "channels_last()" in suggestion(net, net.conv(net.input, 96))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +54,7 @@ def test_a_large_image_meets_large_weights_in_strips():
         lambda net, x: net.conv(net.conv(x, 2), 3),
         lambda net, x: net.pool(net.depthwise(x)),
     ],
-    ids=["one layer", "few channels", "only windows"],
+    ids=["one light layer", "few channels", "only windows"],
 )
 def test_the_layout_stays_where_transposes_would_not_pay(layers):
     net = Network(1, 16, 12, 12)

@@ -11,10 +11,11 @@ from payload_ir.core.ir import Operation
 from payload_ir.core.types import byte_size
 from payload_ir.target import Target
 from transform_script.language import tree as t
+from transform_script.suggesting.nodes import infix
 from transform_script.suggesting.recipe import Free
 from transform_script.suggesting.recipes.product import BlockedProduct
 from transform_script.suggesting.section import Section, Sizes
-from transform_script.suggesting.tiles import PARALLEL_BLOCKS, WORTH_THREADS, even_blocks, has_wide_vectors, spread
+from transform_script.suggesting.tiles import WORTH_THREADS, even_blocks, has_wide_vectors, spread
 from transform_script.suggesting.work import Work, size_in_bytes
 
 _WEIGHTS_AHEAD = 1024  # bytes
@@ -71,30 +72,38 @@ class Convolution(BlockedProduct):
             is_large = self.anchor.iterations >= WORTH_THREADS
             section.tile(self.ops[-1], self.renumbered(blocks), self.fused(section), parallel=is_large)
 
+    def _in_registers(self, section: Section, tile: Sizes) -> None:
+        """The filters go innermost, whatever the layout of the epilogue's result."""
+        order = list(sizes := self.renumbered(dict(sorted(tile.items()))))
+        section.tile(self.ops[-1], sizes, self.fused(section), order=None if order == sorted(order) else order)
+
     def _pixel_by_pixel(self, section: Section, tile: Sizes, height: int) -> None:
         """All filters for a few pixels, so that the image and the result are walked in order."""
         *outer, across = self.product.rows
-        lines = math.prod(self.anchor.extents[loop] for loop in outer)
-        blocks = dict.fromkeys(outer, 1) if lines > 1 else spread(self.anchor, [across], height, PARALLEL_BLOCKS)
-        self._in_parallel(section, blocks)
-        inner = {loop: size for loop, size in tile.items() if loop not in outer}
-        section.tile(self.ops[-1], self.renumbered(inner), self.fused(section))
+        if outer:
+            lines = section.param("strip", 1, (n for n in (2, 4, 7) if n <= self.anchor.extents[outer[-1]]))
+            self._in_parallel(section, {**dict.fromkeys(outer, 1), outer[-1]: lines})
+        else:
+            self._in_parallel(section, spread(self.anchor, [across], height))
+        self._in_registers(section, tile)
 
     def _panel_by_panel(self, section: Section, tile: Sizes, height: int, width: int) -> None:
-        """A few filters for all pixels of a strip. A panel that is too deep for the cache is summed in parts."""
+        """A few panels of filters for all pixels of a strip. One that is too deep for the cache is summed in parts."""
         work, column, room = self.anchor, self.product.column, section.target.l2_bytes // 4
-        blocks = {**self._strip(section, height), **{loop: tile[loop] for loop in (*self.product.batch, column)}}
-        self._in_parallel(section, blocks)
-        pixels = {loop: tile[loop] for loop in self.product.rows}
-        if width * self.column_bytes <= room or not self._channels or self._is_pointwise:
-            section.tile(self.ops[-1], self.renumbered(pixels), self.fused(section))
+        panel_bytes = width * self.column_bytes
+        blocks = {**self._strip(section, height), **dict.fromkeys(self.product.batch, 1), column: tile[column]}
+        if panel_bytes <= room or not self._channels or self._is_pointwise:
+            fitting = max(1, room // 2 // panel_bytes)
+            panels = section.param("panels", fitting, (1, 2, fitting // 2, 2 * fitting))
+            self._in_parallel(section, {**blocks, column: infix(panels, "*", tile[column])})
+            self._in_registers(section, tile)
             return
-        channel = self._channels[0]
-        channels = work.extents[channel]
-        part = even_blocks(channels, section.target.lanes(work.element), channels * room // (width * self.column_bytes))
+        self._in_parallel(section, blocks)
+        channels = work.extents[self._channels[0]]
+        part = even_blocks(channels, section.target.lanes(work.element), channels * room // panel_bytes)
         terms = section.param("terms", part, (part // 4, part // 2, min(2 * part, channels)))
-        section.tile(work.op, {channel: terms})
-        section.tile(work.op, pixels)
+        section.tile(work.op, {self._channels[0]: terms})
+        section.tile(work.op, {loop: tile[loop] for loop in self.product.rows})
 
     def _strip(self, section: Section, height: int) -> Sizes:
         """As many whole lines, or whole images, as stay in cache."""
