@@ -13,8 +13,8 @@ def channels_last(rewriter: Rewriter, target: Scope) -> None:
     """Store the channels innermost through a chain of convolutions and poolings: those given, or those inside.
 
     The elementwise ops, reductions, pads, slices, reshapes and concatenations around them follow, so that a tensor is
-    transposed only where it enters or leaves the chain. Weights stay as they are, for `pack_operand`. Each op's loops
-    are put in the order of its results, with the reductions last, and named ops become generic.
+    transposed only where it enters or leaves the chain. Weights stay as they are, for `pack_operand`. Each op's loop
+    over the channels moves last, or to just before the sums of a window, and named ops become generic.
 
         t[n, f, h, w] = conv(x)      ->   t[n, h, w, f] = conv(transpose(x))
         y = pool(relu(t))                 y = transpose(pool(relu(t)))

@@ -39,7 +39,8 @@ def test_large_weights_stream_past_the_pixels_and_deep_ones_are_summed_in_parts(
 
 def test_a_large_image_meets_large_weights_in_strips():
     net = Network(2, 8, 56, 56)
-    assert "sizes=[1, conv2_panels * conv2_width, conv2_strip]" in suggestion(net, net.conv(net.conv(net.input, 512, 1), 512, 1))
+    text = suggestion(net, net.conv(net.conv(net.input, 512, 1), 512, 1))
+    assert "sizes=[1, conv2_panels * conv2_width, conv2_strip]" in text
 
 
 def test_one_heavy_layer_pays_for_its_transposes():

@@ -53,6 +53,15 @@ def _changes(op: Operation, loops: Axes) -> bool:
     return any((order := order_of(op, use, loops)) != sorted(order) for use in relaid_operands(op))
 
 
+def _loop_order(op: Operation, axes: Axes) -> list[int]:
+    """The channels go last, or just before a window's sums. The terms of a sum keep their order."""
+    reduces = Structured(op).reductions
+    summed = {loop for loop, is_summed in enumerate(reduces) if is_summed}
+    moved = axes if summed <= axes else axes - summed
+    behind = summed if channel_loops(op) else ()
+    return sorted(range(len(reduces)), key=lambda loop: (loop in behind, loop in moved - {*behind}))
+
+
 def _picked(items: Sequence[T], order: Sequence[int]) -> list[T]:
     return [items[at] for at in order]
 
@@ -71,9 +80,7 @@ class _Relayout:
         self.maybe_unused += [value.op for value in op.operands]
         wanted = {use.position: order_of(op, use, axes) for use in relaid_operands(op)}
         if is_structured(op):
-            reduces = Structured(op).reductions
-            loops = sorted(range(len(reduces)), key=lambda loop: (reduces[loop], loop in axes and not reduces[loop]))
-            op = interchange(rewriter, op, loops)
+            op = interchange(rewriter, op, _loop_order(op, axes))
         with rewriter.before(op):
             operands = {at: self._relaid(Use(op, at), order) for at, order in wanted.items()}
             if is_structured(op):

@@ -3,6 +3,7 @@
 import pytest
 
 import payload_ir
+from payload_ir.interfaces.structured import Structured
 from tests.support.convnets import Network, random_network
 from tests.support.linalg import MATMUL, STRIDED_CONVOLUTION, named
 from tests.support.scheduling import check, count, refusal, scheduled
@@ -57,6 +58,14 @@ def test_a_handle_follows_its_op_and_counts_its_new_loops():
     net = Network(1, 3, 6, 7)
     schedule = 'conv = match("linalg.conv_2d_nchw_fchw")\nchannels_last(conv)\ntile(conv, sizes=[0, 0, 0, 4])'
     assert "tensor<1x4x5x4xf32>" in str(check(net.text(net.conv(net.input, 8)), schedule, *net.arguments()))
+
+
+def test_a_sum_over_planes_walks_its_input_in_order():
+    net = Network(1, 3, 6, 7)
+    after = scheduled(net.text(net.excite(net.conv(net.input, 8))), "channels_last()")
+    _, total, _ = (Structured(op) for op in after.walk() if op.name == "linalg.generic")
+    assert total.reductions == (False, True, True, False)
+    assert total.maps[0].is_identity
 
 
 def test_first_values_that_are_given_are_transposed_too():
