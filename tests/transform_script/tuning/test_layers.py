@@ -14,8 +14,10 @@ from tests.support.models import stack
 from transform_script.report.tuning import summary
 from transform_script.tuning import measuring, search
 from transform_script.tuning.estimates import estimate_of
+from transform_script.tuning.hosts import Station
 from transform_script.tuning.origins import Origins
 from transform_script.tuning.programs import in_pieces
+from transform_script.tuning.trials import Outcome
 
 SIDE_BY_SIDE = """
 param a = 1 in [1, 2, 3, 4]
@@ -60,6 +62,36 @@ def test_only_the_nests_that_changed_are_compiled(monkeypatch):
         assert outcome.status == "valid" and len(outcome.costs) == 9
         counts.append(len(compiled))
     assert counts == [6, 7]  # a fill, three products, a tanh and the results; then one product
+
+
+def test_pieces_pass_numbers_and_share_the_weights(monkeypatch):
+    monkeypatch.setattr(search, "LARGE_MODEL", 1)
+    sent, measure = [], Station.measure
+    monkeypatch.setattr(Station, "measure", lambda self, *job: sent.append(job[0].weights) or measure(self, *job))
+    module = payload_ir.parse("""
+    func.func @main(%x: tensor<4xf32>, %s: f32) -> (tensor<4xf32>, f32) {
+      %w = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
+      %y = linalg.mul ins(%x, %w : tensor<4xf32>, tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
+      %sum = affine.for %i = 0 to 4 iter_args(%before = %s) -> f32 {
+        %term = tensor.extract %y[%i] : tensor<4xf32>
+        %after = arith.addf %before, %term : f32
+        affine.yield %after : f32
+      }
+      return %y, %sum : tensor<4xf32>, f32
+    }""")
+    result = transform_script.tune(module, transform_script.parse('optional { tile(match("linalg.mul"), [2]) }'))
+    assert [row.status for row in result.trials] == ["valid"] * 2
+    assert [list(weights.values()) for weights in sent] == [[0], [0]]
+
+
+def test_a_winner_that_was_not_checked_whole_does_not_win(matmul, monkeypatch):
+    times = iter([2.0, 1.0])
+    monkeypatch.setattr(search, "LARGE_MODEL", 1)
+    monkeypatch.setattr(Station, "load", lambda *_: None)
+    monkeypatch.setattr(Station, "measure", lambda *_: Outcome("valid", next(times)))
+    monkeypatch.setattr(Station, "race", lambda *_: None)
+    result = transform_script.tune(matmul, transform_script.parse('optional { tile(match("linalg.matmul"), [2]) }'))
+    assert (result.best_trial, result.best) == (0, 2.0)
 
 
 def test_a_large_model_leaves_its_winners_for_another(tune, folder, monkeypatch):
