@@ -3,6 +3,7 @@
 import pytest
 
 import payload_ir
+import transform_script
 from tests.support.pytorch import assert_same, check, kernel_of, torch
 
 F, nn = torch.nn.functional, torch.nn
@@ -35,3 +36,6 @@ def test_dynamic_sizes():
     module = payload_ir.from_torch(layer, torch.randn(2, 3, 5, 6), dynamic_shapes=[{0: free, 2: free, 3: free}])
     x = torch.randn(3, 3, 9, 4)
     assert_same(payload_ir.compile(module)(x), layer(x))
+    schedule = transform_script.suggest(module)
+    assert "pack_operand(" in str(schedule) and "Left alone" not in str(schedule)
+    assert_same(payload_ir.compile(transform_script.apply(module, schedule))(x), layer(x))

@@ -14,7 +14,7 @@ from payload_ir.interfaces.views import base_of
 from payload_ir.target import Target
 from transform_script.language import tree as t
 from transform_script.suggesting.epilogues import start_handles, start_of
-from transform_script.suggesting.nodes import call
+from transform_script.suggesting.nodes import call, item
 from transform_script.suggesting.recipe import Free, Recipe
 from transform_script.suggesting.rows import PAD
 from transform_script.suggesting.section import Section
@@ -98,9 +98,11 @@ class TransposedConvolution(Recipe):
         rows = -(-runs // strips) * (1 if self.last is self.overlap else stride) if strips > 1 else 0
         sizes = {loop or 0: size for loop, size in zip(self.loops, (1, filters, rows), strict=True)}
         section.tile(self.last.op, sizes, stages, parallel=work.iterations >= WORTH_THREADS)
+        # Packed once for all filters, the strips of a dynamic image would have no common size.
+        place = None if work.op.operands[roles.panel].shaped.is_static else item(section.result("blocks"), -1)
 
         extents = (*work.extents[:row], filters * taps, max(1, work.extents[column] // strips), work.depth)
         height, width = register_tile(evolve(work, extents=extents), evolve(roles, rows=(row,)), section.target)
         section.tile(work.op, {row: height, column: width}, start_handles(section, work), order=[column, row])
-        section.step("pack_operand", product, operand=roles.panel)
+        section.step("pack_operand", product, operand=roles.panel, at=place)
         section.step("vectorize", product, along=column)
