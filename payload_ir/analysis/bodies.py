@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from payload_ir.analysis.combiners import KINDS, accumulation_of
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.interfaces.structured import Structured
@@ -47,3 +48,12 @@ def contraction_body(structured: Structured) -> tuple[Operation, Operation] | No
     times = terms[1 - terms.index(arguments[2])].op
     factors = [_before_casts(value) for value in times.operands] if times else []
     return (times, plus) if times and len(factors) == 2 and set(factors) == set(arguments[:2]) else None
+
+
+def sum_of_products(structured: Structured) -> tuple[Operation, Operation] | None:
+    """The ops `times` and `plus` of a body that is `c + a * b`, with no cast but of `a` and `b`."""
+    body = contraction_body(structured)
+    total = accumulation_of(structured, 0) if body and len(structured.inits) == 1 else None
+    if body is None or total is None or total.operand.op is not body[0]:
+        return None
+    return body if [KINDS.get(op.name) for op in body] == ["mul", "add"] else None

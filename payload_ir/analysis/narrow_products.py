@@ -12,6 +12,7 @@ from payload_ir.core.affine import AffineMap
 from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import BF16, F16, F32, I1, I8, I16, I32, IntegerType, ShapedType, Type
+from payload_ir.interfaces.extensions import EXTENSIONS
 from payload_ir.interfaces.structured import Structured
 from payload_ir.target import DotProduct, Target
 
@@ -20,8 +21,6 @@ NO_DENORMALS = "no_denormals"
 
 On a structured op, that holds only if its last input, an `i1` that it does not read, is true.
 """
-
-_WIDENINGS = ("arith.extsi", "arith.extui", "arith.extf")
 
 
 @frozen
@@ -61,7 +60,7 @@ class NarrowProduct:
 
 def widened(value: Value) -> tuple[Value, Type] | None:
     """The narrow scalar or vector that `value` is widened from, and the type of numbers that it holds."""
-    if value.op is None or value.op.name not in _WIDENINGS:
+    if value.op is None or value.op.name not in EXTENSIONS:
         return None
     narrow = value.op.operand("in")
     element = narrow.type.element if isinstance(narrow.type, ShapedType) else narrow.type

@@ -40,7 +40,7 @@ def repeats_of(op: Operation) -> list[Link]:
     if left[:2] != result[:2] or right[0] != result[0] or any(each.shaped.shape[0] is None for each in op.operands):
         return []
     links: list[Link] = []
-    value, dimension = op.operands[1], 0
+    value, dimension = Structured(op).inputs[1], 0
     while isinstance(value.type, TensorType) and not value.type.encoding and (value.type.shape[dimension] or 0) > 1:
         if collapse := value.defined_by("tensor.collapse_shape"):
             links.append(Link(collapse, dimension, 0))

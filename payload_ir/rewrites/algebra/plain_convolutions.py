@@ -14,7 +14,7 @@ from payload_ir.interfaces.structured import Structured
 from payload_ir.support.errors import Refusal
 
 
-def channels_last(view: Structured) -> list[list[int]]:
+def channels_last_orders(view: Structured) -> list[list[int]]:
     """For the image, the filter and the result: the order of dimensions that makes them NHWC, FHWC and NHWF."""
     op, roles = view.op, convolution_roles(view)
     rank = len(roles.image) if roles else 0

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from payload_ir.analysis.bodies import contraction_body
-from payload_ir.analysis.combiners import KINDS, combiner_of
+from payload_ir.analysis.bodies import sum_of_products
+from payload_ir.analysis.combiners import combiner_of
 from payload_ir.analysis.constant_contents import has_no_negative_zero, is_finite, is_zero
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.overlaps import Axis, build_transposed_convolution
@@ -19,17 +19,16 @@ from payload_ir.core.memory import Shows
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import FloatType
 from payload_ir.interfaces.boxes import Subarray, box_of, whole_box
+from payload_ir.interfaces.extensions import EXTENSIONS
 from payload_ir.interfaces.flags import allows, drop_promises
 from payload_ir.interfaces.structured import Structured
 from payload_ir.interfaces.views import base_of
 from payload_ir.rewrites.algebra.generalize import structured_view
-from payload_ir.rewrites.algebra.plain_convolutions import add_first_values, channels_last
+from payload_ir.rewrites.algebra.plain_convolutions import add_first_values, channels_last_orders
 from payload_ir.rewrites.fusion.motion import erase_unused
 from payload_ir.rewrites.layout.transpose_operand import permuted
 from payload_ir.rewrites.replacing import replace_with_cast
 from payload_ir.support.errors import Refusal
-
-_KEEP_ZERO_AND_FINITE = ("arith.extf", "arith.extsi", "arith.extui")
 
 
 class _Spread(NamedTuple):
@@ -99,17 +98,17 @@ def _examine(view: Structured) -> _Spread:
 
 
 def _orders(view: Structured) -> list[list[int]]:
-    (image, weights, result), body = channels_last(view), contraction_body(view)
-    if body is None or [KINDS.get(inner.name) for inner in body] != ["mul", "add"] or not combiner_of(view, 0):
+    (image, weights, result), body = channels_last_orders(view), sum_of_products(view)
+    if body is None or not combiner_of(view, 0):
         raise Refusal(f"`{view.op.name}` does not keep a sum of products that may be reordered", view.op.location)
-    if not all(inner in body or inner.name in _KEEP_ZERO_AND_FINITE for inner in view.op.body.without_terminator()):
+    if not all(inner in body or inner.name in EXTENSIONS for inner in view.op.body.without_terminator()):
         raise Refusal(f"`{view.op.name}` does more to its factors than widen them", view.op.location)
     return [[image[0], image[-1], *image[1:-1]], weights, [result[0], result[-1], *result[1:-1]]]
 
 
 def _check_results(view: Structured) -> None:
     """A zero times an infinity is NaN, and a zero that is added can change the sign of a sum that is zero."""
-    op, body = view.op, contraction_body(view) or ()
+    op, body = view.op, sum_of_products(view) or ()
 
     def is_marked(flag: str) -> bool:
         return allows(op, flag) or all(allows(inner, flag) for inner in body)

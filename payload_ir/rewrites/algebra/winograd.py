@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from payload_ir.analysis.bodies import contraction_body
+from payload_ir.analysis.bodies import sum_of_products
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.padding import build_pad
 from payload_ir.builders.reshapes import collapse_shape, expand_shape
@@ -16,7 +16,7 @@ from payload_ir.core.definition import Indexing
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
-from payload_ir.core.types import I32
+from payload_ir.core.types import I32, FloatType
 from payload_ir.dialects.linalg.named import build_named
 from payload_ir.dialects.linalg.winograd import FILTER, INPUT, OUTPUT, SCHEMES, UNTRANSFORMED, Scheme
 from payload_ir.interfaces.boxes import ZERO, Span
@@ -26,7 +26,7 @@ from payload_ir.interfaces.structured import Structured
 from payload_ir.rewrites.algebra.decompose import decompose
 from payload_ir.rewrites.algebra.decompose.winograd import build_product, zeros
 from payload_ir.rewrites.algebra.generalize import structured_view
-from payload_ir.rewrites.algebra.plain_convolutions import add_first_values, channels_last
+from payload_ir.rewrites.algebra.plain_convolutions import add_first_values, channels_last_orders
 from payload_ir.rewrites.fusion.motion import erase_unused
 from payload_ir.rewrites.layout.transpose_operand import permuted
 from payload_ir.rewrites.marks.fast_math import fast_math
@@ -129,10 +129,11 @@ def _copies_behind(value: Value) -> list[Operation]:
 
 
 def _checked_orders(view: Structured) -> list[list[int]]:
-    op, orders, body = view.op, channels_last(view), contraction_body(view)
+    op, orders, body = view.op, channels_last_orders(view), sum_of_products(view)
     if len(orders[0]) != 4:
         raise Refusal(f"`{op.name}` is not a convolution in two dimensions", op.location)
-    if body is None or [inner.name for inner in op.body.without_terminator()] != ["arith.mulf", "arith.addf"]:
+    has_casts = len(op.body.without_terminator()) > 2
+    if body is None or has_casts or not isinstance(op.result.shaped.element, FloatType):
         raise Refusal(f"`{op.name}` does not sum products of floats of one type", op.location)
     if not all(operand.shaped.is_static and operand.shaped.count for operand in op.operands):
         raise Refusal(f"`{op.name}` needs static sizes, none of them 0", op.location, help="`tile` and `pad` it first")

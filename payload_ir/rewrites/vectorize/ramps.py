@@ -7,12 +7,13 @@ from functools import reduce
 from typing import NamedTuple
 
 from payload_ir.analysis.effects import is_speculatable
-from payload_ir.core.attributes import AffineMapAttr, IntegerAttr
+from payload_ir.builders.loops import compare
+from payload_ir.core.attributes import AffineMapAttr
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import I1, IndexType, IntegerType
-from payload_ir.interfaces.comparisons import PREDICATES, predicate_of
+from payload_ir.interfaces.comparisons import predicate_of
 from payload_ir.interfaces.flags import drop_promises
 from payload_ir.symbolic.constants import constant, integer_of
 from payload_ir.symbolic.indices import AFFINE_EXTREMES, EXTREMES
@@ -78,18 +79,16 @@ class Lanes:
         varying = [value for value in comparison.operands if value not in self.shared]
         if len(varying) != 1 or (ramp := self.ramps.get(varying[0])) is None:
             return None
-        (limit,), predicate = (
-            (self.shared[v] for v in comparison.operands if v in self.shared),
-            predicate_of(comparison),
-        )
+        (limit,) = (self.shared[value] for value in comparison.operands if value in self.shared)
+        predicate = predicate_of(comparison)
         least, most, conditions = self._ends(ramp)
         first, last = (self._copy(comparison, {varying[0]: end}) for end in (least, most))
         if predicate in ("eq", "ne"):
-            sides = self._compare("slt", limit, least), self._compare("sgt", limit, most)
+            sides = compare(self.rewriter, "slt", limit, least), compare(self.rewriter, "sgt", limit, most)
             return first, (*conditions, self.rewriter.value("arith.ori", sides, I1))
         if predicate not in _ORDERS:  # without a sign, -1 is the greatest
-            conditions = (*conditions, self._compare("ule", least, most))
-        return first, (*conditions, self._compare("eq", first, last))
+            conditions = (*conditions, compare(self.rewriter, "ule", least, most))
+        return first, (*conditions, compare(self.rewriter, "eq", first, last))
 
     def _ramp_of(self, op: Operation) -> Ramp | None:
         if op.name == "arith.select":
@@ -107,9 +106,9 @@ class Lanes:
             return self._remainder(ramp, self.shared[op.operand("rhs")])
         if op.name == "math.absi":
             return self._unless_past(ramp, "sge", constant(self.rewriter, 0, op.result.type))
-        if predicate := {"arith.maxsi": "sge", "arith.minsi": "sle"}.get(op.name):
+        if op.name in EXTREMES and op.name not in AFFINE_EXTREMES:
             (limit,) = (self.shared[value] for value in op.operands if value in self.shared)
-            return self._unless_past(ramp, predicate, limit)
+            return self._unless_past(ramp, "sge" if EXTREMES[op.name] == "max" else "sle", limit)
         return None
 
     def _unless_flat(self, op: Operation, operand: Value, ramp: Ramp) -> Ramp:
@@ -117,7 +116,7 @@ class Lanes:
         least, most, conditions = self._ends(ramp)
         low, high = (self._copy(op, {operand: end}) for end in (least, most))
         growth = self.rewriter.value("arith.subi", [high, low], low.type)
-        is_steep = self._compare("eq", growth, constant(self.rewriter, self.count - 1, low.type))
+        is_steep = compare(self.rewriter, "eq", growth, constant(self.rewriter, self.count - 1, low.type))
         return Ramp(low if ramp.slope == 1 else high, ramp.slope, (*conditions, is_steep))
 
     def _remainder(self, ramp: Ramp, period: Value) -> Ramp | None:
@@ -147,17 +146,14 @@ class Lanes:
         """The same ramp, on the condition that every lane compares so with the limit."""
         least, most, conditions = self._ends(ramp)
         nearest = least if predicate in ("sgt", "sge") else most
-        return ramp._replace(conditions=(*conditions, self._compare(predicate, nearest, limit)))
+        return ramp._replace(conditions=(*conditions, compare(self.rewriter, predicate, nearest, limit)))
 
     def _ends(self, ramp: Ramp) -> tuple[Value, Value, tuple[Value, ...]]:
         """Its least lane and its greatest, with the conditions for that: it must not wrap."""
         reach = constant(self.rewriter, ramp.slope * (self.count - 1), ramp.first.type)
         last = self.rewriter.value("arith.addi", [ramp.first, reach], reach.type)
         least, most = (ramp.first, last)[:: ramp.slope]
-        return least, most, (*ramp.conditions, self._compare("sle", least, most))
-
-    def _compare(self, predicate: str, left: Value, right: Value) -> Value:
-        return self.rewriter.value("arith.cmpi", [left, right], I1, predicate=IntegerAttr(PREDICATES.index(predicate)))
+        return least, most, (*ramp.conditions, compare(self.rewriter, "sle", least, most))
 
     def _copy(self, op: Operation, given: Mapping[Value, Value]) -> Value:
         """It runs at the edges too, where a first lane is not the true one, so it promises nothing."""
@@ -173,7 +169,7 @@ def is_wide_integer(value: Value) -> bool:
 def _weight(op: Operation, operand: Value) -> int | None:
     """1 or -1, if the op adds or subtracts this operand, and does nothing else with it."""
     if op.name in ("arith.addi", "arith.subi"):
-        return -1 if op.name == "arith.subi" and operand is op.operands[1] else 1
+        return -1 if op.name == "arith.subi" and operand is op.operand("rhs") else 1
     return next((sign for sign in (1, -1) if op.name == "affine.apply" and _weights(op, operand) == {sign}), None)
 
 

@@ -102,7 +102,7 @@ class OnePassAttention(Recipe):
             others = (plan.width * count for count in (1, 2, 4, 8))
             sizes[row.position] = section.param("rows", plan.rows, others)
         if sizes:
-            start = [call("producer", mix, operand=2)] if work.op.operands[2].op else []
+            start = [call("producer", mix, operand=2)] if work.structured.inits[0].op else []
             section.tile(work.op, sizes, start, parallel=work.iterations >= WORTH_THREADS)
         # Wide heads leave L1 whatever the block, so each key should at least be used for all rows while it is there.
         is_wide = self._columns * _KEYS * byte_size(work.element) > 2 * section.target.l1_bytes

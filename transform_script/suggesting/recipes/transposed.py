@@ -87,7 +87,7 @@ class TransposedConvolution(Recipe):
         section.comment = f"{self.last.shape_text} results, from overlapping planes of {work.depth} terms each"
         product = section.handle(work.op, "product")
         stages: list[t.Expression] = [*map(section.handle, self.ops[:-1]), *start_handles(section, work)]
-        stages += [call("match", PAD)] if base_of(self.overlap.op.operands[0]).defined_by(PAD) else []
+        stages += [call("match", PAD)] if base_of(self.overlap.structured.inputs[0]).defined_by(PAD) else []
 
         _, features, runs, stride, *others = self.overlap.extents
         row, column = len(work.extents) - 3, roles.column

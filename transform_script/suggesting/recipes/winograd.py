@@ -11,7 +11,7 @@ from payload_ir.analysis.kinds import Kind
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import F32
 from payload_ir.dialects.linalg.winograd import Scheme
-from payload_ir.rewrites.algebra.plain_convolutions import channels_last
+from payload_ir.rewrites.algebra.plain_convolutions import channels_last_orders
 from payload_ir.rewrites.algebra.winograd import tiles_for
 from payload_ir.target import Target
 from transform_script.language import tree as t
@@ -43,7 +43,7 @@ class _Method(NamedTuple):
     def sizes(self, operand: int) -> list[int]:
         """With the channels last."""
         shape = self.work.op.operands[operand].shaped.static_shape
-        return [shape[at] for at in channels_last(self.work.structured)[operand]]
+        return [shape[at] for at in channels_last_orders(self.work.structured)[operand]]
 
     @property
     def tiles(self) -> list[int]:
@@ -64,7 +64,7 @@ class _Method(NamedTuple):
 
     @property
     def has_constant_filter(self) -> bool:
-        return is_constant(self.work.op.operands[1])
+        return is_constant(self.work.structured.inputs[1])
 
     @property
     def cost(self) -> float:
@@ -138,7 +138,7 @@ class Winograd(WithEpilogue):
 
     def _result_sizes(self, sizes: Sequence[int]) -> list[int | t.Expression]:
         """From sizes with the channels last, to sizes of the loops of the op that finishes the result."""
-        dimensions = dict(zip(channels_last(self.anchor.structured)[2], sizes, strict=True))
+        dimensions = dict(zip(channels_last_orders(self.anchor.structured)[2], sizes, strict=True))
         if self.epilogue is None:
             return [dimensions[at] for at in range(len(sizes))]
         loops = self.anchor.structured.init_maps[0].positions

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from payload_ir.analysis.bodies import contraction_body
+from payload_ir.analysis.bodies import sum_of_products
 from payload_ir.analysis.formulas import TERM, Extents, Formula, Formulas, extent_of_loop, extremes, loops_at
 from payload_ir.analysis.softmax_masks import Limit, Softmax, limits_of, softmax_of
 from payload_ir.builders.boxes import BoxBuilder
@@ -85,7 +85,7 @@ class Attention(NamedTuple):
 
 def attention_of(op: Operation) -> Attention:
     view = structured_view(op, "find a softmax behind", on_tensors=True)
-    if (found := _sum_of_products(view)) is None:
+    if (found := _loop_and_factors(view)) is None:
         cause = f"`{op.name}` is not a product with one reduction that is kept in f32 or f64"
         raise Refusal(cause, op.location, help="give the product that reads the softmax")
     loop, factors = found
@@ -108,15 +108,13 @@ def attention_of(op: Operation) -> Attention:
     return Attention(view, loop, extents, start, weight, value, softmax, limits, products, far.pointwise, ops)
 
 
-def _sum_of_products(view: Structured) -> tuple[int, Sequence[Value]] | None:
+def _loop_and_factors(view: Structured) -> tuple[int, Sequence[Value]] | None:
     """The loop that it sums along, and the factors in its body."""
-    body, reduced = contraction_body(view), [loop for loop, reduces in enumerate(view.reductions) if reduces]
+    body, reduced = sum_of_products(view), [loop for loop, reduces in enumerate(view.reductions) if reduces]
     if body is None or len(reduced) != 1 or not view.op.results or view.op.result.shaped.element not in (F32, F64):
         return None
-    times, plus = body
-    is_plain = (times.name, plus.name) == ("arith.mulf", "arith.addf") and view.yielded[0] is plus.result
-    is_plain &= set(plus.operands) == {times.result, view.argument(2)}
-    is_plain &= all(map.is_projected_permutation(allow_zeros=True) for map in view.input_maps)
+    times, _ = body
+    is_plain = all(map.is_projected_permutation(allow_zeros=True) for map in view.input_maps)
     written = view.init_maps[0]
     is_plain &= written.is_projected_permutation() and written.used_dims == set(range(view.rank)) - set(reduced)
     return (reduced[0], times.operands) if is_plain else None
@@ -135,7 +133,9 @@ def _scores(leaf: Formula, extents: Extents, ops: set[Operation]) -> Scores | No
     if leaf.source is None or op is None or not is_structured(op):
         return None
     view = Structured(op)
-    if (found := _sum_of_products(view)) is None or (loops := loops_at(view, 0, leaf.source.subscripts, DEPTH)) is None:
+    if (found := _loop_and_factors(view)) is None or (
+        loops := loops_at(view, 0, leaf.source.subscripts, DEPTH)
+    ) is None:
         return None
     depth = extent_of_loop(view, found[0])
     formulas = Formulas({**extents, DEPTH: depth}, _is_cheap)
