@@ -10,6 +10,7 @@ from payload_ir.core.linear import Linear
 from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import INDEX, IndexType, IntegerType, Type
 from payload_ir.interfaces.loops import Bound, Loop, Range
+from payload_ir.rewrites.loops.ranges import opened
 from payload_ir.symbolic.constants import constant
 from payload_ir.symbolic.indices import Index, as_value, linear
 
@@ -92,11 +93,16 @@ def _trips(rewriter: Rewriter, loop: Loop) -> Index:
     return _steps_across(rewriter, loop, round_up=True)
 
 
-def assert_advances(rewriter: Rewriter, loop: Loop) -> None:
-    """For a loop that gives way to one with another step: it was an error to run with a step that is not positive."""
+def assert_advances(rewriter: Rewriter, loop: Loop, trips: Linear | None = None) -> None:
+    """For a loop that gives way to one with another step: it was an error to run with a step that is not positive.
+
+    Outside the loop's own block, where its bounds may not be known, `trips` is positive if it runs.
+    """
     if not isinstance(loop.span.step, int) or loop.span.step <= 0:
-        step, one = bound_value(rewriter, loop, loop.span.step), constant(rewriter, 1, loop.counter.type)
-        taken = rewriter.value("arith.select", [has_trips(rewriter, loop), step, one], step.type)
+        step = bound_value(rewriter, loop, loop.span.step if trips is None else opened(loop.span.step))
+        runs = has_trips(rewriter, loop) if trips is None else compare(rewriter, "sgt", trips, 0)
+        one = constant(rewriter, 1, loop.counter.type)
+        taken = rewriter.value("arith.select", [runs, step, one], step.type)
         advances = compare(rewriter, "uge" if loop.is_unsigned else "sge", taken, one)
         rewriter.create("cf.assert", [advances], (), {"msg": StringAttr("the loop's step is not positive")})
 

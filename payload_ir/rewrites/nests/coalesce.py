@@ -40,6 +40,8 @@ def coalesce(rewriter: Rewriter, op: Operation, depth: int | None = None) -> Ope
     root = nest[0].op
     with rewriter.before(root):
         box = [_side(rewriter, nest, loop, facts) for loop in nest]
+        for level, loop in enumerate(nest, 1):
+            assert_advances(rewriter, loop, Linear.extreme("min", [count for _, _, count in box[:level]]))
         new = build_like(rewriter, nest[0], Range(0, math.prod(count for _, _, count in box)), nest[0].inits)
     names: dict[Hashable, Linear] = {}
     rest = Linear.atom(new.counter)
@@ -115,7 +117,6 @@ def _side(
         lowers, uppers = limits_of([loop.counter, *(other.counter for other in nest if other != loop)], facts)[0]
         first, step = (tightest("max", lowers), Linear(1)) if varies_in(root, first) else (first, step)
         end = tightest("min", uppers)
-    assert_advances(rewriter, loop)
     count = tightest("max", [(end - first).ceildiv(step), Linear(0)])
     first, step = without_extremes(rewriter, first), without_extremes(rewriter, step)
     return first, step, Linear.atom(as_value(rewriter, count)) if count.terms else count

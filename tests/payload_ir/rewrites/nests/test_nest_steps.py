@@ -250,3 +250,15 @@ def test_refusals(payload, steps, cause):
 def test_a_skew_is_advised_only_where_it_would_do(step, helps):
     payload = nest("for i in range(1, 8):\n for j in range(7): a[i, j] = a[i - 1, j + 1]", a="8x8")
     assert ("`skew(j, by=i, factor=1)`" in refusal(payload, with_handles(payload, step))) == helps
+
+
+@pytest.mark.parametrize("bound", ["2 + 2", "i + 1"])
+def test_coalesce_checks_an_inner_step_only_if_that_loop_runs(bound):
+    body = f"for i in range(n):\n for j in range(0, {bound}, step): a[i, j] += 1"
+    payload = nest(body, a="12x12", n="", step="")
+    module = check(payload, with_handles(payload, "coalesce(i)"), np.zeros((12, 12), np.int32), 9, 2)
+    assert count(module, "scf.for") == 1
+    kernel = evaluate.prepare(module)
+    kernel(np.zeros((12, 12), np.int32), 0, 0)
+    with pytest.raises(payload_ir.Error, match="step is not positive"):
+        kernel(np.zeros((12, 12), np.int32), 1, 0)
