@@ -157,3 +157,12 @@ def test_parallel_loops_are_planned_too():
     scheduled = transform_script.apply(module, transform_script.suggest(module))
     assert "vector.transfer_write" in str(scheduled) and "permutation_map" not in str(scheduled)
     np.testing.assert_equal(results(scheduled), results(module))
+
+
+@pytest.mark.parametrize(("copies", "is_planned"), [(4, True), (16, False)])
+def test_a_nest_that_is_unrolled_far_is_left_alone(copies, is_planned):
+    updates = "".join(f"\n  a[i + {row}, j] += b[i, j]" for row in range(copies))
+    payload = nest(f"for i in range(0, 64, {copies}):\n for j in range(64):{updates}", a="64x64", b="64x64")
+    module = payload_ir.parse(payload)
+    scheduled = transform_script.apply(module, transform_script.suggest(module))
+    assert ("vector<" in str(scheduled)) == is_planned
