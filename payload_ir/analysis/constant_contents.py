@@ -8,6 +8,7 @@ from payload_ir.core import floats
 from payload_ir.core.attributes import DenseElementsAttr, DenseResourceAttr, FloatAttr
 from payload_ir.core.ir import Value
 from payload_ir.core.types import BF16, F16, F32, F64, FloatType, element_of, is_tensor
+from payload_ir.interfaces.accesses import access_of
 from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.interfaces.views import viewed
 from payload_ir.symbolic.constants import constant_of, splat_of
@@ -67,5 +68,5 @@ def _copied(result: Value) -> Value | None:
         return None
     if element.owner is view.op.body:
         return view.op.operands[element.position]
-    lookup = element.defined_by("tensor.extract")
-    return lookup.operand("tensor") if lookup else element
+    lookup = access_of(element.op) if element.op else None
+    return lookup.array.value if lookup and is_tensor(lookup.array.value.type) and not lookup.dims else element

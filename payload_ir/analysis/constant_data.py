@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from payload_ir.analysis.effects import is_pure
 from payload_ir.core.ir import Value
+from payload_ir.symbolic.constants import constant_of
 
 
 def is_constant(value: Value) -> bool:
-    while value.op is not None and value.op.name.startswith("tensor.") and len(value.op.operands) == 1:
-        value = value.op.operands[0]
-    return value.defined_by("arith.constant") is not None
+    while value.op is not None and len(value.op.operands) == 1 and is_pure(value.op):
+        (value,) = value.op.operands
+    return constant_of(value) is not None

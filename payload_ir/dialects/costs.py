@@ -8,8 +8,9 @@ from payload_ir.core.definition import Trait
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import FloatType, MemRefType, TensorType, VectorType, element_of
 from payload_ir.dialects.linalg import winograd
-from payload_ir.dialects.vector.reductions import contraction_loops
+from payload_ir.dialects.vector.reductions import REDUCTION_OPS, contraction_loops
 from payload_ir.interfaces.costs import COSTS, Cost
+from payload_ir.interfaces.padding import GENERATING_OPS
 from payload_ir.interfaces.structured import Structured
 
 
@@ -69,7 +70,7 @@ def _several_passes(op: Operation) -> Cost:
     return Cost(_elements(op), flops=None)
 
 
-@COSTS.of("tensor.pad", "tensor.generate")
+@COSTS.of(*GENERATING_OPS)
 def _computed_elements(op: Operation) -> Cost:
     return Cost(_elements(op), covers_regions=True, runs_body=op.name == "tensor.generate")
 
@@ -89,7 +90,7 @@ def _outer_product(op: Operation) -> Cost:
     return Cost(flops=(1 + len(op.group("acc"))) * _float_lanes(op.result))
 
 
-@COSTS.of("vector.reduction", "vector.multi_reduction")
+@COSTS.of(*REDUCTION_OPS)
 def _reduction(op: Operation) -> Cost:
     return Cost(flops=_float_lanes(op.operands[0]))
 

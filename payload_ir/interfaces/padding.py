@@ -1,4 +1,4 @@
-"""`tensor.pad`."""
+"""`tensor.pad`, and what it shares with `tensor.generate`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,9 @@ from payload_ir.core.ir import Operation, Value
 from payload_ir.core.types import Shape
 from payload_ir.symbolic.constants import constant_of
 from payload_ir.symbolic.indices import Index, merge_mixed
+
+GENERATING_OPS = ("tensor.generate", "tensor.pad")
+"""Their region computes an element from its subscripts."""
 
 
 @frozen

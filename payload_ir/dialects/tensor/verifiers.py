@@ -15,7 +15,7 @@ from payload_ir.dialects.shape_checks import (
     verify_reassociation,
     verify_slice,
 )
-from payload_ir.interfaces.padding import Pad, padded_shape
+from payload_ir.interfaces.padding import GENERATING_OPS, Pad, padded_shape
 from payload_ir.interfaces.shapes import given_sizes
 from payload_ir.interfaces.slices import Slice, part_of, whole_of
 from payload_ir.symbolic.indices import static_shape
@@ -135,7 +135,7 @@ def pad(op: Operation) -> None:
 
 
 def yield_(op: Operation) -> None:
-    if op.parent is None or op.parent.name not in ("tensor.generate", "tensor.pad"):
+    if op.parent is None or op.parent.name not in GENERATING_OPS:
         raise invalid(op, "must be directly inside `tensor.generate` or `tensor.pad`")
 
 

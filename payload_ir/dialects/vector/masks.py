@@ -10,7 +10,7 @@ from payload_ir.dialects.declare import INDEX_TYPE, INTEGERS, op, require, termi
 from payload_ir.dialects.vector import folds
 from payload_ir.dialects.vector.checks import MASK, dimensions, require_type, vector_of
 from payload_ir.dialects.vector.memory import transfer_mask_type
-from payload_ir.dialects.vector.reductions import contraction_dimensions, reduced_by
+from payload_ir.dialects.vector.reductions import REDUCTION_OPS, contraction_dimensions, reduced_by
 from payload_ir.interfaces.transfers import READ, WRITE, Transfer
 from payload_ir.syntax.parser import Parser, State
 from payload_ir.syntax.printer import Printer
@@ -53,7 +53,7 @@ def _mask_type(inner: Operation) -> Type | None:
     if inner.name == "vector.contract":
         extents = contraction_dimensions(inner)[1]
         return vector_of((extents[loop] for loop in sorted(extents)), I1)
-    if inner.name in ("vector.reduction", "vector.multi_reduction"):
+    if inner.name in REDUCTION_OPS:
         return vector_of(dimensions(reduced_by(inner)[0].type), I1)
     if inner.name in ("vector.outerproduct", "vector.gather"):
         return vector_of(dimensions(inner.result.type), I1)

@@ -82,6 +82,8 @@ op(
     verify=_verify_scan,
 )
 
+REDUCTION_OPS = ("vector.reduction", "vector.multi_reduction")
+
 
 def reduced_by(op: Operation) -> tuple[Value, tuple[int, ...]]:
     """The vector that a `vector.reduction` or a `vector.multi_reduction` reduces, and along which dimensions."""

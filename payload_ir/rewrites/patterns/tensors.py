@@ -16,7 +16,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import extent_of
 from payload_ir.interfaces.packing import PACKING_OPS, padding_of
-from payload_ir.interfaces.padding import Pad
+from payload_ir.interfaces.padding import GENERATING_OPS, Pad
 from payload_ir.interfaces.reshapes import reassociation_of, regroups_tensor
 from payload_ir.interfaces.shapes import size_asked
 from payload_ir.interfaces.slices import Slice, dropped_dims, is_insertion
@@ -87,7 +87,7 @@ def work_out_a_size(rewriter: Rewriter, op: Operation) -> Replacement:
     return None if size is None else as_value(rewriter, BoxBuilder(rewriter).index(size))
 
 
-@CONSTANTS.on("tensor.generate", "tensor.pad")
+@CONSTANTS.on(*GENERATING_OPS)
 def be_the_one_constant(rewriter: Rewriter, op: Operation) -> Replacement:
     elements = [splat_of(value) for value in op.body.terminator.operands]
     if op.name == "tensor.pad":

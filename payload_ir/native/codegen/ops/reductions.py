@@ -13,7 +13,7 @@ from payload_ir.analysis.combiners import may_regroup, neutral
 from payload_ir.core.attributes import DialectAttr, IntegerAttr
 from payload_ir.core.ir import Operation
 from payload_ir.core.types import I1, FloatType, Type, element_of
-from payload_ir.dialects.vector.reductions import contraction_loops, reduced_by
+from payload_ir.dialects.vector.reductions import REDUCTION_OPS, contraction_loops, reduced_by
 from payload_ir.native.codegen.emitter import Emitter, emits
 from payload_ir.native.codegen.llvm.lanes import Lanes
 from payload_ir.native.codegen.llvm.operands import Operand
@@ -123,7 +123,7 @@ class _Kind:
         return register
 
 
-@emits("vector.reduction", "vector.multi_reduction")
+@emits(*REDUCTION_OPS)
 def _reduction(e: Emitter, op: Operation) -> Vec:
     reduced, dims = reduced_by(op)
     source, combine = e.vector(reduced), _Kind(op, element_of(op.result.type))
