@@ -57,6 +57,8 @@ def vectorize_trips(rewriter: Rewriter, loop: Loop, target: Target, lanes: int |
     values: Sequence[Value] = loop.inits
     with rewriter.before(loop.op):
         *blocks, (_, start, end) = _blocks(rewriter, loop, width, register)
+        if not blocks:
+            raise cannot_vectorize(loop.op, "it never has enough trips for one block", "give fewer lanes with `sizes`")
         for size, first, last in blocks:
             stage, values = _build_stage(rewriter, loop, varying, Range(first, last), size, values)
             stages.append(stage)

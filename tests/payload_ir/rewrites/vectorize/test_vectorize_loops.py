@@ -133,6 +133,7 @@ def test_no_check_is_left_in_a_triangle():
         ("for i in range(9):\n for j in range(i): a[i] += b[j]", schedule(), "differ from lane to lane"),
         ("for i in range(0, 9, n): a[i] = 1", schedule(), "its step"),
         ("for i in range(1): a[i] = 1", schedule(), "fewer than two trips"),
+        ("for k in range(9):\n for i in range(k): a[i] = 1", f"{schedule(1, 4)}\n{schedule(-1, 4)}", "enough trips"),
         ("for i in range(9): a[i] = 1", schedule(sizes="1"), "2 to 1024 lanes"),
         ("for i in range(9): a[i] = 1", schedule(sizes="2, 2"), "give one size"),
         ("for i in range(8): a[i] = 1", f"{schedule(sizes='2')}\n{schedule()}", "a lane cannot hold"),
