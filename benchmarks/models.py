@@ -1,7 +1,6 @@
-"""Time two pretrained models under their suggested schedules, beside eager PyTorch and ONNX Runtime."""
+"""Time pretrained models under their suggested schedules, beside eager PyTorch and ONNX Runtime."""
 
 import argparse
-import io
 import time
 
 import numpy as np
@@ -13,12 +12,8 @@ from timing import keep_freed_memory, race
 
 import payload_ir
 import transform_script
-from payload_ir.importers.pytorch import export_text
 
-MODELS = {
-    "microsoft/resnet-18": (transformers.AutoModelForImageClassification, lambda: torch.randn(1, 3, 224, 224)),
-    "distilbert/distilbert-base-uncased": (transformers.AutoModel, lambda: torch.randint(30000, (1, 128))),
-}
+MODELS = ["distilbert/distilbert-base-uncased", "google/vit-base-patch16-224", "microsoft/resnet-50"]
 
 
 class FirstOutput(torch.nn.Module):
@@ -31,19 +26,19 @@ class FirstOutput(torch.nn.Module):
 
 
 def measure(name: str, thread_counts: list[int]) -> None:
-    loader, example = MODELS[name]
-    model, x = FirstOutput(loader.from_pretrained(name)).eval().requires_grad_(False), example()
+    pretrained = transformers.AutoModel.from_pretrained(name, attn_implementation="eager")
+    takes_images = pretrained.main_input_name == "pixel_values"
+    x = torch.randn(1, 3, 224, 224) if takes_images else torch.randint(1000, 20000, (1, 128))
+    model = FirstOutput(pretrained).eval().requires_grad_(False)
     array, wanted = x.numpy(), model(x).numpy()
-    text = export_text(model, (x,))
-    exported = io.BytesIO()
-    torch.onnx.export(model, (x,), exported, input_names=["x"], dynamo=False)
+    exported = torch.onnx.export(model, (x,), verbose=False).model_proto.SerializeToString()
     for threads in thread_counts:
         limit_threads(threads)
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = threads
-        session = onnxruntime.InferenceSession(exported.getvalue(), settings, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(exported, settings, ["CPUExecutionProvider"])
         started = time.perf_counter()
-        module = payload_ir.parse(text)
+        module = payload_ir.from_torch(model, x)
         kernel = payload_ir.compile(transform_script.apply(module, transform_script.suggest(module)), threads=threads)
         seconds = time.perf_counter() - started
         np.testing.assert_allclose(kernel(array), wanted, rtol=1e-3, atol=1e-3)
@@ -53,7 +48,7 @@ def measure(name: str, thread_counts: list[int]) -> None:
                 "PyTorch": lambda: model(x),
                 "ONNX Runtime": lambda session=session: session.run(None, {"x": array}),
             },
-            calls=3,
+            turns=3,
         )
         ours = times.pop("ours")
         peers = " | ".join(f"{peer:.1f} ({peer / ours:.2f})" for peer in times.values())
@@ -63,7 +58,7 @@ def measure(name: str, thread_counts: list[int]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(MODELS))
+    parser.add_argument("names", nargs="*", default=MODELS, help="on Hugging Face")
     parser.add_argument("--threads", type=int, nargs="+", default=[1])
     options = parser.parse_args()
     keep_freed_memory()

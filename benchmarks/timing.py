@@ -18,7 +18,7 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, 1 << 30)
 
 
-def race(contenders: Mapping[str, Callable[[], object]], turns: int = 7, calls: int = 5) -> dict[str, float]:
+def race(contenders: Mapping[str, Callable[[], object]], turns: int = 5, calls: int = 5) -> dict[str, float]:
     """Each contender's shortest call, in milliseconds."""
     shortest, made = dict.fromkeys(contenders, math.inf), dict.fromkeys(contenders, 0)
     for _ in range(turns):
