@@ -83,8 +83,9 @@ def _finals(explorer: Explorer, times: dict[int, float], written: int) -> dict[i
         if (is_finalist or is_rival) and (program := explorer.whole(trials[number].candidate)):
             programs[number], best = program, min(best, seconds)
     fallback = {written: times[written]} if written in times else {}
-    laps = explorer.hosts.race(list(programs.values())) if len(programs) > 1 else None
-    if laps is None:  # what ran only in pieces has not been checked whole
-        return (is_split and fallback) or fallback | {number: times[number] for number in programs}
+    is_unchecked = is_split and bool(programs.keys() - {written})  # it has run only in pieces
+    laps = explorer.hosts.race(list(programs.values())) if len(programs) > 1 or is_unchecked else None
+    if laps is None:
+        return fallback if is_unchecked else fallback | {number: times[number] for number in programs}
     again = {number: min(lap.total for lap in own) for number, own in zip(programs, laps, strict=True) if own}
     return again if written in programs else again | fallback

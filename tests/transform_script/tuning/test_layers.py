@@ -94,6 +94,15 @@ def test_a_winner_that_was_not_checked_whole_does_not_win(matmul, monkeypatch):
     assert (result.best_trial, result.best) == (0, 2.0)
 
 
+def test_a_winner_with_no_rival_is_checked_whole_too(matmul, monkeypatch):
+    schedule = transform_script.parse('param n = 1 in [1, 2]\nrequire n > 1\ntile(match("linalg.matmul"), [n])')
+    monkeypatch.setattr(search, "LARGE_MODEL", 1)
+    assert transform_script.tune(matmul, schedule, threads=1).best_trial == 1
+    monkeypatch.setattr(Station, "race", lambda *_: [[]])
+    with pytest.raises(payload_ir.Error, match="no candidate is valid"):
+        transform_script.tune(matmul, schedule, threads=1)
+
+
 def test_a_large_model_leaves_its_winners_for_another(tune, folder, monkeypatch):
     monkeypatch.setattr(search, "LARGE_MODEL", 1)
     (folder / "a.mlir").write_text(stack(["learnt", "turn", "wide"]))
