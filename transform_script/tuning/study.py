@@ -7,7 +7,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 from attrs import asdict
 
@@ -64,9 +64,14 @@ class Study:
             raise Error(message, self._location, help=f"upgrade transform-script, or {_ANOTHER_FILE}")
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
         rows = database.execute("SELECT * FROM details") if "details" in tables else ()
-        details = {number: json.loads(text) for number, text in rows}
-        rows = database.execute("SELECT * FROM trials ORDER BY 1")
-        self.trials = [_trial(details.get(row[0], {}), *row) for row in rows]
+        try:
+            details = {number: dict(json.loads(text)) for number, text in rows}
+            rows = database.execute("SELECT * FROM trials ORDER BY 1")
+            self.trials = [_trial(details.get(row[0], {}), *row) for row in rows]
+        except (AttributeError, TypeError, ValueError):
+            raise Error("this study has a damaged trial", self._location, help=_ANOTHER_FILE) from None
+        if any(trial.number != at for at, trial in enumerate(self.trials)):
+            raise Error("this study lacks some of its trials", self._location, help=_ANOTHER_FILE)
         self.current = list(self.trials)
         self._lacks_its_suggestion, self._is_resuggested = 0 not in details, False
         self._marked = {number for number, own in details.items() if own.get("is_resuggested")}
@@ -80,7 +85,7 @@ class Study:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, json.JSONDecodeError) as failure:
+        except sqlite3.Error as failure:
             if getattr(failure, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise Error("another process is using this study", self._location, help=_ANOTHER_FILE) from None
             raise Error(f"cannot use this file as a study: {failure}", self._location) from None
@@ -124,6 +129,8 @@ class Study:
 def _trial(
     details: Any, number: int, candidate: str, status: Status, value: float | None, reason: str, digest: str | None
 ) -> Trial:
+    if status not in get_args(Status) or not isinstance(value, int | float | None):
+        raise ValueError(status, value)
     decisions = {name: tuple(made) if isinstance(made, list) else made for name, made in json.loads(candidate).items()}
     costs, estimates = ({int(k): v for k, v in details.get(name, {}).items()} for name in ("costs", "estimates"))
     blamed = [(name, option) for name, option in details.get("blamed", ())]
