@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from payload_ir.core.clone import clone
@@ -53,7 +53,8 @@ def suggest(module: Operation, cpu: str | None = None, winners: Winners | None =
         locator = Locator(trial.module)
         kinds = sort_groups(groups_in(trial.module, target), locator, target)
         for kind in kinds:
-            kind.section.start_from(winners.of(kind.section) if winners else {})
+            if winners and (values := winners.of(kind.section)):
+                _start_from(values, trial, kind, notes)
         # Packing takes over the copy or cast that feeds it, unless that has been tiled, so those go first.
         kinds.sort(key=lambda kind: _packs(kind.section))
         with suppress(_Undo), trial.transaction():
@@ -107,6 +108,18 @@ def _refusal(trial: Interpreter, block: t.Block) -> str | None:
     except Error as error:
         return error.notes[0].message if error.notes else error.message
     return None
+
+
+def _start_from(values: Mapping[str, int], trial: Interpreter, kind: Alike, notes: list[str]) -> None:
+    """Unless a step refuses them: they may be of another release's recipe, or of a layer that only looks the same."""
+    section, own = kind.section, dict(kind.section.params)
+    section.start_from(values)
+    with suppress(_Undo), trial.transaction():
+        accepted = _accepted(trial, kind, [])
+        raise _Undo
+    if len(accepted.groups) < len(kind.groups):
+        section.params = own
+        notes.append(f"{section.name}: the winners' params do not apply, and are not used")
 
 
 def _accepted(trial: Interpreter, kind: Alike, notes: list[str]) -> Alike:

@@ -114,6 +114,9 @@ def test_a_large_model_leaves_its_winners_for_another(tune, folder, monkeypatch)
     module = payload_ir.load("b.mlir")
     assert "param product_rows = 1 in" in str(transform_script.suggest(module, winners="w.json"))
     assert "param product_rows = 1 in" not in str(transform_script.suggest(module, cpu="apple-m4", winners="w.json"))
+    (folder / "w.json").write_text((folder / "w.json").read_text().replace('"rows": 1,', '"rows": 1000,'))
+    refused = str(transform_script.suggest(module, winners="w.json"))
+    assert "params do not apply" in refused and "param product_rows" in refused and "1000" not in refused
 
 
 @pytest.mark.parametrize(
