@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "workloads"))
 from specialists import SPECIALISTS  # noqa: E402
 
-from workloads import BEYOND_TILING, LAYERS, WORKLOADS, inputs  # noqa: E402
+from workloads import COMMON_LAYERS, SPECIAL_LAYERS, WORKLOADS, inputs  # noqa: E402
 
 
 def is_right(contender: Contender, wanted: torch.Tensor, tolerance: float) -> bool:
@@ -93,7 +93,7 @@ def main() -> None:
     ratios: dict[int, dict[str, float]] = {}
     for threads in options.threads:
         limit_threads(threads)
-        for group in (LAYERS, BEYOND_TILING):
+        for group in (COMMON_LAYERS, SPECIAL_LAYERS):
             if names := [name for name in group if name in options.names]:
                 ratios.setdefault(threads, {}).update(print_table(names, threads))
     if options.chart:
