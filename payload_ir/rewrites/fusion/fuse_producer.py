@@ -9,6 +9,7 @@ from attrs import frozen
 
 from payload_ir.analysis.effects import is_pure
 from payload_ir.analysis.footprints import contains, covered_by, is_fixed_before
+from payload_ir.analysis.kinds import Kind, kind_of
 from payload_ir.builders.boxes import BoxBuilder
 from payload_ir.builders.tensors import cast
 from payload_ir.core.definition import Trait
@@ -19,6 +20,7 @@ from payload_ir.core.types import TensorType
 from payload_ir.interfaces.boxes import Box, box_within, shows_subarray, whole_box
 from payload_ir.interfaces.loops import Loop, is_loop, is_serial_loop
 from payload_ir.interfaces.reshapes import is_regrouping
+from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.interfaces.views import shown_by
 from payload_ir.rewrites.fusion.carried import Outlet, Revisited, loops_from, trip_regions
 from payload_ir.rewrites.fusion.fuse_on_buffers import fuse_on_buffers
@@ -251,7 +253,8 @@ def _compute(rewriter: Rewriter, tiler: Tiler, site: Site) -> Tile:
 def _may_yield(producer: Operation, site: Site, target: Target) -> bool:
     """Upstream's `fuse` yields no producer, and its `fuse_into_containing_op` only the results that the loop reads."""
     if target.level is not Level.SLICE:
-        return True
+        # Later users of a fill can make their own tiles of it for nothing, but would have to load one that is yielded.
+        return not is_structured(producer) or kind_of(Structured(producer)) is not Kind.FILL
     read = {read.view.subarray.root for read in site.reads}
     return not target.only_if_tiled and all(result in read for result in producer.results if result.uses)
 

@@ -73,3 +73,19 @@ def test_a_producer_that_is_also_returned_is_yielded():
     module = scheduled(payload, HANDLES + "tile_and_fuse(negate, sizes=[4, 5])")
     assert depths(module, "linalg.fill") == depths(module, "linalg.matmul") == [2]
     assert len(ops_named(module, "scf.for")[0].results) == 2
+
+
+def test_two_products_that_share_a_fill_each_get_their_own_tiles_of_it():
+    tensor = "tensor<6x6xf32>"
+    payload = f"""func.func @main(%a: {tensor}, %b: {tensor}) -> {tensor} {{
+      %zero = arith.constant 0.0 : f32
+      %empty = tensor.empty() : {tensor}
+      %start = linalg.fill ins(%zero : f32) outs(%empty : {tensor}) -> {tensor}
+      %first = linalg.matmul ins(%a, %b : {tensor}, {tensor}) outs(%start : {tensor}) -> {tensor}
+      %second = linalg.matmul ins(%first, %b : {tensor}, {tensor}) outs(%start : {tensor}) -> {tensor}
+      return %second : {tensor}
+    }}"""
+    steps = 'for product in match("linalg.matmul") { tile_and_fuse(product, sizes=[2], only=producer(product, operand=2)) }'
+    module = scheduled(payload, steps)
+    assert depths(module, "linalg.fill") == [1, 1]
+    assert [len(loop.results) for loop in ops_named(module, "scf.for")] == [1, 1]
