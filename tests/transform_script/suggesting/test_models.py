@@ -1,5 +1,7 @@
 """Payloads with many layers."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -38,6 +40,14 @@ def test_a_chain_keeps_its_product_from_a_shorter_one():
     text = stack(["dense", "dense", "norm", "turn", "dense"])
     schedule = suggested(text)
     assert "skip=all_chain" in str(schedule)
+    check(text, str(schedule))
+
+
+def test_a_product_too_large_for_a_chain_keeps_its_epilogue():
+    text = re.sub(r"\b32(?=x)|(?<=x)32(?=x)", "320", stack(["dense", "norm"]))
+    text = re.sub(r".*%constant = .*?> : tensor<320x320xf32>", "", text)
+    schedule = suggested(text)
+    assert 'match_chains(["contraction", "elementwise"]' in str(schedule)
     check(text, str(schedule))
 
 

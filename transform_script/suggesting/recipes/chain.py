@@ -9,11 +9,13 @@ from typing import Self
 from attrs import frozen
 
 from payload_ir.core.ir import Operation
+from payload_ir.interfaces.views import base_of
 from payload_ir.target import Target
 from transform_script.language import tree as t
 from transform_script.suggesting.epilogues import start_handles
 from transform_script.suggesting.hints import add_cache_hints
 from transform_script.suggesting.recipe import Free, Recipe
+from transform_script.suggesting.recipes.product import BlockedProduct
 from transform_script.suggesting.rows import RowGroup, fills_of, row_group
 from transform_script.suggesting.section import Section
 from transform_script.suggesting.tiles import WORTH_THREADS, register_tile, rows_at_once, spread
@@ -33,6 +35,8 @@ class RowChain(Recipe):
         if last not in free:
             return None
         group = row_group(free[last], free, target)
+        if epilogues := _epilogues_of_others(group, free):
+            group = row_group(free[last], {op: work for op, work in free.items() if op not in epilogues}, target)
         is_worth_it = group.has_halo or any(work.is_plain_reduction for work in group.members)
         return cls(group) if len(group.members) > 1 and is_worth_it else None
 
@@ -67,6 +71,15 @@ class RowChain(Recipe):
             _product_of_rows(section, work, product, blocks)
         if not products:
             add_cache_hints(section, list(group.members), rows * row)
+
+
+def _epilogues_of_others(group: RowGroup, free: Free) -> set[Operation]:
+    """Members that can finish the tiles of a product outside the group, which then stores no unfinished sums."""
+    *before, _ = group.members
+    inside = {work.op for work in before}
+    heads = (work.op for work in before if not any(base_of(value).op in inside for value in work.op.operands))
+    found = (BlockedProduct.ending_in(op, free, lambda work: work.product is not None) for op in heads)
+    return {each.epilogue.op for each in found if each and each.epilogue}
 
 
 def _product_of_rows(section: Section, work: Work, product: Product, blocks: t.Expression | None) -> None:
