@@ -23,8 +23,9 @@ def profile_job(
     link: Links = (),
     **inputs: Any,
 ) -> Profile:
-    arguments = arguments_for(Signature(find_entry(job.module, entry)), **inputs)
+    written = find_entry(job.module, entry)
+    arguments = arguments_for(Signature(written), **inputs)
     with running_native_code():
         return profile_of(
-            find_entry(scheduled, entry), stages_of(job.module), arguments, seconds, threads, job.cpu, link
+            find_entry(scheduled, entry), written, stages_of(job.module), arguments, seconds, threads, job.cpu, link
         )

@@ -57,7 +57,7 @@ class Peaks:
     @cached_property
     def flops(self) -> float:
         """In a second, of fused multiply-adds on f32."""
-        count, passes = _SUMS * self._lanes, 1 << 17
+        count, passes = _SUMS * self._lanes, 1 << 20  # milliseconds, so that the call itself is nothing
         kernel, data = self._kernel(_MULTIPLYING, count), np.zeros((self._threads, 0), np.float32)
         return 2 * count * passes * self._threads / self._shortest(kernel, data, count, passes)
 

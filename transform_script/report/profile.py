@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from payload_ir.native import targets
 from payload_ir.native.runtime.imports import Links
 from payload_ir.native.runtime.timing import TimedKernel
 from payload_ir.support.cgroups import usable_cores
+from payload_ir.support.errors import Location
 from transform_script.report.peaks import PAST_THE_CACHES, Peaks
 from transform_script.report.places import place
 from transform_script.report.stages import Stages, names_in
@@ -63,6 +64,7 @@ class Profile:
 
 def profile_of(
     function: Operation,
+    unscheduled: Operation,
     stages: Stages,
     arguments: Sequence[Array],
     seconds: float,
@@ -85,8 +87,9 @@ def profile_of(
     work, peaks = predict_work(kernel.entry, arguments), Peaks(threads, cpu)
     given = dict(zip(kernel.entry.body.arguments, arguments, strict=True))
     nests = []
-    for op, taken in zip(kernel.nests, times.tolist(), strict=True):
-        flops, size, sources = _flops(op, work), _bytes(op, given), _sources(op, work, stages)
+    useful = _useful_flops(kernel.nests, work, _flops(unscheduled, predict_work(unscheduled, arguments)))
+    for op, taken, flops in zip(kernel.nests, times.tolist(), useful, strict=True):
+        size, sources = _bytes(op, given), _sources(op, work, stages)
         ideal = {"compute": (flops or 0) / peaks.flops, "memory": size / peaks.bandwidth(size) if size else 0}
         bound = max(ideal, key=ideal.__getitem__) if any(ideal.values()) and flops is not None else None
         of_peak = ideal[bound] / taken if bound and taken else None
@@ -97,9 +100,24 @@ def profile_of(
     )
 
 
-def _flops(nest: Operation, work: Work) -> int | None:
-    total = sum(math.nan if count is None else count for count in map(work.flops_of, nest.walk()))
-    return None if math.isnan(total) else int(total)
+def _flops(root: Operation, work: Work) -> dict[Location, float]:
+    """For each place in the payload. NaN if only running would count them."""
+    found = defaultdict[Location, float](float)
+    for op in root.walk():
+        if (count := work.flops_of(op)) != 0:
+            found[op.location] += math.nan if count is None else count
+    return found
+
+
+def _useful_flops(nests: Sequence[Operation], work: Work, asked: Mapping[Location, float]) -> Iterator[int | None]:
+    """No more than the payload asks for: lanes past the edge of a tile, and what is computed twice, are no work done."""
+    counts, totals = [_flops(nest, work) for nest in nests], defaultdict[Location, float](float)
+    for location, count in (item for own in counts for item in own.items()):
+        totals[location] += count
+    shares = {at: asked[at] / total for at, total in totals.items() if asked.get(at, total) < total}
+    for own in counts:
+        total = sum(count * shares.get(location, 1) for location, count in own.items())
+        yield None if math.isnan(total) else round(total)
 
 
 def _sources(nest: Operation, work: Work, stages: Stages) -> list[str]:

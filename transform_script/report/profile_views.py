@@ -20,14 +20,14 @@ def headline(profile: Profile) -> str:
 
 
 def rows_of(profile: Profile) -> list[tuple[str, ...]]:
-    """Slowest first. The many that take next to no time are one row."""
+    """Slowest first. The many that take next to no time are one row, and so is the call itself if it shows."""
     nests = sorted(profile.nests, key=lambda nest: -nest.seconds)
     shown = [nest for nest in nests if nest.share >= _LEAST_SHARE]
     rows = list(map(_row, shown))
-    if rest := nests[len(shown) :]:
-        seconds = sum(nest.seconds for nest in rest)
-        rows.append((duration(seconds), f"{seconds / profile.seconds:.1%}", "", "", "", "", f"{len(rest)} more"))
-    return rows
+    rest, calling = nests[len(shown) :], profile.seconds - sum(nest.seconds for nest in nests)
+    others = [(sum(nest.seconds for nest in rest), f"{len(rest)} more")] if rest else []
+    others += [(calling, "the call itself")] if calling >= _LEAST_SHARE * profile.seconds else []
+    return rows + [(duration(time), f"{time / profile.seconds:.1%}", "", "", "", "", name) for time, name in others]
 
 
 def _row(nest: Nest) -> tuple[str, ...]:

@@ -63,3 +63,17 @@ def test_a_function_with_branches_is_one_nest():
 def test_explain_names_the_stages(cli):
     write("m.mlir", stack(["dense", "dense"], named=False))
     assert "    matmul 12 x 32 x 32  # %x2p\n    tanh 12 x 32  # %x2\n" in cli("explain m.mlir").stdout
+
+
+def test_lanes_past_the_edge_of_a_tile_are_no_work(cli):
+    write("m.mlir", stack(["dense"], rows=7))
+    write("s.tfs", 'tile(match("linalg.matmul"), sizes=[6, 24])\nvectorize()')
+    nests = json.loads(cli("profile m.mlir -s s.tfs --seconds 0 --json").stdout)["nests"]
+    assert max(nest["flops"] for nest in nests) == 2 * 7 * 32 * 32
+
+
+def test_the_shares_of_a_tiny_payload_add_up(cli):
+    write("m.mlir", stack(["dense"], rows=1))
+    table = cli("profile m.mlir -s auto --seconds 0").stdout
+    assert table.endswith("the call itself\n")
+    assert sum(map(float, re.findall(r"s +([\d.]+)%", table))) == pytest.approx(100, abs=0.3)

@@ -85,7 +85,9 @@ def test_two_products_that_share_a_fill_each_get_their_own_tiles_of_it():
       %second = linalg.matmul ins(%first, %b : {tensor}, {tensor}) outs(%start : {tensor}) -> {tensor}
       return %second : {tensor}
     }}"""
-    steps = 'for product in match("linalg.matmul") { tile_and_fuse(product, sizes=[2], only=producer(product, operand=2)) }'
+    steps = (
+        'for product in match("linalg.matmul") { tile_and_fuse(product, sizes=[2], only=producer(product, operand=2)) }'
+    )
     module = scheduled(payload, steps)
     assert depths(module, "linalg.fill") == [1, 1]
     assert [len(loop.results) for loop in ops_named(module, "scf.for")] == [1, 1]
