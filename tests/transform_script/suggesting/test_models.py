@@ -1,7 +1,5 @@
 """Payloads with many layers."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -43,12 +41,19 @@ def test_a_chain_keeps_its_product_from_a_shorter_one():
     check(text, str(schedule))
 
 
-def test_a_product_too_large_for_a_chain_keeps_its_epilogue():
-    text = re.sub(r"\b32(?=x)|(?<=x)32(?=x)", "320", stack(["dense", "norm"]))
-    text = re.sub(r".*%constant = .*?> : tensor<320x320xf32>", "", text)
-    schedule = suggested(text)
-    assert 'match_chains(["contraction", "elementwise"]' in str(schedule)
-    check(text, str(schedule))
+def test_the_last_layer_before_a_norm_is_of_the_same_kind_as_the_others():
+    torch = pytest.importorskip("torch")
+
+    class Residual(torch.nn.Sequential):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    layers = [Residual(torch.nn.LayerNorm(320), torch.nn.Linear(320, 320)) for _ in range(3)]
+    model = torch.nn.Sequential(*layers, torch.nn.LayerNorm(320)).eval().requires_grad_(False)
+    module = payload_ir.from_torch(model, x := torch.randn(1, 12, 320))
+    schedule = transform_script.suggest(module, cpu="haswell")
+    assert str(schedule).count("def schedule_product") == 1 and 'match("linalg.generic")' not in str(schedule)
+    torch.testing.assert_close(payload_ir.compile(transform_script.apply(module, schedule))(x), model(x))
 
 
 @pytest.mark.parametrize(("named", "written"), [(True, 'source="block.*.dense"'), (False, "[0:2]")])
