@@ -110,7 +110,7 @@ def _flops(root: Operation, work: Work) -> dict[Location, float]:
 
 
 def _useful_flops(nests: Sequence[Operation], work: Work, asked: Mapping[Location, float]) -> Iterator[int | None]:
-    """No more than the payload asks for: lanes past the edge of a tile, and what is computed twice, are no work done."""
+    """No more than the payload asks for: lanes past a tile's edge, and what is computed twice, are no work done."""
     counts, totals = [_flops(nest, work) for nest in nests], defaultdict[Location, float](float)
     for location, count in (item for own in counts for item in own.items()):
         totals[location] += count
