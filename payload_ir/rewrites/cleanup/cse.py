@@ -114,7 +114,7 @@ class _Merger:
             access = access_of(op) if effects else None
             if access is not None and not (access.is_clipped or access.is_masked):
                 self._access(access, scope, written)
-            elif effects is None or any(effect.kind is not EffectKind.READ for effect in effects):
+            elif effects is None or (effects and any(effect.kind is not EffectKind.READ for effect in effects)):
                 self._write(written)
             elif op.results and not is_pinned(op):
                 self._merge(op, scope, {key for effect in effects for key in self.aliasing.keys_read(effect.buffer)})

@@ -368,3 +368,10 @@ def test_a_study_cannot_go_to_standard_output(cli):
 
 def test_a_wrong_list_is_shown_with_its_items(refusal):
     assert "but `[rows, 8]` is [-1, 8]" in refusal("apply p.mlir -s s.tfs --set rows=-1")
+
+
+def test_applying_steps_loads_neither_numpy_nor_llvm():
+    code = "import sys, payload_ir, transform_script as t\n"
+    code += "t.apply(payload_ir.parse('func.func @main() { return }'), t.parse('canonicalize()'))\nprint(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "payload_ir.rewrites" in loaded and not {"numpy", "llvmlite", "islpy"}.intersection(loaded)

@@ -6,10 +6,9 @@ The maximum starts at the lowest finite number, so a score of -inf always weighs
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-
-import numpy as np
 
 from payload_ir.analysis.bounds import is_nonnegative, upper_bound
 from payload_ir.analysis.effects import is_speculatable
@@ -122,7 +121,7 @@ class _Writer:
 
     def write(self) -> Value:
         softmax, whole = self.softmax, self.whole
-        lowest = float(np.finfo(np.float32 if softmax.most.type == F32 else np.float64).min)
+        lowest = -float.fromhex("0x1.fffffep127") if softmax.most.type == F32 else -sys.float_info.max
         most = whole.stored(self._axes([]), number(lowest, softmax.most.type))
         total = whole.stored(self._axes([]), number(0, softmax.total.type))
         if softmax.is_rounded:

@@ -13,7 +13,8 @@ from payload_ir.rewrites.driver import apply_patterns
 
 _ROUNDS = 8  # joining blocks and folding each give the other more to do
 
-for _module in pkgutil.iter_modules(__path__):
+# Rules are tried in this order. Those for any op with regions are cheap, and leave less for the others to prove.
+for _module in sorted(pkgutil.iter_modules(__path__), key=lambda module: module.name != "regions"):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 
