@@ -51,6 +51,9 @@ def promises_no_wrap(op: Operation) -> bool:
 def _expanded(index: Index | Linear, through_wrapping: bool) -> Linear:
     if not isinstance(index, Value):
         return Linear(index) if isinstance(index, int) else index
+    if index.op is None or not (index.op.name in _OPERATORS or index.op.name == "affine.apply"):  # as most are
+        number = integer_of(index)
+        return Linear.atom(index) if number is None else Linear(number)
     budget = _LOOK_THROUGH
 
     def expand(value: Value, through_wrapping: bool) -> Linear:

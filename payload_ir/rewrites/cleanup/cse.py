@@ -127,7 +127,7 @@ class _Merger:
         key = scope, buffer, access.dims, access.value.type, *access.subscripts
         if access.stored is not None:
             self._write(written, access)
-            if math.prod(access.sizes) == 1 or not self.aliasing.may_repeat(buffer):
+            if not access.dims or math.prod(access.sizes) == 1 or not self.aliasing.may_repeat(buffer):
                 self._set(self.held, key, (access.stored.value, next(self.clock)))
         elif (held := self.held.get(key)) and self._is_unchanged(self.aliasing.keys_read(buffer), held[1], access):
             self.rewriter.succeed(op, [held[0].op] if held[0].op else [])
