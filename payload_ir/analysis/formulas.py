@@ -146,12 +146,22 @@ class Formulas:
     def __init__(self, extents: Extents, looks_into: Callable[[Structured], bool] = lambda view: True) -> None:
         self._extents, self._looks_into, self._nodes = extents, looks_into, 0
         self._quotients: dict[tuple[Linear, int], Linear] = {}
+        self._elements: dict[tuple[Source, int], tuple[Formula, int]] = {}
+        """With their nodes. A norm reads its input several times, so a stack of norms would take exponential time."""
         self.pointwise: set[Value] = set()
         """The results that were found to depend on no running value."""
         self.ops: set[Operation] = set()
         """Those that were looked into."""
 
     def element(self, tensor: Value, subscripts: Sequence[Linear], depth: int = 0) -> Formula:
+        key, before = (Source(tensor, tuple(subscripts)), depth), self._nodes
+        if key not in self._elements:
+            self._elements[key] = self._element(tensor, subscripts, depth), self._nodes - before
+        formula, nodes = self._elements[key]
+        self._nodes = before + nodes
+        return formula
+
+    def _element(self, tensor: Value, subscripts: Sequence[Linear], depth: int) -> Formula:
         if is_tensor(tensor.type):
             tensor, subscripts = locate(tensor, subscripts)
             subscripts = [self._normal(form_of(each)) for each in subscripts]

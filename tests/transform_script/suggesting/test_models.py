@@ -5,6 +5,7 @@ import pytest
 
 import payload_ir
 import transform_script
+from payload_ir.analysis.formulas import Formulas
 from payload_ir.support.errors import Refusal
 from tests.support.models import stack
 from tests.support.scheduling import check, count
@@ -32,6 +33,13 @@ def test_each_distinct_layer_is_tried_once(monkeypatch):
     monkeypatch.setattr(tiling.packing, "pack_operand", lambda *arguments: packed.append(0) or pack(*arguments))
     suggested(stack(["dense"] * 9))
     assert len(packed) == 3  # the first reads an argument, and the last is returned
+
+
+def test_looking_for_attention_behind_many_norms_takes_no_exponential_time(monkeypatch):
+    scalar, calls = Formulas.scalar, []
+    monkeypatch.setattr(Formulas, "scalar", lambda *arguments: calls.append(0) or scalar(*arguments))
+    suggested(stack(["norm"] * 14 + ["dense"]))
+    assert 0 < len(calls) < 2000
 
 
 def test_a_chain_keeps_its_product_from_a_shorter_one():
