@@ -90,6 +90,8 @@ def row_group(sink: Work, free: Mapping[Operation, Work], target: Target, window
         is_whole_rows = not work.product or rows == outer_loops(work)
         if others or len(rows) != len(members[sink]) or not is_whole_rows or not _may_join(work, target, windows):
             continue
+        if work.is_plain_reduction and not set(rows) <= set(outer_loops(work)):
+            continue  # it sums down columns, which it would have to walk one by one
         if halo and work.kind not in (Kind.ELEMENTWISE, Kind.COPY) and not work.slides:
             continue
         members[work], has_halo = rows, has_halo or halo

@@ -31,8 +31,10 @@ _CHEAP = frozenset(f"arith.{name}" for name in _CHEAP_NAMES.split())
 def fuse_elementwise(rewriter: Rewriter, ops: Sequence[Operation]) -> None:
     """Fuse among these ops, given in program order, wherever that saves work. Handles go to the merged op."""
     members: set[Operation] = set()
-    for op in filter(_on_tensors, ops):
-        members.add(op := expand_to_widenings(rewriter, sink_reshapes(rewriter, op), members))
+    # Reshapes go first: one that is still there would pass for another reader of its source.
+    sunk = [sink_reshapes(rewriter, op) for op in ops if _on_tensors(op)]
+    for op in filter(lambda op: op.block is not None, sunk):  # one that only gave a reshape its sizes is gone
+        members.add(op := expand_to_widenings(rewriter, op, members))
         while found := _next_fusion(Structured(op), members):
             producer, position, keep = found
             merged = _merge(rewriter, Structured(producer), Structured(op), position, keep)

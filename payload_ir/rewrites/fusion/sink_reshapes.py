@@ -18,6 +18,7 @@ from payload_ir.core.rewriter import Rewriter
 from payload_ir.core.types import ShapedType, TensorType
 from payload_ir.interfaces.reshapes import Groups, collapsed_shape, reassociation_of
 from payload_ir.interfaces.structured import Structured, is_structured
+from payload_ir.rewrites.fusion.motion import erase_unused
 
 
 def sink_reshapes(rewriter: Rewriter, op: Operation) -> Operation:
@@ -95,5 +96,17 @@ def _collapse(
         ]
     copy_labels(rewriter, op, new)
     rewriter.succeed(op, [new])
+    passed = [value.op for value in op.operands if value.defined_by("tensor.expand_shape")]
     rewriter.replace(op, results)
+    for flat, result, (groups, _) in zip(new.results, results, plans[count:], strict=True):
+        for user in list(result.users) if result is not flat else ():
+            if _collapses_to(user, flat, groups):
+                rewriter.replace(user, [flat])
+                passed.append(result.op)
+    erase_unused(rewriter, passed)
     return new
+
+
+def _collapses_to(op: Operation, flat: Value, groups: Groups) -> bool:
+    is_collapse = op.name == "tensor.collapse_shape" and op.result.type == flat.type
+    return is_collapse and reassociation_of(op) == [tuple(group) for group in groups]

@@ -42,6 +42,17 @@ def test_looking_for_attention_behind_many_norms_takes_no_exponential_time(monke
     assert 0 < len(calls) < 2000
 
 
+def test_sums_down_columns_are_not_walked_one_column_at_a_time():
+    text = """func.func @main(%x: tensor<512x96xf32>, %start: tensor<96xf32>) -> tensor<96xf32> {
+      %sums = linalg.reduce { arith.addf } ins(%x : tensor<512x96xf32>) outs(%start : tensor<96xf32>) dimensions = [0]
+      %y = linalg.tanh ins(%sums : tensor<96xf32>) outs(%start : tensor<96xf32>) -> tensor<96xf32>
+      return %y : tensor<96xf32>
+    }"""
+    schedule = str(suggested(text))
+    assert "a few rows of terms at a time" in schedule
+    check(text, schedule)
+
+
 def test_a_chain_keeps_its_product_from_a_shorter_one():
     text = stack(["dense", "dense", "norm", "turn", "dense"])
     schedule = suggested(text)

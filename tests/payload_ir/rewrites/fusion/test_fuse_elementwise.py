@@ -86,3 +86,30 @@ def test_a_reduction_that_may_trap_stays_behind_its_guard(guard, passes):
     )
     text = payload(reduce("%a", "addi"), guard, quotients).replace("%start:", "%safe: i1, %n: f32, %start:")
     assert count(scheduled(text.replace("f32", "i32"), "fuse_elementwise()"), "linalg.generic") == passes
+
+
+def test_a_chain_between_a_reshape_and_its_inverse_becomes_one_op():
+    wide = "tensor<1x3x19xf32>"
+
+    def binary(result, op, a, b):
+        maps = ", ".join(["affine_map<(b, i, j) -> (b, i, j)>"] * 3)
+        return f"""{result} = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel", "parallel"]}}
+            ins({a}, {b} : {wide}, {wide}) outs(%empty : {wide}) {{
+          ^bb0(%left: f32, %right: f32, %out: f32):
+            %new = arith.{op} %left, %right : f32
+            linalg.yield %new : f32
+        }} -> {wide}"""
+
+    text = f"""func.func @main(%x: {MATRIX}) -> {MATRIX} {{
+      %empty = tensor.empty() : {wide}
+      %e = linalg.exp ins(%x : {MATRIX}) outs(%x : {MATRIX}) -> {MATRIX}
+      %w = tensor.expand_shape %e [[0, 1], [2]] output_shape [1, 3, 19] : {MATRIX} into {wide}
+      {binary("%square", "mulf", "%w", "%w")}
+      {binary("%sum", "addf", "%square", "%w")}
+      {binary("%cubic", "mulf", "%sum", "%w")}
+      %flat = tensor.collapse_shape %cubic [[0, 1], [2]] : {wide} into {MATRIX}
+      %y = linalg.tanh ins(%flat : {MATRIX}) outs(%x : {MATRIX}) -> {MATRIX}
+      return %y : {MATRIX}
+    }}"""
+    after = check(text, "fuse_elementwise()")
+    assert [count(after, name) for name in ("linalg.generic", "math.exp", "math.tanh", "arith.mulf")] == [1, 1, 1, 2]
