@@ -136,3 +136,12 @@ def test_ops_on_buffers_run_in_parallel(op):
     a, b, c = np.random.default_rng(0).integers(0, 9, (3, 200, 200), np.int32)
     expected = c + a @ b if op == "matmul" else a + b
     assert np.array_equal(payload_ir.compile(scheduled, threads=2)(a, b, c)[2], expected)
+
+
+@pytest.mark.parametrize(("left", "shape", "packs"), [("k, i", "301x37", 2), ("i, k", "37x301", 1)])
+def test_a_left_operand_is_packed_if_it_lies_transposed(left, shape, packs):
+    maps = ", ".join(f"affine_map<(i, j, k) -> ({each})>" for each in (left, "k, j", "i, j"))
+    text = layer("matmul", [shape, "301x101"], "37x101", attributes=f"indexing_maps = [{maps}]")
+    schedule = str(transform_script.suggest(payload_ir.parse(text), cpu="haswell"))
+    assert schedule.count("pack_operand") == packs
+    check(text, schedule)

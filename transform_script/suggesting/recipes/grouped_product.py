@@ -53,8 +53,6 @@ class GroupedProduct(BlockedProduct):
         spare = instruction is not None and not instruction.accumulates  # holds each product until it is added
         return super()._register_tile(evolve(target, vector_registers=target.vector_registers - spare))
 
-    def _pack(self, section: Section, place: t.Expression | None) -> None:
+    def _others_to_pack(self, target: Target) -> list[int]:
         other = 1 - self.product.panel
-        if self.grouping.operands[other].is_copied and not self.anchor.slides:
-            section.step("pack_operand", section.handle(self.anchor.op), operand=other)
-        super()._pack(section, place)
+        return [other] if self.grouping.operands[other].is_copied and not self.anchor.slides else []

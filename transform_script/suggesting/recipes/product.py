@@ -30,6 +30,7 @@ from transform_script.suggesting.tiles import (
 from transform_script.suggesting.work import Product, size_in_bytes
 
 _WORTH_PACKING, _WORTH_GATHERING, _WORTH_TRANSPOSING = 8, 12, 24  # rows that share each element of the panel
+_WORTH_PACKING_BOTH = 96  # columns that share each element of the other operand
 _PANEL_AHEAD = 1024  # bytes
 _STREAMS = 8  # rows of a panel that are read side by side
 
@@ -180,7 +181,22 @@ class BlockedProduct(WithEpilogue):
 
     def _pack(self, section: Section, place: t.Expression | None) -> None:
         handle = section.handle(self.anchor.op)
+        for other in self._others_to_pack(section.target):
+            section.step("pack_operand", handle, operand=other)
         section.step("pack_operand", handle, operand=self.product.panel, at=place, order=self._taps_first())
+
+    def _others_to_pack(self, target: Target) -> list[int]:
+        """Those that lie transposed, as in `a.T @ b`: each term of a tile would be in a cache line of its own."""
+        work, product = self.anchor, self.product
+        if work.kind is not Kind.CONTRACTION or work.extents[product.column] < _WORTH_PACKING_BOTH:
+            return []
+        is_large = self.rows >= _WORTH_TRANSPOSING and self.rows * self.column_bytes > target.l1_bytes
+        terms = {loop for loop, reduces in enumerate(work.structured.reductions) if reduces}
+        return [
+            at
+            for at, map in enumerate(work.structured.input_maps)
+            if is_large and at != product.panel and map.used_dims & terms and map.positions[-1] == product.rows[-1]
+        ]
 
     def _taps_first(self) -> list[int] | None:
         """A convolution's weights, in the order in which its vector code reads them."""
