@@ -199,11 +199,20 @@ class _Planner:
     def _accumulators(self, lane: int) -> dict[int, int]:
         shared = self.sharing(lane)
         if not shared:
-            return {lane: self.lanes * (2 * _INDEPENDENT_CHAINS if is_regular(self.examined, [lane]) else 1)}
+            return self._independent_sums(lane)
         room, rows = self.registers - 4, self.extents[shared[0]]
         widest = 4 if self.word else 8  # words may need registers to be put together in
         width = min(math.ceil(self.extents[lane] / self.lanes), max(self.registers // 8, min(room // rows, widest)))
         return {lane: self.lanes * width, shared[0]: min(room // width, 8 if width < 4 else 6)}
+
+    def _independent_sums(self, lane: int) -> dict[int, int]:
+        """Enough of them to hide an addition's latency. Short rows go several at a time."""
+        if not is_regular(self.examined, [lane]):
+            return {lane: self.lanes}
+        vectors = 2 * _INDEPENDENT_CHAINS
+        rows = vectors // math.ceil(self.extents[lane] / self.lanes)
+        others = [loop for loop in self.parallel if loop != lane and is_regular(self.examined, [loop, lane])]
+        return {lane: self.lanes * vectors, **dict.fromkeys(others[-1:] if rows > 1 else (), rows)}
 
     def _stream(self, lane: int) -> dict[int, int]:
         for operand in self.inputs + self.outputs:
