@@ -60,3 +60,10 @@ def test_one_heavy_layer_pays_for_its_transposes():
 def test_the_layout_stays_where_transposes_would_not_pay(layers):
     net = Network(1, 16, 12, 12)
     assert "channels_last" not in suggestion(net, layers(net, net.input))
+
+
+@pytest.mark.parametrize(("batch", "filters", "size"), [(1, 3, 3), (2, 1, 3), (None, 2, 1), (1, 5, 3)])
+def test_a_few_filters_have_their_lanes_along_the_pixels(batch, filters, size):
+    net = Network(batch, 4, 19, 37)
+    text = checked_suggestion(net, net.relu(net.conv(net.pad(net.input), filters, size=size)))
+    assert "along=3)" in text and "pack_operand" not in text
