@@ -156,3 +156,24 @@ def test_an_extreme_without_nan_or_signed_zeros_is_one_instruction(name):
     a, b = np.random.default_rng(0).normal(size=(2, 32)).astype("f4")
     assert_same_bits(compiled(text)(a, b.copy(), 0)[1], getattr(np, f"{name[:3]}imum")(a, b))
     assert "vcmp" not in compiled(text, cpu="haswell").assembly
+
+
+@pytest.mark.parametrize(("name", "winner"), [("minnumf", -0.0), ("maxnumf", 0.0)])
+def test_a_scalar_loop_of_extremes_tells_the_zeros_apart(name, winner):
+    text = f"""func.func @main(%x: memref<?xf32>, %start: f32) -> f32 {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = memref.dim %x, %c0 : memref<?xf32>
+      %end = scf.for %i = %c0 to %n step %c1 iter_args(%best = %start) -> f32 {{
+        %next = memref.load %x[%i] : memref<?xf32>
+        %better = arith.{name} %best, %next : f32
+        scf.yield %better : f32
+      }}
+      return %end : f32
+    }}"""
+    kernel = compiled(text)
+    for place in range(67):
+        x = np.where(np.arange(67) % 5, -winner, np.nan).astype("f")
+        x[place] = winner
+        found = kernel(x, np.nan)
+        assert found == 0 and np.signbit(found) == np.signbit(winner)

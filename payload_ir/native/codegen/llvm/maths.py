@@ -68,6 +68,15 @@ def plain_extreme(name: str, lanes: Lanes, a: Operand, b: Operand) -> Operand:
     return _limited(lanes, name, a, b)
 
 
+def extreme_number(name: str, lanes: Lanes, a: Operand, b: Operand) -> Operand:
+    """The "min" or "max" in which NaN loses, and -0 is less than 0."""
+    if lanes.width > 1 or lanes.number(a) or lanes.number(b):
+        return lanes.intrinsic(f"{name}imumnum", a, b)
+    # LLVM's loop vectorizer would reduce a chain of that intrinsic by one that takes either zero.
+    one, other = (lanes.select(lanes.compare("uno", x, x), y, x) for x, y in ((a, b), (b, a)))
+    return _extreme(lanes, name, one, other)
+
+
 def maximum(lanes: Lanes, a: Operand, b: Operand) -> Operand:
     return _extreme(lanes, "max", a, b)
 

@@ -53,7 +53,7 @@ BINARY: dict[str, Callable[..., Operand]] = {
     **{f"{name}i": _instruction(name) for name in ("add", "sub", "mul", "and", "or", "xor")},
     **{f"{name}{sign}i": _intrinsic(f"{sign}{name}") for name in ("min", "max") for sign in "su"},
     **{f"{name}f": rounding(_instruction(f"f{name}")) for name in ("add", "sub", "mul")},
-    **{f"{name}numf": _intrinsic(f"{name}imumnum") for name in ("min", "max")},
+    **{f"{name}numf": partial(maths.extreme_number, name) for name in ("min", "max")},
     "maximumf": maths.maximum,
     "minimumf": maths.minimum,
     "remf": _instruction("frem"),
