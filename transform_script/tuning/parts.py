@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,10 @@ _MOST_LISTED = 2000  # candidates: a larger part is sampled
 _NEIGHBOURS, _STRANGERS = 300, 300
 _CENTRES = 4  # of the best, around which neighbours are drawn
 _DOUBTED = 8  # of those that refusals rule out, which are applied all the same when no other is left
+_PLAUSIBLE = math.log(1.3)  # times the best's estimate: an estimate cannot tell within that
+_ROAMING_TRIALS = 12  # after which every other trial changes one size of the best
+_MOST_SWITCHED = 2
+_ESTIMATES_TURN = 6  # one trial in so many goes by the estimates alone, which see past the model's favourite
 _BLIND_TRIALS = 4  # before there is a model
 
 
@@ -124,7 +128,7 @@ class Part(Choices):
         return list(filter(self._is_allowed, {key_of(candidate): candidate for candidate in pool}.values()))
 
     def unseen(self, generator: random.Random) -> Iterator[Candidate]:
-        """Those that have not been tried: the most promising by their decisions, in turn with any.
+        """Those that have not been tried: the most promising by their decisions, in turn with variants of the best and with any.
 
         A few of those that are likely to be refused come last. It heeds what is learnt while it runs.
         """
@@ -135,7 +139,8 @@ class Part(Choices):
             asked = [features_of(self.choices, candidate) for candidate in pool]
             gains = improvements(np.array(known), np.array(list(self._costs.values())), np.array(asked))
             promising = [pool[at] for at in np.argsort(-gains, kind="stable")]
-            order = list(itertools.chain.from_iterable(zip(promising, pool, strict=True)))
+            turns = itertools.zip_longest(promising, self._variants(promising, of_sizes=True), pool)
+            order = [candidate for turn in turns for candidate in turn if candidate is not None]
         doomed, given = [], set[str]()
         for candidate in order:
             if self.is_open(candidate) and (key := key_of(candidate)) not in given:
@@ -145,6 +150,18 @@ class Part(Choices):
                 else:
                     yield candidate
         yield from itertools.islice(filter(self.is_open, doomed), _DOUBTED)
+
+    def _variants(self, candidates: Iterable[Candidate], of_sizes: bool) -> list[Candidate]:
+        """Those that are the best so far with a switch or two changed and then, if asked, with one size or order.
+
+        What a switch does, such as that of the loop along the lanes, depends on all the other decisions. So the model
+        misjudges it by the trials elsewhere.
+        """
+        best = self._candidates[min(self._costs, key=self._costs.__getitem__)]
+        switches = {c.name for c in self.choices if not c.is_order and (not c.is_numeric or len(c.labels) == 2)}
+        changes = [(each, {name for name in each if each[name] != best.get(name)}) for each in candidates]
+        switched = [each for each, changed in changes if changed <= switches and 0 < len(changed) <= _MOST_SWITCHED]
+        return switched + [each for each, changed in changes if of_sizes and len(changed) == 1 and changed - switches]
 
     def is_estimated(self, candidate: Candidate) -> bool:
         return key_of(candidate) in self._estimates
@@ -156,7 +173,7 @@ class Part(Choices):
         if not waiting:
             return []
         totals = {key: np.log(estimate.sum() + 1) for key, estimate in self._estimates.items()}
-        if len(known) < _BLIND_TRIALS:
+        if len(known) < _BLIND_TRIALS or len(known) % _ESTIMATES_TURN == 0:
             return [self._candidates[key] for key in sorted(waiting, key=totals.__getitem__)]
         least = min(totals.values())
 
@@ -168,4 +185,8 @@ class Part(Choices):
             ])  # fmt: skip
 
         gains = improvements(rows(known), np.array([self._costs[key] for key in known]), rows(waiting))
-        return [self._candidates[waiting[at]] for at in np.argsort(-gains, kind="stable")]
+        ranked = [self._candidates[waiting[at]] for at in np.argsort(-gains, kind="stable")]
+        plausible = totals[min(known, key=self._costs.__getitem__)] + _PLAUSIBLE
+        variants = self._variants(ranked, of_sizes=len(known) >= _ROAMING_TRIALS and len(known) % 2 == 1)
+        first = [each for each in variants if totals[key_of(each)] < plausible]
+        return first + [each for each in ranked if each not in first]

@@ -12,7 +12,7 @@ from transform_script.tuning.parts import Part, Split, split
 from transform_script.tuning.trials import Insight, Origin, Outcome
 
 _MOST_SCANNED = 50_000  # candidates tested against the requirements, when looking for all that meet them
-_LOOKS = 6  # candidates that are applied and estimated for each that is measured
+_LOOKS = 9  # candidates that are applied and estimated for each that is measured
 _FULL_EFFORT = 0.02  # the share of the cost from which a part changes in every trial
 
 

@@ -3,6 +3,7 @@
 import random
 
 from transform_script.tuning.choices import Choice, Choices, key_of
+from transform_script.tuning.parts import Part
 from transform_script.tuning.refusals import Refusals
 from transform_script.tuning.sampling import Sampler
 from transform_script.tuning.trials import Insight, Outcome
@@ -68,3 +69,13 @@ def test_a_refusal_rules_out_its_cause_until_a_valid_candidate_has_it():
     assert not refusals.rule_out({"order": (1, 2, 3, 0), "n": 1})
     refusals.learn_valid({"order": (3, 2, 1, 0), "n": 0})
     assert not refusals.rule_out({"order": (3, 0, 1, 2), "n": 0})
+
+
+def test_two_switches_of_the_best_are_tried_though_they_lose_everywhere_else():
+    part = Part([numbers("size", 30), Choice("a", ("no", "yes")), Choice("b", ("no", "yes"))], None, lambda _: True)
+    for size, a, b in [(15, 0, 0), (14, 0, 0), (16, 0, 0), (15, 1, 0), (15, 0, 1), (3, 1, 1), (27, 1, 1), (13, 1, 1)]:
+        cost = 1 + abs(size - 15) / 100 + a + b
+        part.learn({"size": size, "a": a, "b": b}, Insight(estimates={0: [100]}), Outcome("valid", cost))
+    for candidate in part.unseen(random.Random(0)):
+        part.learn(candidate, Insight(estimates={0: [100]}), None)
+    assert part.shortlist()[0] == {"size": 15, "a": 1, "b": 1}
