@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from attrs import asdict, frozen
 
+from payload_ir.analysis.kinds import Kind, kind_of
 from payload_ir.call_convention.arrays import Array, dtype_of
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import MemRefType, TensorType, byte_size
 from payload_ir.evaluate.work import Work, predict_work
 from payload_ir.interfaces.boxes import extent_of
+from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.native import targets
 from payload_ir.native.runtime.imports import Links
 from payload_ir.native.runtime.timing import TimedKernel
@@ -27,6 +29,7 @@ from transform_script.report.places import place
 from transform_script.report.stages import Stages, names_in
 
 _MOST_CALLS = 10_000
+_PRODUCTS = (Kind.CONTRACTION, Kind.CONVOLUTION)
 
 
 @frozen
@@ -87,7 +90,7 @@ def profile_of(
     work, peaks = predict_work(kernel.entry, arguments), Peaks(threads, cpu)
     given = dict(zip(kernel.entry.body.arguments, arguments, strict=True))
     nests = []
-    useful = _useful_flops(kernel.nests, work, _flops(unscheduled, predict_work(unscheduled, arguments)))
+    useful = _useful_flops(kernel.nests, work, _flops_of_products(unscheduled, predict_work(unscheduled, arguments)))
     for op, taken, flops in zip(kernel.nests, times.tolist(), useful, strict=True):
         size, sources = _bytes(op, given), _sources(op, work, stages)
         ideal = {"compute": (flops or 0) / peaks.flops, "memory": size / peaks.bandwidth(size) if size else 0}
@@ -100,23 +103,28 @@ def profile_of(
     )
 
 
-def _flops(root: Operation, work: Work) -> dict[Location, float]:
-    """For each place in the payload. NaN if only running would count them."""
+def _flops(root: Operation, work: Work) -> float:
+    """NaN if only running would count them."""
+    return sum(math.nan if count is None else count for count in map(work.flops_of, root.walk()))
+
+
+def _flops_of_products(root: Operation, work: Work) -> dict[Location, float]:
+    """By their place in the payload. Only products keep theirs: other ops are merged."""
     found = defaultdict[Location, float](float)
     for op in root.walk():
-        if (count := work.flops_of(op)) != 0:
-            found[op.location] += math.nan if count is None else count
+        if op.name == "vector.contract" or (is_structured(op) and kind_of(Structured(op)) in _PRODUCTS):
+            found[op.location] += _flops(op, work)
     return found
 
 
 def _useful_flops(nests: Sequence[Operation], work: Work, asked: Mapping[Location, float]) -> Iterator[int | None]:
-    """No more than the payload asks for: lanes past a tile's edge, and what is computed twice, are no work done."""
-    counts, totals = [_flops(nest, work) for nest in nests], defaultdict[Location, float](float)
-    for location, count in (item for own in counts for item in own.items()):
+    """A product counts for no more than the payload asks: the lanes past a tile's edge are no work done."""
+    products, totals = [_flops_of_products(nest, work) for nest in nests], defaultdict[Location, float](float)
+    for location, count in (item for own in products for item in own.items()):
         totals[location] += count
-    shares = {at: asked[at] / total for at, total in totals.items() if asked.get(at, total) < total}
-    for own in counts:
-        total = sum(count * shares.get(location, 1) for location, count in own.items())
+    idle = {at: 1 - asked[at] / total for at, total in totals.items() if asked.get(at, total) < total}
+    for nest, own in zip(nests, products, strict=True):
+        total = _flops(nest, work) - sum(count * idle.get(location, 0) for location, count in own.items())
         yield None if math.isnan(total) else round(total)
 
 

@@ -128,7 +128,7 @@ class Part(Choices):
         return list(filter(self._is_allowed, {key_of(candidate): candidate for candidate in pool}.values()))
 
     def unseen(self, generator: random.Random) -> Iterator[Candidate]:
-        """Those that have not been tried: in turn the most promising by their decisions, a variant of the best, and any.
+        """Those that have not been tried: in turn the most promising, a variant of the best, and any.
 
         A few of those that are likely to be refused come last. It heeds what is learnt while it runs.
         """

@@ -77,3 +77,14 @@ def test_the_shares_of_a_tiny_payload_add_up(cli):
     table = cli("profile m.mlir -s auto --seconds 0").stdout
     assert table.endswith("the call itself\n")
     assert sum(map(float, re.findall(r"s +([\d.]+)%", table))) == pytest.approx(100, abs=0.3)
+
+
+def test_a_merged_chain_counts_the_work_of_all_its_ops(cli):
+    type = "tensor<16x64xf32>"
+    chain = (
+        f"%x{n + 1} = linalg.{name} ins(%x{n}, %x0 : {type}, {type}) outs(%x0 : {type}) -> {type}\n"
+        for n, name in enumerate(["mul", "add", "mul", "sub"])
+    )
+    write("m.mlir", f"func.func @main(%x0: {type}) -> {type} {{\n{''.join(chain)}return %x4 : {type}\n}}")
+    nests = json.loads(cli("profile m.mlir -s auto --seconds 0 --json").stdout)["nests"]
+    assert sum(nest["flops"] for nest in nests) == 4 * 16 * 64
