@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 from attrs import asdict, frozen
 
-from payload_ir.analysis.kinds import Kind, kind_of
 from payload_ir.call_convention.arrays import Array, dtype_of
 from payload_ir.core.ir import Operation, Value
 from payload_ir.core.linear import Linear
 from payload_ir.core.types import MemRefType, TensorType, byte_size
 from payload_ir.evaluate.work import Work, predict_work
 from payload_ir.interfaces.boxes import extent_of
-from payload_ir.interfaces.structured import Structured, is_structured
 from payload_ir.native import targets
 from payload_ir.native.runtime.imports import Links
 from payload_ir.native.runtime.timing import TimedKernel
@@ -27,9 +25,10 @@ from payload_ir.support.errors import Location
 from transform_script.report.peaks import PAST_THE_CACHES, Peaks
 from transform_script.report.places import place
 from transform_script.report.stages import Stages, names_in
+from transform_script.steps.filters import work_of
 
 _MOST_CALLS = 10_000
-_PRODUCTS = (Kind.CONTRACTION, Kind.CONVOLUTION)
+_PRODUCTS = ("contraction", "convolution")
 
 
 @frozen
@@ -112,7 +111,7 @@ def _flops_of_products(root: Operation, work: Work) -> dict[Location, float]:
     """By their place in the payload. Only products keep theirs: other ops are merged."""
     found = defaultdict[Location, float](float)
     for op in root.walk():
-        if op.name == "vector.contract" or (is_structured(op) and kind_of(Structured(op)) in _PRODUCTS):
+        if op.name == "vector.contract" or work_of(op) in _PRODUCTS:
             found[op.location] += _flops(op, work)
     return found
 

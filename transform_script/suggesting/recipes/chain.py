@@ -35,7 +35,7 @@ class RowChain(Recipe):
         if last not in free:
             return None
         group = row_group(free[last], free, target)
-        if epilogues := _epilogues_of_others(group, free):
+        if epilogues := _epilogues_of_others(group, free, target):
             group = row_group(free[last], {op: work for op, work in free.items() if op not in epilogues}, target)
         is_worth_it = group.has_halo or any(work.is_plain_reduction for work in group.members)
         return cls(group) if len(group.members) > 1 and is_worth_it else None
@@ -73,12 +73,12 @@ class RowChain(Recipe):
             add_cache_hints(section, list(group.members), rows * row)
 
 
-def _epilogues_of_others(group: RowGroup, free: Free) -> set[Operation]:
+def _epilogues_of_others(group: RowGroup, free: Free, target: Target) -> set[Operation]:
     """Members that can finish the tiles of a product outside the group, which then stores no unfinished sums."""
     *before, _ = group.members
     inside = {work.op for work in before}
     heads = (work.op for work in before if not any(base_of(value).op in inside for value in work.op.operands))
-    found = (BlockedProduct.ending_in(op, free, lambda work: work.product is not None) for op in heads)
+    found = (BlockedProduct.find(op, free, target) for op in heads)
     return {each.epilogue.op for each in found if each and each.epilogue}
 
 

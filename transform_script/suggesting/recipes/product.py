@@ -190,12 +190,13 @@ class BlockedProduct(WithEpilogue):
         work, product = self.anchor, self.product
         if work.kind is not Kind.CONTRACTION or work.extents[product.column] < _WORTH_PACKING_BOTH:
             return []
-        is_large = self.rows >= _WORTH_TRANSPOSING and self.rows * self.column_bytes > target.l1_bytes
+        if self.rows < _WORTH_TRANSPOSING or self.rows * self.column_bytes <= target.l1_bytes:
+            return []
         terms = {loop for loop, reduces in enumerate(work.structured.reductions) if reduces}
         return [
             at
             for at, map in enumerate(work.structured.input_maps)
-            if is_large and at != product.panel and map.used_dims & terms and map.positions[-1] == product.rows[-1]
+            if at != product.panel and map.used_dims & terms and map.positions[-1] == product.rows[-1]
         ]
 
     def _taps_first(self) -> list[int] | None:
